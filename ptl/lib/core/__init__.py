@@ -1,0 +1,1 @@
+"""Constants, errors, users, value types and waiting."""

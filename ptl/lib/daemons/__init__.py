@@ -1,0 +1,1 @@
+"""Server, Scheduler, MoM and Comm."""

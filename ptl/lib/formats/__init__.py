@@ -1,0 +1,1 @@
+"""Pure conversions between PBS's text and data."""

@@ -1,0 +1,1 @@
+"""Commands, files and processes on local and remote hosts."""

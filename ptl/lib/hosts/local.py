@@ -1,0 +1,54 @@
+"""The machine that PTL runs on."""
+
+import functools
+import os
+import pwd
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+
+from ptl.lib.hosts.base import Host, Result
+
+_NOT_FOUND = 127
+
+
+class LocalHost(Host):
+    """Runs commands as child processes."""
+
+    is_local = True
+
+    def _execute(self, argv: Sequence[str], stdin: bytes, timeout: float | None) -> Result:
+        # Files, not pipes: a daemon that inherits them must not keep the command from ending.
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+            try:
+                done = subprocess.run(argv, input=stdin, stdout=out, stderr=err, timeout=timeout)
+            except (FileNotFoundError, PermissionError) as error:
+                return Result(_NOT_FOUND, b"", os.fsencode(f"{argv[0]}: {error.strerror}\n"))
+            out.seek(0)
+            err.seek(0)
+            return Result(done.returncode, out.read(), err.read())
+
+    def terminal_command(
+        self,
+        argv: Sequence[str],
+        *,
+        user: str | None = None,
+        cwd: str | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> list[str]:
+        return self._wrap(argv, user, cwd, env)
+
+    @functools.cached_property
+    def login(self) -> str:
+        return pwd.getpwuid(os.getuid()).pw_name
+
+    @property
+    def conf_file(self) -> str:
+        return os.environ.get("PBS_CONF_FILE", super().conf_file)
+
+    def read(self, path: str, *, user: str | None = None, offset: int = 0) -> bytes:
+        if user not in (None, self.login):
+            return super().read(path, user=user, offset=offset)
+        with open(path, "rb") as file:
+            file.seek(offset)
+            return file.read()

@@ -1,0 +1,1 @@
+"""Jobs, reservations, queues and hooks."""

@@ -1,0 +1,1 @@
+"""An embedded model of PBS behind PBS's own commands, files and logs."""

@@ -1,0 +1,1 @@
+"""Suites, the runner and the tools built on the library."""

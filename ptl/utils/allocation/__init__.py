@@ -1,0 +1,1 @@
+"""The allocation ledger and its PBS hooks."""

@@ -1,0 +1,1 @@
+"""Log analysis, comparison and charts."""

@@ -1,0 +1,1 @@
+"""Requirements, topologies and the three kinds of cluster."""

@@ -1,0 +1,52 @@
+"""What the runner needs of a cluster, whichever kind it is."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Topology:
+    """The hosts that hold each role. One host may hold several."""
+
+    servers: tuple[str, ...]
+    moms: tuple[str, ...]
+    comms: tuple[str, ...]
+    clients: tuple[str, ...]
+
+    @property
+    def hosts(self) -> tuple[str, ...]:
+        """Every host once, the first server first."""
+        return tuple(dict.fromkeys(self.servers + self.moms + self.comms + self.clients))
+
+    def params(self) -> dict[str, str]:
+        """Return the ``-p`` pairs that describe these hosts."""
+        return {role: ":".join(hosts) for role, hosts in vars(self).items() if hosts}
+
+
+class Cluster(ABC):
+    """A cluster, owned by the runner. Tests run in a worker process that it places."""
+
+    #: ``existing``, ``private`` or ``sandbox``.
+    kind: str
+
+    def __init__(self, topology: Topology) -> None:
+        self.topology = topology
+
+    @abstractmethod
+    def start(self) -> None:
+        """Make the cluster usable, or raise ``ClusterError``."""
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Remove whatever ``start`` made. Safe to call twice, and after a failed start."""
+
+    def worker_command(self, argv: Sequence[str]) -> list[str]:
+        """Return the command that runs ``argv`` where tests run, in the current folder.
+
+        The command keeps its environment and inherited file descriptors. It may not see the
+        runner's files or be able to write to them, so it reports through those descriptors.
+        """
+        return list(argv)

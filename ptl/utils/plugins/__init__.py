@@ -1,0 +1,1 @@
+"""Upstream's plugin import paths."""

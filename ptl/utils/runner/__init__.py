@@ -1,0 +1,1 @@
+"""Selecting, running and reporting tests."""

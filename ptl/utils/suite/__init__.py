@@ -1,0 +1,1 @@
+"""PBSTestSuite, its decorators and the reset."""

@@ -1,0 +1,6 @@
+"""Settings shared by the framework's tests."""
+
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
