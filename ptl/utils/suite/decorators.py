@@ -1,0 +1,180 @@
+"""The decorators of suites and test cases.
+
+They store values on what they decorate and return it, so they stack in any order.
+"""
+
+import functools
+import importlib.util
+import unittest
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from ptl.utils.clusters.requirements import REQUIREMENTS_INFO
+
+__all__ = [
+    "MINIMUM_TESTCASE_TIMEOUT",
+    "REQUIREMENTS_INFO",
+    "REQUIREMENTS_KEY",
+    "TAGKEY",
+    "TIMEOUT_KEY",
+    "checkModule",
+    "checkMomBashVersion",
+    "default_requirements",
+    "requirements",
+    "runOnlyOnLinux",
+    "skip",
+    "skipOnCpuSet",
+    "skipOnCray",
+    "skipOnShasta",
+    "tags",
+    "testparams",
+    "timeout",
+]
+
+T = TypeVar("T")
+
+REQUIREMENTS_KEY = "__PTL_REQS_LIST__"
+TAGKEY = "__PTL_TAGS_LIST__"
+TIMEOUT_KEY = "__testcase_timeout__"
+MINIMUM_TESTCASE_TIMEOUT = 600
+default_requirements = REQUIREMENTS_INFO
+
+#: For each mark: the question put to every MoM, the answer that skips the test, and the reason.
+_MOM_CONDITIONS = {
+    "__skip_on_cray__": ("is_cray", True, "capability not supported on Cray"),
+    "__skip_on_shasta__": ("is_shasta", True, "capability not supported on Cray Shasta"),
+    "__skip_on_cpuset__": (
+        "is_cpuset_mom",
+        True,
+        "capability not supported on cgroup cpuset system",
+    ),
+    "__run_only_on_linux__": ("is_only_linux", False, "capability supported only on Linux"),
+    "__check_mom_bash_version__": (
+        "check_mom_bash_version",
+        False,
+        "capability supported only for bash version >= 4.2.46",
+    ),
+}
+
+_TRUTH = dict.fromkeys(("y", "yes", "t", "true", "on", "1"), True) | dict.fromkeys(
+    ("n", "no", "f", "false", "off", "0"), False
+)
+
+
+def _mark(target: T, key: str, value: Any) -> T:
+    setattr(target, key, value)
+    return target
+
+
+def tags(*names: str, **values: Any) -> Callable[[T], T]:
+    """Tag a suite or a case, for ``--tags``. ``key=value`` becomes the tag ``"key=value"``."""
+    new = [*names, *(f"{key}={value}" for key, value in values.items())]
+    return lambda target: _mark(target, TAGKEY, sorted({*getattr(target, TAGKEY, ()), *new}))
+
+
+def skip(reason: Any = "Skipped test execution") -> Any:
+    """Skip a suite or a case, before any set-up. Works with or without parentheses."""
+    if callable(reason):
+        return skip()(reason)
+    return unittest.skip(reason)
+
+
+def timeout(val: float) -> Callable[[T], T]:
+    """Allow ``val`` seconds, if that is more than the run's own limit."""
+    return lambda target: _mark(target, TIMEOUT_KEY, int(val))
+
+
+def requirements(**wanted: Any) -> Callable[[T], T]:
+    """State what a suite or a case needs of the cluster; see ``REQUIREMENTS_INFO``."""
+
+    def decorate(target: T) -> T:
+        return _mark(target, REQUIREMENTS_KEY, {**getattr(target, REQUIREMENTS_KEY, {}), **wanted})
+
+    return decorate
+
+
+def checkModule(modname: str) -> Callable[[T], T]:
+    """Skip a suite or a case unless the module ``modname`` is installed."""
+    try:
+        installed = importlib.util.find_spec(modname) is not None
+    except ImportError:
+        installed = False
+    return (lambda target: target) if installed else skip(f"Module unavailable: {modname}")
+
+
+def skipOnCray(function: T) -> T:
+    """Skip a suite or a case on a Cray or the Cray ALPS simulator."""
+    return _mark(function, "__skip_on_cray__", True)
+
+
+def skipOnShasta(function: T) -> T:
+    """Skip a suite or a case on a Cray Shasta system."""
+    return _mark(function, "__skip_on_shasta__", True)
+
+
+def skipOnCpuSet(function: T) -> T:
+    """Skip a suite or a case where a MoM runs on a cgroup cpuset system."""
+    return _mark(function, "__skip_on_cpuset__", True)
+
+
+def runOnlyOnLinux(function: T) -> T:
+    """Skip a suite or a case unless every MoM runs on plain Linux."""
+    return _mark(function, "__run_only_on_linux__", True)
+
+
+def checkMomBashVersion(function: T) -> T:
+    """Skip a suite or a case where a MoM's bash is older than 4.2.46."""
+    return _mark(function, "__check_mom_bash_version__", True)
+
+
+def skip_if_unsuited(suite: type, case: str | None = None) -> None:
+    """Raise ``SkipTest`` if the suite's MoMs rule out the suite, or its test named ``case``."""
+    marked = (suite, getattr(suite, case)) if case else (suite,)
+    for key, (question, answer, reason) in _MOM_CONDITIONS.items():
+        if any(getattr(target, key, False) for target in marked):
+            for mom in (getattr(suite, "moms", None) or {}).values():
+                if bool(getattr(mom, question)()) == answer:
+                    raise unittest.SkipTest(f"{reason}: {mom.shortname}")
+
+
+def to_bool(text: str) -> bool:
+    """Read ``yes``, ``True``, ``0`` and the like; raise ``ValueError`` for anything else."""
+    try:
+        return _TRUTH[text.strip().lower()]
+    except KeyError:
+        raise ValueError(f"{text!r} is neither true nor false") from None
+
+
+def _like(default: Any, name: str, given: Any) -> Any:
+    """Return the ``-p`` value ``given`` with the type of ``default``."""
+    if not isinstance(given, str) or not isinstance(default, int | float):
+        return given
+    try:
+        return to_bool(given) if isinstance(default, bool) else type(default)(given)
+    except ValueError:
+        raise ValueError(f"-p {name}={given}: expected {type(default).__name__}") from None
+
+
+def testparams(**defaults: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Give a case parameters, ``self.conf["Suite.key"]``, which ``-p Suite.key=`` overrides."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def with_params(self: Any, *args: Any) -> Any:
+            named = {f"{type(self).__name__}.{key}": value for key, value in defaults.items()}
+            self.testconf = {
+                name: _like(value, name, self.conf.get(name, value))
+                for name, value in named.items()
+            }
+            # On the instance, so that one case's defaults never reach the next.
+            self.conf = {**self.conf, **self.testconf}
+            return function(self, *args)
+
+        listed = "".join(f"\n\t{key} : {value}" for key, value in defaults.items())
+        with_params.__doc__ = f"{function.__doc__ or ''}Test Params:{listed}\n"
+        return with_params
+
+    return decorate
+
+
+testparams.__test__ = False  # type: ignore[attr-defined]
