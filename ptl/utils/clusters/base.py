@@ -50,3 +50,11 @@ class Cluster(ABC):
         runner's files or be able to write to them, so it reports through those descriptors.
         """
         return list(argv)
+
+    @classmethod  # noqa: B027
+    def enter_worker(cls) -> None:
+        """In the worker, before any test: point the library at the cluster it was placed in."""
+
+    @classmethod  # noqa: B027
+    def after_test(cls) -> None:
+        """In the worker, after each test or fixture: add what the cluster saw to the notes."""
