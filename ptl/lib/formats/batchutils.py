@@ -1,0 +1,256 @@
+"""``BatchUtils``: the conversions that suites reach through ``self.server.utils``."""
+
+import operator
+import re
+import sys
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TextIO
+
+from ptl.lib.core import constants as c
+from ptl.lib.core.types import (
+    PbsAttribute,
+    PbsTypeExecHost,
+    PbsTypeExecVnode,
+    PbsTypeFGCLimit,
+    PbsTypeSelect,
+)
+from ptl.lib.core.units import duration_seconds
+
+#: How commands print a time.
+CTIME = "%a %b %d %H:%M:%S %Y"
+
+_KEY_WITH_OPERATOR = re.compile(r"(.*?)(<=|>=|!=|=|<|>|~)(.*)", re.DOTALL)
+_DEDICATED = re.compile(r"\s*(\S+\s+\d+:\d+)\s+(\S+\s+\d+:\d+)")
+_ARRAY = re.compile(r"\d+\[(\d*)\]")
+_VNODE_ATTRIBUTES = ("resources_available.", "sharing", "priority", "Priority")
+_ORDERINGS = {
+    c.LT: operator.lt,
+    c.LE: operator.le,
+    c.EQ: operator.eq,
+    c.NE: operator.ne,
+    c.GE: operator.ge,
+    c.GT: operator.gt,
+}
+#: An attribute that only objects of one kind have.
+_TELLTALES = {
+    "job_state": c.JOB,
+    "Job_Name": c.JOB,
+    "queue_type": c.QUEUE,
+    "server_state": c.SERVER,
+    "ntype": c.NODE,
+    "reserve_state": c.RESV,
+    "sched_host": c.SCHED,
+}
+
+Status = Mapping[str, Any]
+
+
+def _names(attributes: str | Iterable[str]) -> list[str]:
+    return attributes.split(",") if isinstance(attributes, str) else list(attributes)
+
+
+def _version(version: object) -> list[tuple[int, str]]:
+    """Return a key that orders versions part by part, numbers by their value."""
+    parts = re.findall(r"(\d+)|([a-zA-Z]+)", str(version))
+    return [(int(number or -1), letters) for number, letters in parts]
+
+
+class BatchUtils:
+    """Conversions of times, attribute values and status dictionaries."""
+
+    # Times.
+
+    def convert_seconds_to_datetime(
+        self, tm: float | str, fmt: str | None = None, seconds: bool = True
+    ) -> str:
+        """Write an epoch time in ``fmt``; by default as ``qsub -a`` and ``pbs_rsub`` take it."""
+        default = "%Y%m%d%H%M.%S" if seconds else "%Y%m%d%H%M"
+        return time.strftime(fmt or default, time.localtime(int(float(tm))))
+
+    def convert_stime_to_seconds(self, st: Any) -> Any:
+        """Return the epoch time of a date as commands print it, and anything else unchanged."""
+        try:
+            return time.mktime(time.strptime(st, CTIME))
+        except (TypeError, ValueError):
+            return st
+
+    def convert_time(self, val: str | int, fmt: str = CTIME) -> int:
+        """Return the epoch time of a date in ``fmt``, or of a number."""
+        return int(val) if str(val).isdigit() else self.convert_datetime_to_epoch(str(val), fmt)
+
+    def convert_datetime_to_epoch(self, mdyhms: str, fmt: str = "%m/%d/%Y %H:%M:%S") -> int:
+        """Return the epoch time of a local date."""
+        return int(time.mktime(time.strptime(mdyhms, fmt)))
+
+    def convert_duration(self, val: str | float) -> int:
+        """Return the seconds in ``[[hours:]minutes:]seconds``; raise ``ValueError`` otherwise."""
+        return duration_seconds(str(val))
+
+    def convert_dedtime(self, dtime: str) -> tuple[int, int] | tuple[None, None]:
+        """Return the start and end of a line of ``dedicated_time``, or two Nones."""
+        match = _DEDICATED.match(dtime)
+        if not match:
+            return None, None
+        start, end = (self.convert_datetime_to_epoch(t, "%m/%d/%Y %H:%M") for t in match.groups())
+        return start, end
+
+    # Attribute values.
+
+    def parse_select(self, s: str | None = None) -> PbsTypeSelect | None:
+        """Return the chunks of a ``select`` or ``schedselect``."""
+        return None if s is None else PbsTypeSelect(s)
+
+    def parse_execvnode(self, s: str | None = None) -> PbsTypeExecVnode | None:
+        """Return the chunks of an ``exec_vnode``."""
+        return None if s is None else PbsTypeExecVnode(s)
+
+    def parse_exechost(self, s: str | None = None) -> list[dict[str, dict[str, Any]]] | None:
+        """Return ``{host: {"task": ..., "ncpus": ...}}`` for each entry of an ``exec_host``."""
+        return None if s is None else PbsTypeExecHost(s).hosts
+
+    def parse_fgc_limit(self, limstr: str | None = None) -> tuple[str, str, str, str, str] | None:
+        """Split ``max_run_res.ncpus=[u:bob=3]`` into its five parts; None if it is no limit."""
+        attribute, _, value = (limstr or "").partition("=")
+        try:
+            it = PbsTypeFGCLimit(attribute.strip(), value.strip('"'))
+        except ValueError:
+            return None
+        return it.limit_type, it.resource_name, it.entity_type, it.entity_name, it.amount
+
+    def is_job_array(self, jobid: str) -> bool:
+        """Tell whether this is the id of an array or of one of its subjobs."""
+        return bool(_ARRAY.match(jobid))
+
+    def is_subjob(self, jobid: str) -> str | bool:
+        """Return a subjob's index, and False for any other job."""
+        match = _ARRAY.match(jobid)
+        return (match and match[1]) or False
+
+    def convert_arglist(self, attr: str) -> str:
+        """Return a job's ``argument_list`` as plain words."""
+        return " ".join(filter(None, re.split(r"</?jsdl-hpcpa:Argument>", attr)))
+
+    def convert_to_ascii(self, s: str) -> str:
+        """Turn ``^A`` and its like, as commands print them, back into control characters."""
+        return re.sub(r"\^([@-_])", lambda match: chr(ord(match[1]) - ord("@")), s)
+
+    # Operators.
+
+    def operator_in_attribute(self, attrib: str | Iterable[str]) -> bool:
+        """Tell whether any name holds an operator, as ``job_state=R`` does."""
+        return any(_KEY_WITH_OPERATOR.match(name) for name in _names(attrib))
+
+    def convert_attributes_by_op(
+        self, attributes: str | Iterable[str], setattrs: bool = False
+    ) -> dict[str, tuple[int, str]]:
+        """Turn ``ncpus>4`` into ``{"ncpus": (GT, "4")}``; ``setattrs`` keeps bare names too."""
+        converted = {}
+        for text in _names(attributes):
+            if match := _KEY_WITH_OPERATOR.match(text):
+                converted[match[1].strip()] = (c.PTL_STR_TO_OP[match[2]], match[3].strip())
+            elif setattrs:
+                converted[text] = (c.SET, "")
+        return converted
+
+    def command_to_op(self, cmd: int | None = None) -> int | None:
+        """Return whether a ``qmgr`` command amounts to ``SET`` or to ``UNSET``."""
+        return None if cmd is None else c.PBS_CMD_TO_OP.get(cmd, c.SET)
+
+    def compare_versions(self, v1: object, v2: object, op: int | None = None) -> bool:
+        """Compare two versions, such as ``19.1.3`` and ``23.06``, with an operator."""
+        if op not in _ORDERINGS:
+            raise ValueError(f"versions are compared with LT, LE, EQ, NE, GE or GT, not {op!r}")
+        return bool(_ORDERINGS[op](_version(v1), _version(v2)))
+
+    # Status dictionaries.
+
+    def decode_dictlist(
+        self, dict_list: Iterable[Status] | None = None, json: bool = True
+    ) -> list[dict[str, Any]]:
+        """Return statuses with numbers, sizes and durations as numbers, fit for JSON."""
+        decode = PbsAttribute.decode_value
+        return [{name: decode(value) for name, value in d.items()} for d in dict_list or ()]
+
+    def filter_batch_status(
+        self, bs: Iterable[Status], attrib: str | Iterable[str]
+    ) -> list[Status]:
+        """Return the statuses that have all of these attributes."""
+        return [status for status in bs if status.keys() >= set(_names(attrib))]
+
+    def get_objtype(self, d: Status | None = None) -> int | None:
+        """Return the kind of object that a status describes."""
+        return next((kind for name, kind in _TELLTALES.items() if name in (d or {})), None)
+
+    def list_resources(self, objtype: int | None = None, objs: Iterable[Status] = ()) -> list[str]:
+        """Return the resources that jobs or reservations ask for, or that other objects offer."""
+        prefix = "Resource_List." if objtype in (c.JOB, c.RESV) else "resources_available."
+        names = (name for status in objs for name in status if name.startswith(prefix))
+        return list(dict.fromkeys(name.removeprefix(prefix) for name in names))
+
+    def obj_to_dict(self, obj: Any) -> dict[str, Any]:
+        """Return a PTL object as a status."""
+        return {**obj.attributes, "id": obj.name}
+
+    def objlist_to_dictlist(self, objlist: Iterable[Any] | None = None) -> list[dict[str, Any]]:
+        """Return PTL objects as statuses."""
+        return [self.obj_to_dict(obj) for obj in objlist or ()]
+
+    def dictlist_to_vnodedef(self, dl: Iterable[Status] | None = None) -> str:
+        """Return the vnode definition file that recreates these vnodes."""
+        lines = [
+            f"{vnode['id']}: {name}={value}\n"
+            for vnode in dl or ()
+            for name, value in vnode.items()
+            if name.startswith(_VNODE_ATTRIBUTES)
+        ]
+        return "".join(["$configversion 2\n", *lines])
+
+    def batch_status_as_dict_to_str(self, d: Status | None = None, fmt: str | None = None) -> str:
+        """Write a status as ``pbsnodes`` would; ``fmt`` places its name (%n) and attributes (%a)."""
+        status = dict(d or {})
+        name = str(status.pop("id", ""))
+        head, _, tail = (fmt or "%n\n    %a\n").partition("%a")
+        title, newline, indent = head.rpartition("\n")
+        between = f"{newline}{indent}" if newline else " "
+        body = between.join(f"{key} = {value}" for key, value in sorted(status.items()))
+        return f"{title}{newline}{indent}".replace("%n", name) + body + tail
+
+    def display_dictlist(
+        self, dict_list: Iterable[Status] = (), writer: TextIO | None = None, fmt: str | None = None
+    ) -> None:
+        """Print statuses."""
+        text = "\n".join(self.batch_status_as_dict_to_str(status, fmt) for status in dict_list)
+        (writer or sys.stdout).write(text)
+
+    display_batch_status_as_dictlist = display_dictlist
+
+    def display_batch_status_as_dict(
+        self, d: Status | None = None, writer: TextIO | None = None, fmt: str | None = None
+    ) -> None:
+        """Print one status."""
+        self.display_dictlist([d or {}], writer, fmt)
+
+    def display_dict(self, d: Status, writer: TextIO | None = None) -> None:
+        """Print a dictionary, one ``key: value`` to a line."""
+        (writer or sys.stdout).writelines(f"{key}: {value}\n" for key, value in d.items())
+
+    def show(
+        self, obj_list: Iterable[Status] = (), name: str | None = None, fmt: str | None = None
+    ) -> None:
+        """Print statuses, or only the one called ``name``."""
+        self.display_dictlist([s for s in obj_list if name in (None, s.get("id"))], fmt=fmt)
+
+    def batch_status_as_dictlist_to_file(
+        self, dictlist: Iterable[Status] = (), writer: TextIO | None = None
+    ) -> None:
+        """Write statuses to an open file."""
+        self.display_dictlist(dictlist, writer)
+
+    def dictlist_to_file(
+        self, dict_list: Iterable[Status], filename: str | Path, mode: str = "w"
+    ) -> None:
+        """Write statuses to the file with this name."""
+        with open(filename, mode, encoding="utf-8", errors="surrogateescape") as file:
+            self.display_dictlist(dict_list, file)
