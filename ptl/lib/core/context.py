@@ -31,6 +31,9 @@ class Notes:
     faults: list[str] = field(default_factory=list)
     #: What the sandbox was asked for and does not model: reasons to skip the test.
     unmodelled: list[str] = field(default_factory=list)
+    #: The daemons that the test stopped or signalled on purpose, as (host, kind), where kind is
+    #: ``server``, ``sched``, ``mom`` or ``comm``.
+    handled: set[tuple[str, str]] = field(default_factory=set)
 
     def doubt(self, reason: str) -> None:
         """Record a reason to distrust a pass, once."""

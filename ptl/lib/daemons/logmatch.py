@@ -1,0 +1,131 @@
+"""Waiting for a line in a daemon's log, the accounting log or a job's trace."""
+
+import difflib
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from ptl.lib.core.context import notes
+from ptl.lib.core.errors import PtlLogMatchError
+from ptl.lib.core.waiting import capped, looks
+from ptl.lib.daemons.logwatch import is_poll, window
+from ptl.lib.formats.logs import Line, line_matcher
+
+logger = logging.getLogger(__name__)
+
+Match = tuple[int, str]
+
+#: How long this test has to write the line itself, before an earlier test's line will do.
+_GRACE = 5.0
+#: What an attempt takes beside its interval, in the runs that suites were written against.
+_ATTEMPT_COST = 0.05
+_NEAREST = 3
+_CANDIDATES = 500
+
+
+class Source(Protocol):
+    """Somewhere to look for lines."""
+
+    path: str
+    marked_at: float
+
+    def fresh(self) -> Sequence[Line]:
+        """Return this test's lines."""
+
+    def earlier(self, since: float | None) -> list[Line]:
+        """Return the lines from before this test."""
+
+
+@dataclass
+class Search:
+    """A search for ``message``, with the arguments of ``log_match``."""
+
+    source: Source
+    message: str
+    n: int | str
+    tail: bool
+    allmatch: bool
+    regexp: bool
+    starttime: float | None
+    endtime: float | None
+    #: Whether the source only ever adds lines, so that each needs one look.
+    growing: bool = True
+
+    def _hits(self, lines: Sequence[Line], first: int = 0) -> list[Match]:
+        """Return the matches among ``lines[first:]``, numbered in the order of the search."""
+        holds: Callable[[str], object] = line_matcher(self.message, self.regexp)
+        places = range(first, len(lines))
+        found = []
+        for place in reversed(places) if self.tail else places:
+            line = lines[place]
+            if holds(line.text) and line.within(self.starttime, self.endtime):
+                found.append((len(lines) - 1 - place if self.tail else place, line.text))
+                if not self.allmatch:
+                    break
+        return found[::-1] if self.tail else found
+
+    def _answer(self, hits: list[Match]) -> Match | list[Match]:
+        logger.info("%s: found %r", self.source.path, hits[-1][1])
+        return hits if self.allmatch else hits[0]
+
+    def absent(self) -> None:
+        """Look once, and raise if the line is there."""
+        if hits := self._hits(window(self.source.fresh(), self.n, self.tail)):
+            raise self._failure("has a line that should not be there", [hits[-1][1]])
+
+    def present(self, attempts: int, interval: float) -> Match | list[Match]:
+        """Return the match, or every match, as soon as there is one."""
+        if hits := self._hits(window(self.source.fresh(), self.n, self.tail)):
+            return self._answer(hits)
+        seconds = attempts * (interval + _ATTEMPT_COST) - interval if attempts > 1 else 0.3
+        look_back = attempts > 1 and (self.starttime or 0) < self.source.marked_at - 1
+        look_back |= not self.source.marked_at and self.starttime is not None
+        seen = 0
+        for waited in looks(seconds):
+            lines = self.source.fresh()
+            lines = lines if attempts > 1 else window(lines, self.n, self.tail)
+            if hits := self._hits(lines, seen):
+                return self._answer(hits)
+            seen = len(lines) if self.growing and attempts > 1 else 0
+            if look_back and waited >= min(_GRACE, capped(seconds) * 0.9):
+                look_back = False
+                if hits := self._hits(self.source.earlier(self.starttime)):
+                    notes.doubt(
+                        f"{self.message!r} matched only a line from before this test: {hits[0][1]}"
+                    )
+                    return self._answer(hits)
+        raise self._failure(f"has no such line after {waited:.1f} s", self._nearest())
+
+    def _nearest(self) -> list[str]:
+        """Return this test's lines that are most like the message, whatever their time."""
+        recent = [line.text for line in self.source.fresh()[-_CANDIDATES:] if not is_poll(line)]
+        matcher = difflib.SequenceMatcher(b=self.message[:200].replace("\\", ""), autojunk=False)
+
+        def likeness(text: str) -> int:
+            matcher.set_seq1(text[:400])
+            return sum(block.size**2 for block in matcher.get_matching_blocks())
+
+        best = sorted(recent, key=likeness)[-_NEAREST:]
+        return sorted(best, key=recent.index)
+
+    def _failure(self, problem: str, lines: list[str]) -> PtlLogMatchError:
+        kind = "pattern" if self.regexp else "text"
+        error = PtlLogMatchError(
+            rv=False, rc=1, msg=f"log match: {kind} {self.message!r}: the log {problem}"
+        )
+        start = _clock(self.starttime) or "the start of the test"
+        error.details = "\n".join(
+            [
+                f"  log:    {self.source.path}",
+                f"  window: {start} to {_clock(self.endtime or time.time())}",
+                "  nearest lines:" if lines else "  the test wrote no lines there",
+                *(f"    {line}" for line in lines),
+            ]
+        )
+        return error
+
+
+def _clock(when: float | None) -> str:
+    return time.strftime("%m/%d/%Y %H:%M:%S", time.localtime(when)) if when else ""
