@@ -1,0 +1,243 @@
+"""Accounting records. PBS writes ``key=value`` pairs between blanks and escapes nothing."""
+
+import functools
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ptl.lib.formats.logs import parse_stamp
+from ptl.lib.formats.usage import (
+    BUILT_IN_TYPES,
+    USED,
+    missing_moms,
+    typed_resources,
+    typed_usage,
+    typed_value,
+)
+
+__all__ = ["Record", "missing_moms", "parse_fields", "parse_record", "parse_records", "typed_usage"]
+
+_HEAD = re.compile(r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d(?:\.\d+)?;([A-Za-z]);([^;\n]*);")
+_NAME = r"[A-Za-z_][\w.-]*"
+_KEY = re.compile(rf"(?<![^ ])({_NAME})=")
+_CLOSING = {quote: re.compile(rf"{quote}(?= +{_NAME}=|$)") for quote in "\"'"}
+_USAGE = (USED, "resources_used_incr.")
+#: What PBS writes after the usage, in this order.
+_TAIL = re.compile(r"(?: eligible_time=[\d:]+)?(?: run_count=\d+)?$")
+_LONGEST_TAIL = 80
+_NUMBERS = {"ctime", "qtime", "etime", "start", "end", "duration", "session", "run_count"}
+_NUMBERS |= {"Exit_status", "start_time", "end_time"}
+_JSON = json.JSONDecoder()
+
+
+@dataclass(frozen=True)
+class Record:
+    """One accounting record."""
+
+    time: float
+    #: ``Q`` queued, ``S`` started, ``R`` requeued, ``E`` ended, ``D`` deleted, and so on.
+    type: str
+    id: str
+    #: All that follows the id. Some records, such as ``A``, are free text and have no fields.
+    message: str
+    #: The values as text, without the quotes that PBS put round them.
+    fields: dict[str, str]
+    #: Why the fields could be read in another way, if they could.
+    ambiguities: tuple[str, ...] = ()
+
+    @property
+    def usage(self) -> dict[str, Any]:
+        """``resources_used``, typed, by resource name."""
+        return typed_usage(self.fields)
+
+    @property
+    def requested(self) -> dict[str, Any]:
+        """``Resource_List``, typed, by resource name."""
+        return typed_resources(self.fields, "Resource_List.")
+
+    @property
+    def values(self) -> dict[str, Any]:
+        """Every field, typed. Names, such as a job's or a project's, stay text."""
+        return {key: _typed_field(key, text) for key, text in self.fields.items()}
+
+    def number(self, key: str) -> int | None:
+        """Return a whole-number field, such as ``start``; None if it is absent or no number."""
+        text = self.fields.get(key, "")
+        return int(text) if re.fullmatch(r"-?[0-9]{1,19}", text) else None
+
+
+def _typed_field(key: str, text: str) -> Any:
+    if key in _NUMBERS:
+        return typed_value(key, text, {key: "long"})
+    if key == "eligible_time":
+        return typed_value(key, text, {key: "duration"})
+    resource = key.partition(".")[2]
+    return typed_value(resource, text) if resource else text
+
+
+def _is_free(key: str) -> bool:
+    """Return whether a hook may have put any text at all in this field."""
+    return key.startswith(_USAGE) and key.partition(".")[2] not in BUILT_IN_TYPES
+
+
+class _Mark(NamedTuple):
+    """A place at which a field may start."""
+
+    key: str
+    start: int
+    value: int
+    #: Whether the field is free text whose end nothing marks.
+    open: bool
+
+
+def _json_end(text: str, start: int) -> int | None:
+    """Return where the JSON object at ``start`` ends, if there is one and a field can end there."""
+    quote = "'" if text.startswith("'", start) else ""
+    if not text.startswith("{", start + len(quote)):
+        return None
+    try:
+        end = _JSON.raw_decode(text, start + len(quote))[1] + len(quote)
+    except (ValueError, RecursionError):
+        return None
+    return end if text.endswith(quote, 0, end) and text[end : end + 1] in ("", " ") else None
+
+
+def _marks(text: str) -> list[_Mark]:
+    """Find the keys, passing over quoted values, JSON, and what can't follow a hook's text."""
+    marks: list[_Mark] = []
+    position = 0
+    unclosed = set()
+    while match := _KEY.search(text, position):
+        key, position = match[1], match.end()
+        if marks and marks[-1].open and not key.startswith(_USAGE):
+            continue
+        end, quote = None, text[position : position + 1]
+        if key.startswith(_USAGE):
+            end = _json_end(text, position)
+        elif quote in _CLOSING and quote not in unclosed:
+            if closing := _CLOSING[quote].search(text, position + 1):
+                end = closing.end()
+            else:
+                unclosed.add(quote)
+        marks.append(_Mark(key, match.start(), position, end is None and _is_free(key)))
+        position = end or position
+    return marks
+
+
+def _misplaced(marks: list[_Mark], index: int) -> bool:
+    """Return whether a usage key breaks the alphabetical order in which PBS writes them."""
+    family = marks[index].key.partition(".")[0] + "."
+    near = marks[max(index - 1, 0) : index + 2]
+    keys = [mark.key.lower() for mark in near if mark.key.startswith(family)]
+    return keys != sorted(keys)
+
+
+def _settle(marks: list[_Mark]) -> tuple[list[_Mark], list[str]]:
+    """Keep the likeliest place of each key, and say where that took a guess."""
+    places = defaultdict(list)
+    for index, mark in enumerate(marks):
+        places[mark.key].append(index)
+    first_open = next((index for index, mark in enumerate(marks) if mark.open), len(marks))
+    dropped, doubts = set(), []
+    for key, indexes in places.items():
+        if len(indexes) > 1:
+            doubts.append(f"{key} appears {len(indexes)} times")
+            if indexes[0] <= first_open:
+                best = indexes[0]
+            else:
+                best = min(indexes, key=lambda i: (_misplaced(marks, i), marks[i - 1].open, -i))
+            dropped.update(set(indexes) - {best})
+    kept = [mark for index, mark in enumerate(marks) if index not in dropped]
+    for index, mark in enumerate(kept[:-1]):
+        if mark.open and (_misplaced(kept, index) or _misplaced(kept, index + 1)):
+            doubts.append(f"{kept[index + 1].key} may be part of the value of {mark.key}")
+    return kept, doubts
+
+
+def _unquoted(key: str, value: str) -> str:
+    quoted = len(value) > 1 and value[0] == value[-1] and value[0] in _CLOSING
+    return value[1:-1] if quoted and not key.startswith(_USAGE) else value
+
+
+@functools.lru_cache(maxsize=1024)
+def _all_plain(keys: tuple[str, ...]) -> bool:
+    return all(re.fullmatch(_NAME, key) and not _is_free(key) for key in keys)
+
+
+def _plain_fields(text: str) -> dict[str, str] | None:
+    """Split the common record, in which no value has blanks or quotes; None for any other."""
+    if '"' in text or "'" in text:
+        return None
+    words = text.split(" ")
+    try:
+        fields = dict([word.split("=", 1) for word in words])
+    except ValueError:
+        return None
+    return fields if len(fields) == len(words) and _all_plain(tuple(fields)) else None
+
+
+def parse_fields(message: str) -> tuple[dict[str, str], tuple[str, ...]]:
+    """Return the fields of a record's message, and what is ambiguous about them."""
+    text = message.strip()
+    if fields := _plain_fields(text):
+        return fields, ()
+    if not _KEY.match(text):
+        return {}, ()
+    tail = _TAIL.search(text, max(len(text) - _LONGEST_TAIL, 0))
+    assert tail
+    text = text[: tail.start()]
+    marks, doubts = _settle(_marks(text))
+    ends = [mark.start - 1 for mark in marks[1:]] + [len(text)]
+    fields = {}
+    for mark, end in zip(marks, ends, strict=True):
+        value = text[mark.value : end]
+        fields[mark.key] = value if mark.open else _unquoted(mark.key, value.rstrip(" "))
+    fields.update(word.split("=") for word in tail[0].split())
+    return fields, tuple(doubts)
+
+
+def _record(line: str) -> Record | None:
+    head, stamp = _HEAD.match(line), parse_stamp(line)
+    if not head or not stamp:
+        return None
+    message = line[head.end() :].rstrip()
+    return Record(stamp[0], head[1], head[2], message, *parse_fields(message))
+
+
+def parse_record(line: str) -> Record:
+    """Return the record in one line; raise ``ValueError`` if it holds none."""
+    record = _record(line.lstrip("\ufeff"))
+    if record is None:
+        raise ValueError(f"not an accounting record: {line[:80]!r}")
+    return record
+
+
+def parse_records(
+    lines: Iterable[str], unreadable: Callable[[str], object] | None = None
+) -> Iterator[Record]:
+    """Yield the records in these lines, and call ``unreadable`` with each line that is in none.
+
+    A record that breaks off in a hook's text goes on in the unstamped lines below it.
+    """
+    held: list[str] = []
+    for raw in lines:
+        line = raw.lstrip("\ufeff").rstrip("\r\n")
+        record = _record(line)
+        if held and record is None:
+            held.append(line)
+            if not re.search(r" run_count=\d+ *$", line):
+                continue
+        if held:
+            yield parse_record("\n".join(held))
+            held = []
+        elif record is None and line.strip() and unreadable:
+            unreadable(line)
+        if record and _is_free(next(reversed(record.fields), "")):
+            held = [line]
+        elif record:
+            yield record
+    if held:
+        yield parse_record("\n".join(held))
