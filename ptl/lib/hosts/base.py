@@ -60,6 +60,12 @@ class Process:
     command: str
 
 
+def kill_group_command(leader: int) -> list[str]:
+    """Return the command that kills a process group, some of which may be other users'."""
+    script = 'kill -s KILL -- "$1"; sudo -n kill -s KILL -- "$1"'
+    return ["sh", "-c", script, "sh", f"-{leader}"]
+
+
 class Host(ABC):
     """A machine. A transport supplies ``_execute``; all else is built on it, once.
 
@@ -101,7 +107,10 @@ class Host(ABC):
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> Result:
-        """Run a command, with ``env`` added to its environment. No shell reads the arguments."""
+        """Run a command, with ``env`` added to its environment. No shell reads the arguments.
+
+        It is killed at ``timeout`` (``subprocess.TimeoutExpired``), or if the wait is interrupted.
+        """
         logger.log(INFOCLI2, "%s@%s: %s", user or self.login, self.name, " ".join(argv))
         return self._execute(self._wrap(argv, user, cwd, env), stdin, timeout)
 

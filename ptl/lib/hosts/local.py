@@ -4,12 +4,18 @@ import functools
 import os
 import pwd
 import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
+from typing import BinaryIO
 
-from ptl.lib.hosts.base import Host, Result
+from ptl.lib.hosts.base import Host, Result, kill_group_command
 
 _NOT_FOUND = 127
+
+
+def _memory_file(data: bytes = b"") -> BinaryIO:
+    descriptor = os.memfd_create("ptl")
+    os.pwrite(descriptor, data, 0)
+    return open(descriptor, "r+b")
 
 
 class LocalHost(Host):
@@ -19,14 +25,22 @@ class LocalHost(Host):
 
     def _execute(self, argv: Sequence[str], stdin: bytes, timeout: float | None) -> Result:
         # Files, not pipes: a daemon that inherits them must not keep the command from ending.
-        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        with _memory_file(stdin) as given, _memory_file() as out, _memory_file() as err:
             try:
-                done = subprocess.run(argv, input=stdin, stdout=out, stderr=err, timeout=timeout)
+                child = subprocess.Popen(
+                    argv, stdin=given, stdout=out, stderr=err, start_new_session=True
+                )
             except (FileNotFoundError, PermissionError) as error:
                 return Result(_NOT_FOUND, b"", os.fsencode(f"{argv[0]}: {error.strerror}\n"))
+            try:
+                child.wait(timeout)
+            except BaseException:
+                subprocess.run(kill_group_command(child.pid), capture_output=True)
+                child.poll()
+                raise
             out.seek(0)
             err.seek(0)
-            return Result(done.returncode, out.read(), err.read())
+            return Result(child.returncode, out.read(), err.read())
 
     def terminal_command(
         self,

@@ -1,0 +1,170 @@
+"""What ``ssh`` would do to reach a host, and the same done with paramiko."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import shlex
+import socket
+import subprocess
+from pathlib import Path
+
+import paramiko
+
+from ptl.lib.core.errors import ClusterError
+
+_CONNECT_TIMEOUT = 30
+_KEEP_ALIVE = 15
+_SSH_PORT = 22
+
+
+class SshSettings:
+    """A host's settings, from ``ssh -G``: so the user's and the system's files all count."""
+
+    def __init__(self, name: str, port: str | None = None, config: str | None = None) -> None:
+        self.name = name
+        self._config = ["-F", config] if config else []
+        #: The ``ssh`` command, up to the host's name.
+        self.command = ["ssh", *self._config, *(["-p", port] if port else [])]
+        try:
+            done = subprocess.run(
+                [*self.command, "-G", "--", name],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+            )
+        except FileNotFoundError:
+            raise ClusterError(f"Cannot reach {name}: install OpenSSH's client") from None
+        if done.returncode:
+            raise ClusterError(f"Cannot reach {name}: {done.stderr.strip()}")
+        self._values: dict[str, list[str]] = {}
+        for line in done.stdout.splitlines():
+            key, _, value = line.partition(" ")
+            self._values.setdefault(key, []).append(value)
+        self.user, self._address = self._get("user"), self._get("hostname")
+        self._port = int(self._get("port"))
+
+    def _get(self, key: str) -> str:
+        value = self._values.get(key, [""])[0]
+        return "" if value == "none" else value
+
+    def _expand(self, text: str) -> str:
+        tokens = {"h": self._address, "p": self._port, "r": self.user, "n": self.name}
+        tokens |= {"d": Path.home(), "%": "%"}
+        return os.path.expanduser(re.sub("%(.)", lambda m: str(tokens.get(m[1], m[0])), text))
+
+    @property
+    def _proxy(self) -> str:
+        if jumps := self._get("proxyjump"):
+            before, _, last = jumps.rpartition(",")
+            hops = ["-J", before] if before else []
+            target = f"[{self._address}]:{self._port}"
+            options = [*self._config, *hops, "-o", "BatchMode=yes", "-W", target]
+            return shlex.join(["ssh", *options, f"ssh://{last}"])
+        return self._expand(self._get("proxycommand"))
+
+    @property
+    def redirected(self) -> bool:
+        """Whether the configuration leads somewhere even if the name does not resolve."""
+        return self._address != self.name.lower() or bool(self._proxy)
+
+    def connect(self) -> paramiko.SSHClient:
+        """Log in, or raise ``ClusterError``."""
+        timeout = int(self._get("connecttimeout") or 0) or _CONNECT_TIMEOUT
+        keys = map(self._expand, self._values.get("identityfile", []))
+        client = paramiko.SSHClient()
+        policy = _KnownHosts(self)
+        client.set_missing_host_key_policy(policy)
+        try:
+            client.connect(
+                self._address,
+                self._port,
+                self.user,
+                key_filename=[key for key in keys if os.path.exists(key)],  # type: ignore[arg-type]
+                look_for_keys=False,
+                sock=self._open(timeout),
+                timeout=timeout,
+                banner_timeout=timeout,
+                auth_timeout=timeout,
+                disabled_algorithms={"keys": policy.other_algorithms()},
+            )
+        except BaseException as error:
+            client.close()
+            if not isinstance(error, paramiko.SSHException | OSError | EOFError):
+                raise
+            raise ClusterError(
+                f"Cannot log in to {self.name} as {self.user}: {error}. "
+                f"`ssh {self.name} true` must work with a key or an agent, without a prompt"
+            ) from None
+        if transport := client.get_transport():
+            transport.set_keepalive(_KEEP_ALIVE)
+        return client
+
+    def _open(self, timeout: float) -> socket.socket:
+        if self._proxy:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                # The shell leaves the proxy running, until its connection closes.
+                script = f"exec 3<&0; ({self._proxy}) <&3 &"
+                subprocess.run(["sh", "-c", script], stdin=theirs.fileno(), stdout=theirs.fileno())
+            return ours
+        connection = socket.create_connection((self._address, self._port), timeout)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return connection
+
+
+class _KnownHosts(paramiko.MissingHostKeyPolicy):
+    """Judges every host key, from ``known_hosts`` and ``StrictHostKeyChecking``."""
+
+    def __init__(self, settings: SshSettings) -> None:
+        self._host = settings.name
+        self._strict = settings._get("stricthostkeychecking")
+        address, port = settings._address, settings._port
+        self._entry = settings._get("hostkeyalias") or (
+            address if port == _SSH_PORT else f"[{address}]:{port}"
+        )
+        self._user_files, system_files = (
+            [settings._expand(path) for path in settings._get(key).split()]
+            for key in ("userknownhostsfile", "globalknownhostsfile")
+        )
+        self._known: set[tuple[str, str]] = set()
+        self._revoked: set[tuple[str, str]] = set()
+        for path in filter(os.path.isfile, self._user_files + system_files):
+            # ssh-keygen knows hashed names, patterns and markers.
+            search = ["ssh-keygen", "-F", self._entry, "-f", path]
+            for line in subprocess.run(search, capture_output=True, text=True).stdout.splitlines():
+                match line.split():
+                    case ["@revoked", _, kind, key, *_]:
+                        self._revoked.add((kind, key))
+                    case [names, kind, key, *_] if names[0] not in "#@":
+                        self._known.add((kind, key))
+
+    def other_algorithms(self) -> list[str]:
+        """Return the kinds of key that the host must not offer, as they could not be checked."""
+        kinds = {kind for kind, _ in self._known} if self._strict != "false" else set()
+        if "ssh-rsa" in kinds:
+            kinds |= {"rsa-sha2-256", "rsa-sha2-512"}
+        offered = paramiko.Transport._preferred_keys  # type: ignore[attr-defined]
+        plain = [kind for kind in offered if kinds and kind not in kinds]
+        return plain + [f"{kind}-cert-v01@openssh.com" for kind in offered]
+
+    def missing_host_key(
+        self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey
+    ) -> None:
+        offered = (key.get_name(), key.get_base64())
+        described = f"The host key of {self._host} ({key.fingerprint})"
+        if offered in self._revoked:
+            raise ClusterError(f"{described} is revoked in known_hosts")
+        if offered in self._known or (self._known and self._strict == "false"):
+            return
+        if self._known:
+            raise ClusterError(
+                f"{described} differs from the one in known_hosts. If the change is expected, "
+                f"run `ssh-keygen -R {shlex.quote(self._entry)}`, then `ssh {self._host}`"
+            )
+        if self._strict not in ("false", "accept-new"):
+            raise ClusterError(f"{described} is unknown. Run `ssh {self._host}` once to accept it")
+        for path in self._user_files[:1]:
+            with contextlib.suppress(OSError), open(path, "a", encoding="utf-8") as file:
+                print(self._entry, *offered, file=file)
