@@ -220,7 +220,7 @@ class Client:
         surroundings = (folder, *sorted(env.items()))
         if not (variables := channel.memo.get(surroundings)):
             done = self._host.run(
-                [self._qsub, *argv], user=user and str(user), stdin=stdin, cwd=cwd, env=env
+                [self._qsub, *argv], user=str(user or self._host.login), stdin=stdin, cwd=cwd, env=env
             )
             if done.rc or not done.out:
                 raise PbsSubmitError(rc=done.rc, rv=None, msg=done.err)
