@@ -1,0 +1,30 @@
+"""``Comm``: the ``pbs_comm`` router."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ptl.lib.daemons.service import PBSService
+
+
+class Comm(PBSService):
+    """A comm on the host ``name``, by default the one that tests run on."""
+
+    _kind = "comm"
+
+    def __init__(
+        self,
+        server: Any,
+        name: str | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        pbsconf_file: str | None = None,
+        snapmap: Mapping[Any, Any] | None = None,
+        snap: str | None = None,
+        db_access: Any = None,
+    ) -> None:
+        super().__init__(name, attrs, None, pbsconf_file, snapmap, snap or db_access)
+        self.server = server
+
+    def revert_to_defaults(self) -> bool:
+        """Leave the comm running. All its settings are in ``pbs.conf``."""
+        self._revert_files()
+        return True

@@ -1,0 +1,256 @@
+"""A MoM's vnodes and the files that define them."""
+
+import posixpath
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+from unittest import SkipTest
+
+from ptl.lib.core.constants import NODE
+from ptl.lib.core.errors import PbsMomConfigError, PtlExpectError
+from ptl.lib.core.ifl import MGR_CMD_CREATE, MGR_CMD_DELETE, MGR_CMD_SET
+from ptl.lib.core.waiting import wait_until
+from ptl.lib.daemons.mom_config import MomConfig
+from ptl.lib.formats.mom_config import format_vnodes
+from ptl.lib.formats.text import decode, encode
+from ptl.lib.hosts.base import ROOT
+from ptl.lib.hosts.temporaries import make_file
+
+Attributes = Mapping[str, Any]
+#: Takes a vnode's name, the number of vnodes, its index and the common attributes; returns its own.
+AttributeFunction = Callable[[str, int, Any, dict[str, Any]], Attributes]
+
+_NCPUS = "resources_available.ncpus"
+_MEM = "resources_available.mem"
+_HOST = "resources_available.host"
+_CPUSET_MARKS = ("/etc/sgi-compute-node-release", "/etc/sgi-known-distributions")
+_USUAL_PORT = "15002"
+_REPORT_SECONDS = 120
+_SECONDS_PER_VNODE = 0.1
+
+
+def lay_out(
+    natural: str,
+    pattern: tuple[str, str],
+    attrs: Attributes,
+    count: int,
+    per_host: int | None,
+    use_natural: bool,
+    attrfunc: AttributeFunction | None,
+    prefix: str,
+) -> dict[str, Attributes]:
+    """Return each vnode's attributes, the natural one's first. ``pattern`` surrounds an index."""
+
+    def own(name: str, total: int, index: Any) -> dict[str, Any]:
+        return dict(attrfunc(name, total, index, dict(attrs)) if attrfunc else attrs)
+
+    vnodes: dict[str, Attributes] = {natural: {_NCPUS: 0, _MEM: 0}}
+    if use_natural:
+        vnodes[natural] = own(prefix, count, "")
+        count -= 1
+    for index in range(count):
+        name = str(index).join(pattern)
+        host = {_HOST: str(index - index % per_host).join(pattern)} if per_host else {}
+        vnodes[name] = own(name, count, index) | host
+    return vnodes
+
+
+class MomVnodes(MomConfig):
+    """The part of ``MoM`` that handles vnodes."""
+
+    def create_vnode_def(
+        self,
+        name: str,
+        attrs: Attributes | None = None,
+        numnodes: int = 1,
+        sharednode: bool = True,
+        pre: str = "[",
+        post: str = "]",
+        usenatvnode: bool = False,
+        attrfunc: AttributeFunction | None = None,
+        vnodes_per_host: int = 1,
+    ) -> str:
+        """Return the text that defines ``name[0]``, ``name[1]``, ... See ``create_vnodes``."""
+        per_host = None if sharednode else vnodes_per_host
+        pattern = (name + pre, post)
+        return format_vnodes(
+            lay_out(
+                self.shortname,
+                pattern,
+                attrs or {},
+                numnodes,
+                per_host,
+                usenatvnode,
+                attrfunc,
+                name,
+            )
+        )
+
+    def create_vnodes(
+        self,
+        attrib: Attributes | None = None,
+        num: int = 1,
+        additive: bool = False,
+        sharednode: bool = True,
+        restart: bool = True,
+        delall: bool = True,
+        natvnode: str | None = None,
+        usenatvnode: bool = False,
+        attrfunc: AttributeFunction | None = None,
+        fname: str | None = None,
+        vnodes_per_host: int = 1,
+        createnode: bool = True,
+        expect: bool = True,
+        vname: str | None = None,
+    ) -> bool:
+        """Give the MoM ``num`` vnodes, ``vname[0]`` and so on, and wait until they are free.
+
+        The natural vnode gets no cpus or memory, unless ``usenatvnode`` makes it one of the
+        ``num``. Without ``sharednode``, each ``vnodes_per_host`` of them pose as a host.
+        ``delall`` first deletes every node of the server, other MoMs' too.
+        """
+        attrib = dict(attrib or {})
+        if self.is_cpuset_mom():
+            return self._reuse_vnodes(attrib, num)
+        prefix = vname or self.shortname
+        per_host = None if sharednode else vnodes_per_host
+        vnodes = lay_out(
+            self.shortname,
+            (f"{prefix}[", "]"),
+            attrib,
+            num,
+            per_host,
+            usenatvnode,
+            attrfunc,
+            prefix,
+        )
+        if delall and self.server._look(NODE, None, ["state"]):
+            self.server.manager(MGR_CMD_DELETE, NODE, id="@default")
+        self.insert_vnode_def(format_vnodes(vnodes), fname, additive, restart)
+        natural = natvnode or self.shortname
+        if createnode and not self.server._look(NODE, natural, ["state"]):
+            self.server.manager(MGR_CMD_CREATE, NODE, self._node_attributes(natural), natural)
+        if not usenatvnode:
+            del vnodes[self.shortname]
+        if expect and num > 0:
+            self._await_vnodes(vnodes, attrib)
+        return True
+
+    def _node_attributes(self, natural: str) -> dict[str, str] | None:
+        """Return what the server needs, besides the name, to find this MoM."""
+        attributes = {} if natural == self.shortname else {"Mom": self.hostname}
+        if (port := self.pbs_conf.get("PBS_MOM_SERVICE_PORT", _USUAL_PORT)) != _USUAL_PORT:
+            attributes["Port"] = port
+        return attributes or None
+
+    def _await_vnodes(self, vnodes: Mapping[str, Attributes], common: Attributes) -> None:
+        """Wait for all vnodes with one request a look, and check the attributes of two."""
+        late: list[str] = []
+
+        def all_free() -> bool:
+            found = self.server._look(NODE, None, ["state"])
+            free = {node["id"] for node in found if node["state"] == "free"}
+            late[:] = [name for name in vnodes if name not in free]
+            return not late
+
+        names = list(vnodes)
+        if not wait_until(all_free, _REPORT_SECONDS + len(names) * _SECONDS_PER_VNODE):
+            self.server.expect(NODE, {"state": "free"}, id=late[0], max_attempts=1)
+            raise PtlExpectError(rv=False, rc=1, msg=f"{len(late)} vnodes did not become free")
+        for name in dict.fromkeys((names[0], names[-1])):
+            wanted = {key: value for key, value in common.items() if vnodes[name].get(key) == value}
+            self.server.expect(NODE, {"state": "free"} | wanted, id=name)
+
+    def _own_vnodes(self) -> list[dict[str, Any]]:
+        """Return the status of this MoM's vnodes, the natural one aside."""
+        return [
+            node
+            for node in self.server._look(NODE)
+            if self.shortname in (mom.partition(".")[0] for mom in node.get("Mom", "").split(","))
+            and node["id"] not in (self.shortname, self.hostname)
+        ]
+
+    def delete_vnodes(self) -> None:
+        """Delete this MoM's vnodes from the server, all but the natural one."""
+        if names := [node["id"] for node in self._own_vnodes()]:
+            self.server.manager(MGR_CMD_DELETE, NODE, id=names)
+
+    # Definition files.
+
+    def _definitions(self, *arguments: str) -> list[str]:
+        result = self._run([self._exec("sbin/pbs_mom"), "-s", *arguments], user=ROOT)
+        if result.rc:
+            raise PbsMomConfigError(rv=False, rc=result.rc, msg=result.err or result.out)
+        return result.out
+
+    def _definition_names(self) -> list[str]:
+        names = map(posixpath.basename, self._host.sizes([self.configd], user=ROOT))
+        return sorted(name for name in names if not name.startswith("PBS"))
+
+    def insert_vnode_def(
+        self, vdef: str, fname: str | None = None, additive: bool = False, restart: bool = True
+    ) -> None:
+        """Install a vnode definition, in place of the others unless ``additive``."""
+        if not additive:
+            self.delete_vnode_defs()
+        # The MoM reads definitions in the order of their names.
+        name = fname or f"pbs_vnode_{time.time_ns()}.def"
+        self._definitions("insert", name, make_file(self._host, encode(vdef), user=ROOT))
+        if restart:
+            self.restart()
+
+    def has_vnode_defs(self) -> bool:
+        """Tell whether any vnode definition is installed."""
+        return bool(self._definition_names())
+
+    def get_vnode_def(self, vnodefile: str | None = None) -> str | None:
+        """Return the text of a definition, given by name or path."""
+        if vnodefile is None:
+            return None
+        return decode(self._host.read(posixpath.join(self.configd, vnodefile), user=ROOT))
+
+    def delete_vnode_defs(self, vdefname: str | None = None) -> bool:
+        """Remove one definition, by default all. The MoM keeps its vnodes until it restarts."""
+        for name in self._definition_names():
+            if vdefname in (None, name):
+                self._definitions("remove", name)
+        return True
+
+    # Hosts with cpusets, whose vnodes follow the hardware.
+
+    def is_cpuset_mom(self) -> bool:
+        """Tell whether the host is one on which the cgroups hook makes the vnodes."""
+        if "_cpuset" not in vars(self):
+            self._cpuset = bool(self._host.existing(_CPUSET_MARKS))
+        return self._cpuset
+
+    def skipTest(self, reason: str | None = None) -> None:
+        """Skip the current test."""
+        raise SkipTest(reason or "")
+
+    def check_mem_request(self, attrib: Attributes) -> None:
+        """Skip the test if it sets a vnode's memory, which a cpuset host does not allow."""
+        if _MEM in attrib:
+            self.skipTest("the memory of a cpuset host's vnodes cannot be set")
+
+    def check_ncpus_request(self, attrib: Attributes, vn: Attributes) -> None:
+        """Skip the test if it wants more cpus than the vnode with the status ``vn`` has."""
+        if int(attrib.get(_NCPUS, 0)) > int(vn[_NCPUS]):
+            self.skipTest(f"{vn['id']} has {vn[_NCPUS]} cpus, and {attrib[_NCPUS]} are wanted")
+
+    def set_node_attrib(self, vnode: Attributes | str, attrib: Attributes) -> None:
+        """Set attributes of a vnode, given by name or by its status."""
+        name = vnode if isinstance(vnode, str) else vnode["id"]
+        self.server.manager(MGR_CMD_SET, NODE, dict(attrib), id=name)
+
+    def _reuse_vnodes(self, attrib: Attributes, num: int) -> bool:
+        self.check_mem_request(attrib)
+        vnodes = self._own_vnodes()
+        if len(vnodes) < num:
+            self.skipTest(f"this cpuset host has {len(vnodes)} vnodes, and {num} are wanted")
+        for vnode in vnodes[:num] if attrib else ():
+            self.check_ncpus_request(attrib, vnode)
+            self.set_node_attrib(vnode, attrib)
+        for vnode in vnodes[num:]:
+            self.set_node_attrib(vnode, {"state": "offline"})
+        return True
