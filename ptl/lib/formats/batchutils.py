@@ -17,6 +17,8 @@ from ptl.lib.core.types import (
     PbsTypeSelect,
 )
 from ptl.lib.core.units import duration_seconds
+from ptl.lib.formats.status import only, parse_status
+from ptl.lib.formats.text import decode
 
 #: How commands print a time.
 CTIME = "%a %b %d %H:%M:%S %Y"
@@ -42,6 +44,16 @@ _TELLTALES = {
     "ntype": c.NODE,
     "reserve_state": c.RESV,
     "sched_host": c.SCHED,
+}
+#: How the listing of each kind of object begins. That of ``pbsnodes`` begins with a bare name.
+_HEADINGS = {
+    "Job Id:": c.JOB,
+    "Resv ID:": c.RESV,
+    "Server": c.SERVER,
+    "Queue": c.QUEUE,
+    "Sched": c.SCHED,
+    "Hook": c.HOOK,
+    "Resource": c.RSC,
 }
 
 Status = Mapping[str, Any]
@@ -166,12 +178,42 @@ class BatchUtils:
 
     # Status dictionaries.
 
-    def decode_dictlist(
-        self, dict_list: Iterable[Status] | None = None, json: bool = True
-    ) -> list[dict[str, Any]]:
+    def convert_to_dictlist(
+        self,
+        l: Iterable[str],  # noqa: E741
+        attribs: str | Iterable[str] | None = None,
+        mergelines: bool = True,
+        id: str | None = None,
+        obj_type: int | None = None,
+    ) -> list[dict[str, str]]:
+        """Return the objects in the lines of a listing, such as that of ``qstat -f``.
+
+        ``attribs`` and ``id`` keep only those attributes and that object. Without ``mergelines``,
+        a value that was wrapped ends with its first line.
+        """
+        lines = (line.rstrip("\r\n") for line in l if mergelines or not line.startswith("\t"))
+        text = "\n".join(lines).lstrip("\ufeff\n")
+        if obj_type is None:
+            kinds = (kind for word, kind in _HEADINGS.items() if re.match(f"{word}:? ", text))
+            obj_type = next(kinds, c.NODE)
+        found = only(parse_status(text, obj_type), _names(attribs) if attribs else None)
+        return [status for status in found if id in (None, status["id"])]
+
+    def file_to_dictlist(
+        self, fpath: str | Path, attribs: str | Iterable[str] | None = None, id: str | None = None
+    ) -> list[dict[str, str]]:
+        """Return the objects in a saved listing."""
+        lines = decode(Path(fpath).read_bytes()).split("\n")
+        return self.convert_to_dictlist(lines, attribs, id=id)
+
+    def file_to_vnodedef(self, fpath: str | Path) -> str:
+        """Return the vnode definition file for a saved ``pbsnodes -av``."""
+        return self.dictlist_to_vnodedef(self.file_to_dictlist(fpath))
+
+    def decode_dictlist(self, dict_list: Iterable[Status] | None = None) -> list[dict[str, Any]]:
         """Return statuses with numbers, sizes and durations as numbers, fit for JSON."""
-        decode = PbsAttribute.decode_value
-        return [{name: decode(value) for name, value in d.items()} for d in dict_list or ()]
+        typed = PbsAttribute.decode_value
+        return [{name: typed(value) for name, value in d.items()} for d in dict_list or ()]
 
     def filter_batch_status(
         self, bs: Iterable[Status], attrib: str | Iterable[str]
@@ -208,7 +250,7 @@ class BatchUtils:
         return "".join(["$configversion 2\n", *lines])
 
     def batch_status_as_dict_to_str(self, d: Status | None = None, fmt: str | None = None) -> str:
-        """Write a status as ``pbsnodes`` would; ``fmt`` places its name (%n) and attributes (%a)."""
+        """Write a status as ``pbsnodes`` would. In ``fmt``, %n is its name and %a the rest."""
         status = dict(d or {})
         name = str(status.pop("id", ""))
         head, _, tail = (fmt or "%n\n    %a\n").partition("%a")
