@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 
 from ptl.lib.core.errors import PbsFairshareError
 from ptl.lib.formats.holidays import entries
-from ptl.lib.hosts.base import Result
+from ptl.lib.formats.text import encode
+from ptl.lib.hosts.base import ROOT, Result
+from ptl.lib.hosts.registry import get_host
 
 TREE_ROOT = "TREEROOT"
 
@@ -59,11 +61,29 @@ class FairshareTree:
         """Return an id that no node has."""
         return max([1, *(node.id or 0 for node in self.nodes.values())]) + 1
 
-    def add_node(self, node: FairshareNode) -> None:
-        """Add a node to this object, under the parent that it names or numbers."""
+    def add_node(self, node: FairshareNode, apply: bool = True) -> None:
+        """Add a node under the parent that it names or numbers; with ``apply``, to the file too."""
         if parent := self.get_node(node.parent_name, node.parent_id):
             node.parent_name, node.parent_id = parent.name, parent.id
         self.nodes[str(node.name)] = node
+        if apply:
+            self.update_resource_group()
+
+    def create_node(self, name: object, id: int, parent_name: object, nshares: int) -> bool:
+        """Add an entity to the tree and to its file."""
+        self.add_node(FairshareNode(str(name), id, str(parent_name), nshares=nshares))
+        return True
+
+    def update_resource_group(self) -> bool:
+        """Write the tree to its file, if it has one. The scheduler reads that on a HUP."""
+        if self.resource_group:
+            get_host(self.hostname).write(self.resource_group, encode(str(self)), user=ROOT)
+        return bool(self.resource_group)
+
+    def update(self) -> None:
+        """Link each node to its parent, after nodes were added out of order."""
+        for node in list(self):
+            self.add_node(node, apply=False)
 
     def __iter__(self) -> Iterator[FairshareNode]:
         return iter(self.nodes.values())
@@ -74,11 +94,13 @@ class FairshareTree:
 
 def parse_resource_group(text: str, tree: FairshareTree) -> FairshareTree:
     """Add the entries of a ``resource_group`` file to a tree."""
-    tree.add_node(FairshareNode(TREE_ROOT, 0, parent_id=-1))
+    tree.add_node(FairshareNode(TREE_ROOT, 0, parent_id=-1), apply=False)
     for line in entries(text):
         try:
             name, number, parent, shares = line.split()[:4]
-            tree.add_node(FairshareNode(name, int(number), parent, nshares=int(shares)))
+            tree.add_node(
+                FairshareNode(name, int(number), parent, nshares=int(shares)), apply=False
+            )
         except ValueError:
             problem = f"{tree.resource_group}: {line!r} is not: name, id, parent, shares"
             raise PbsFairshareError(rv=None, rc=1, msg=[problem]) from None
@@ -91,7 +113,7 @@ def parse_pbsfs(text: str) -> FairshareTree:
     for name, *numbers, percent in _PBSFS_ROW.findall(text):
         parent, number, shares, usage = map(int, numbers)
         share = {TREE_ROOT: float(percent)}
-        tree.add_node(FairshareNode(name, number, None, parent, shares, usage, share))
+        tree.add_node(FairshareNode(name, number, None, parent, shares, usage, share), apply=False)
     return tree
 
 

@@ -47,11 +47,10 @@ class SchedulerProcess(PBSService):
         self.server = server
         self.sc_name = id
         self.attributes["id"] = id
-        if sched_priv:
-            self.attributes["sched_priv"] = sched_priv
         self._sched_home: str | None = None
         #: What has been read from, or is yet to be written to, each file; by its path.
         self._held: dict[str, Any] = {}
+        self.setup_sched_priv(sched_priv)
 
     def __repr__(self) -> str:
         return f"Scheduler {self.sc_name}@{self.hostname}"
@@ -90,6 +89,12 @@ class SchedulerProcess(PBSService):
     @property
     def _log_dir(self) -> str:
         return self._folder("sched_log", "sched_logs")
+
+    def setup_sched_priv(self, sched_priv: str | None = None) -> None:
+        """Read the scheduler's files afresh from now on, in this folder if it is given."""
+        if sched_priv:
+            self.attributes["sched_priv"] = sched_priv
+        self._held.clear()
 
     def _read(self, path: str) -> str:
         return decode(self._host.read(path, user=ROOT))
