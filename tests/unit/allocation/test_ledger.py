@@ -1,0 +1,211 @@
+"""The ledger's rules, one example each."""
+
+import contextlib
+import sqlite3
+import stat
+from pathlib import Path
+
+import pytest
+
+from ptl.utils.pbs_allocation import InsufficientFunds, Ledger, LedgerError, Usage
+
+
+def test_a_job_from_quote_to_refund(ledger):
+    ledger.deposit("bio", 10_000)
+    planned = Usage("1.h", "bio", 3600, processors=2, user="amy")
+    assert ledger.quote(planned) == 7200
+    ledger.reserve(planned)
+    assert ledger.balance("bio")[2:7] == (10_000, 7200, 2800, 0, 2800)
+    assert ledger.charge(planned._replace(seconds=1234)) == ("1.h", 1, 2468, False, 1)
+    assert ledger.refund("1.h", 68) == 68
+    assert ledger.refund("1.h") == 2400
+    assert ledger.statement("bio")[:4] == (0, 12_468, -2468, 10_000)
+    with pytest.raises(LedgerError, match="of which 0 can be refunded"):
+        ledger.refund("1.h")
+
+
+def test_a_retried_job_has_one_hold_and_may_reuse_its_credits(ledger):
+    ledger.deposit("bio", 100)
+    for seconds in (100, 100, 70):
+        ledger.reserve(Usage("1.h", "bio", seconds))
+    with pytest.raises(InsufficientFunds, match=r"reserve job \(JobId 1.h\).* 101 .* 100 "):
+        ledger.reserve(Usage("1.h", "bio", 101))
+    assert [hold.amount for hold in ledger.holds()] == [70]
+
+
+def test_a_hold_stops_counting_after_its_walltime_and_grace(ledger, clock):
+    ledger.deposit("bio", 100)
+    ledger.configure(grace=30)
+    ledger.reserve(Usage("1.h", "bio", 100))
+    clock.now += 129
+    assert (ledger.balance("bio").reserved, ledger.purge()) == (100, 0)
+    clock.now += 1
+    assert (ledger.balance("bio").reserved, ledger.holds(active=True)) == (0, [])
+    assert (len(ledger.holds(active=False)), ledger.purge(), ledger.holds()) == (1, 1, [])
+
+
+def test_the_earliest_expiring_allocation_pays_first_and_is_refunded_last(ledger, clock):
+    ledger.deposit("bio", 100)
+    ledger.deposit("bio", 50, end=clock.now + 10)
+    ledger.deposit("bio", 7, start=clock.now + 100)
+    ledger.charge(Usage("1.h", "bio", 80))
+    ledger.refund("1.h", 35)
+    clock.now += 10
+    account = ledger.balance("bio")
+    assert (account.amount, account.inactive) == (100, 5 + 7)
+
+
+def test_a_credit_limit_bounds_holds_but_not_charges(ledger):
+    ledger.deposit("bio", 10, credit_limit=5)
+    ledger.reserve(Usage("1.h", "bio", 15))
+    with pytest.raises(InsufficientFunds):
+        ledger.reserve(Usage("2.h", "bio", 1))
+    ledger.charge(Usage("1.h", "bio", 40))
+    assert ledger.balance("bio")[2:7] == (-30, 0, -30, 5, -25)
+
+
+def test_an_allocation_that_expires_under_a_job_still_pays(ledger, clock):
+    ledger.deposit("bio", 100, end=clock.now + 10)
+    clock.now += 20
+    ledger.charge(Usage("1.h", "bio", 20))
+    assert ledger.balance("bio").inactive == 80
+    with pytest.raises(InsufficientFunds, match="no valid allocation"):
+        ledger.charge(Usage("2.h", "bio", 5))
+    assert not ledger.is_charged("2.h", 1)
+
+
+def test_each_run_is_charged_once(ledger):
+    ledger.deposit("bio", 100)
+    usage = Usage("1.h", "bio", 10)
+    for run in (1, 2):
+        ledger.reserve(usage)
+        assert ledger.charge(usage) == ("1.h", run, 10, False, 1)
+        assert ledger.charge(usage._replace(seconds=99)) == ("1.h", run, 10, True, 0)
+    assert ledger.balance("bio").amount == 80
+    with pytest.raises(LedgerError, match=r"run 1 \(10 credits\), run 2"):
+        ledger.refund("1.h")
+    assert ledger.refund("1.h", run=1) == 10
+
+
+def test_a_late_charge_leaves_the_next_run_its_hold(ledger):
+    ledger.deposit("bio", 100)
+    ledger.reserve(Usage("1.h", "bio", 10, run=2))
+    assert ledger.charge(Usage("1.h", "bio", 10, run=1)).released == 0
+
+
+@pytest.mark.parametrize("run", [None, 1])
+def test_a_reused_job_id_is_told_apart_by_its_start(ledger, run):
+    ledger.deposit("bio", 100)
+    charges = [ledger.charge(Usage("1.h", "bio", 10, run=run, start=t)) for t in (5, 9, 5, 9)]
+    assert [charge.repeated for charge in charges] == [False, False, True, True]
+
+
+@pytest.mark.parametrize("exact", [4, 10, 25])
+def test_exact_usage_corrects_an_estimate_once(ledger, exact):
+    ledger.deposit("bio", 100)
+    ledger.charge(Usage("1.h", "bio", 10), estimated=True)
+    ledger.charge(Usage("1.h", "bio", exact))
+    ledger.charge(Usage("1.h", "bio", 50))
+    assert ledger.balance("bio").amount == ledger.statement().ending == 100 - exact
+
+
+def test_rates(ledger):
+    for name, rate in {"Processors": 2, "ngpus": "10", "mem": 0.001, "queue:Low": ".5"}.items():
+        ledger.set_rate(name, rate)
+    ledger.set_rate("fee", "0.5")
+    usage = Usage("", "", 100, 4, resources={"NGPUS": 1, "mem": "2GB", "arch": "linux"})
+    assert ledger.quote(usage, cost_only=True) == 2005  # (8 + 10 + 2.048) * 100 + 0.5
+    assert ledger.quote(usage._replace(queue="Low"), cost_only=True) == 1003
+    ledger.set_rate("ncpus", None)
+    assert ledger.rates()["ncpus"] == "1"
+
+
+def test_a_statement_covers_its_period(ledger, clock):
+    ledger.deposit("bio", 100)
+    ledger.deposit("chem", 9)
+    for job, user in enumerate(["amy", "bob", "amy", "amy"]):
+        clock.now += 10
+        ledger.charge(Usage(str(job), "bio", 5, user=user))
+    period = {"start": clock.now - 30, "end": clock.now}
+    assert ledger.statement("bio", **period)[:4] == (100, 0, -15, 85)
+    summary = ledger.statement(user="amy", summarize=True, **period)
+    assert summary.entries == [(None, "charge", "bio", "amy", None, None, -10)]
+    assert [account.project for account in ledger.accounts(user="bob")] == ["bio"]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda ledger: ledger.deposit("new", -1),
+        lambda ledger: ledger.deposit("new", 1.5),
+        lambda ledger: ledger.deposit("new", None),
+        lambda ledger: ledger.deposit("new", 10**15 + 1),
+        lambda ledger: ledger.deposit("new", 1, start=9, end=9),
+        lambda ledger: ledger.deposit("a\nb", 1),
+        lambda ledger: ledger.deposit("caf\udce9", 1),
+        lambda ledger: ledger.reserve(Usage("", "bio", 1)),
+        lambda ledger: ledger.reserve(Usage("1.h", "bio", 1, end=5)),
+        lambda ledger: ledger.charge(Usage("1.h", "bio", -1)),
+        lambda ledger: ledger.charge(Usage("1.h", "bio", None)),
+        lambda ledger: ledger.charge(Usage("1.h", "bio", 10**10, 10**9)),
+        lambda ledger: ledger.charge(Usage("1.h", "other", 1)),
+        lambda ledger: ledger.refund("1.h"),
+        lambda ledger: ledger.set_rate("ncpus", "nan"),
+        lambda ledger: ledger.set_rate("ncpus", 1e-9),
+        lambda ledger: ledger.set_rate("walltime", 1),
+        lambda ledger: ledger.configure(grace=1, colour=2),
+    ],
+)
+def test_bad_input_changes_nothing(ledger, dump, call):
+    ledger.deposit("bio", 100)
+    ledger.reserve(Usage("1.h", "bio", 10))
+    before = dump(ledger.path)
+    with pytest.raises(LedgerError):
+        call(ledger)
+    assert dump(ledger.path) == before
+
+
+def test_an_allocation_cannot_overflow(ledger):
+    with pytest.raises(LedgerError, match="at most 10"):
+        for _ in range(1001):
+            ledger.deposit("bio", 10**15)
+    assert ledger.balance("bio").amount == 10**18
+
+
+def test_the_files_are_their_owners_alone(ledger, tmp_path):
+    Path(ledger.path).touch(0o644)
+    ledger.deposit("bio", 1)
+    assert [stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir()] == [0o600] * 3
+    ledger.close()
+    Path(ledger.path).chmod(0o666)
+    ledger.accounts()
+    assert {stat.S_IMODE(path.stat().st_mode) for path in tmp_path.iterdir()} == {0o600}
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        (None, "not a database"),
+        ("CREATE TABLE t (x)", "not a ledger"),
+        ("PRAGMA application_id = 1347701825; PRAGMA user_version = 2", "schema version 2"),
+    ],
+)
+def test_other_files_are_left_alone(tmp_path, script, message):
+    path = tmp_path / "other"
+    if script:
+        with contextlib.closing(sqlite3.connect(path)) as db:
+            db.executescript(script)
+    else:
+        path.write_text("some notes\n" * 20)
+    before = path.read_bytes(), path.stat().st_mode
+    with pytest.raises(LedgerError, match=message):
+        Ledger(path).deposit("bio", 1)
+    assert (path.read_bytes(), path.stat().st_mode) == before
+
+
+def test_a_version_1_ledger_is_read(ledger):
+    with contextlib.closing(sqlite3.connect(ledger.path)) as db:
+        db.executescript(Path(__file__).with_name("ledger-v1.sql").read_text())
+    assert ledger.balance("bio")[2:7] == (940, 200, 740, 50, 790)
+    assert ledger.charge(Usage("1.h", "bio", 1)).repeated
+    assert ledger.refund("1.h") == 60

@@ -1,0 +1,102 @@
+"""The ``pbs_alloc`` command."""
+
+import gzip
+import json
+import shlex
+
+import pytest
+
+from ptl.bin.pbs_alloc import main
+
+
+@pytest.fixture
+def run(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def command(line, status=0):
+        try:
+            code = main(["--db", "ledger.db", *shlex.split(line)])
+        except SystemExit as stop:
+            code = stop.code
+        out, err = capsys.readouterr()
+        assert code == status, err
+        return err if status else out
+
+    return command
+
+
+def test_golds_commands(run):
+    assert run("deposit -p bio -z 9000 -L 100 -e 2999-01-01") == (
+        "Successfully deposited 9000 credits into account 1\n"
+    )
+    assert run("quote -p bio -u amy -P 2 -t 01:00:00") == "Successfully quoted 7200 credits\n"
+    assert "reserved 7200 credits for job 1.h" in run("reserve -J 1.h -p bio -u amy -P 2 -t 3600")
+    (account,) = json.loads(run("balance --json"))
+    figures = [account[key] for key in ("amount", "reserved", "balance", "available")]
+    assert figures == [9000, 7200, 1800, 1900]
+    assert "Insufficient balance" in run("reserve -J 2.h -p bio -t 1901", 1)
+    assert run("charge -J 1.h -p bio -u amy -P 2 -t 1234") == (
+        "Successfully charged job 1.h for 2468 credits\n1 reservations were removed\n"
+    )
+    assert "already charged" in run("charge -J 1.h -p bio -P 2 -t 1234")
+    assert "refunded 68 credits" in run("refund -J 1.h -z 68")
+    words = " ".join(run("statement -p bio").split())
+    assert "Total Credits: 9068 Total Debits: -2468 Ending Balance: 6600" in words
+    assert "charge bio amy 1.h 1 -2468" in words
+
+
+def test_listing_and_removing_holds(run):
+    run("deposit -p bio -z 100")
+    run("reserve -J old -p bio -t 1 -s '2001-01-01 10:00'")
+    for job in "abc":
+        run(f"reserve -J {job} -p bio -t 1")
+
+    def listed(flag):
+        return [hold["job"] for hold in json.loads(run(f"lsres --json {flag}"))]
+
+    assert (listed("-A"), listed("-I"), len(listed(""))) == (["a", "b", "c"], ["old"], 4)
+    for line in ("rmres -I", "rmres -n a", "rmres 3", "release -J c"):
+        assert run(line).endswith(" 1 Reservation\n")
+    assert listed("") == []
+
+
+def test_rates_and_awkward_names(run):
+    name = shlex.quote("x'); DROP TABLE holds; -- {0} %s")
+    run(f"deposit -p {name} -z 5")
+    assert "DROP TABLE holds; -- {0} %s" in run(f"balance -p {name}")
+    run("rate ngpus 2.5")
+    assert run("rate") == "ncpus 1\nngpus 2.5\n"
+    assert "quoted 60 credits" in run("quote --cost-only -t 10 -X ngpus=2")
+
+
+def test_reconcile_reads_a_folder_of_compressed_logs(run, tmp_path):
+    run("deposit -p bio -z 100")
+    (tmp_path / "logs").mkdir()
+    line = (
+        "\ufeff05/06/2024 10:00:07;E;7.h;user=amy project=bio start=1714989600 "
+        "Resource_List.ncpus=2 end=1714989607 Exit_status=0 resources_used.walltime=00:00:06\r\n\n"
+    )
+    (tmp_path / "logs/20240506.gz").write_bytes(gzip.compress(line.encode()))
+    assert "charged job 7.h, run 1: 12 credits" in run("reconcile --offline logs")
+    assert "cannot read nowhere" in run("reconcile --offline nowhere", 1)
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "cause"),
+    [
+        ("balance", 1, "a deposit creates it"),
+        ("install-hooks", 1, "a deposit creates it"),
+        ("deposit -p bio", 1, "give an amount"),
+        ("deposit -p bio -z 1.5", 2, "not a whole number"),
+        ("deposit -p bio -z 1 -e 01/02/03", 2, "not a time"),
+        ("deposit -p bio -z 1 -s 2031-01-01 -e 2030-01-01", 1, "must be after"),
+        ("deposit -p '' -z 1", 1, "project"),
+        ("deposit -p bio -z 99999999999999999999", 1, "from 0 to"),
+        ("rate ncpus", 1, "VALUE or --remove"),
+        ("rmres", 2, "required"),
+        ("lsres -A -I", 2, "not allowed"),
+    ],
+)
+def test_bad_input_names_its_cause_and_makes_no_file(run, tmp_path, line, status, cause):
+    assert cause in run(line, status)
+    assert list(tmp_path.iterdir()) == []
