@@ -65,7 +65,7 @@ class _Quantity(str):
     """Text that compares and adds by the amount it stands for."""
 
     _amount: int
-    _read: ClassVar[Callable[[str], int]]
+    _read: ClassVar[staticmethod[[str], int]]
     #: How many of the smallest unit a bare number stands for, and that unit's suffix.
     _scale = 1
     _suffix = ""
@@ -84,12 +84,12 @@ class _Quantity(str):
         result._amount = int(amount)
         return result
 
-    __eq__ = _comparison(operator.eq)  # type: ignore[assignment]
-    __ne__ = _comparison(operator.ne)  # type: ignore[assignment]
-    __lt__ = _comparison(operator.lt)  # type: ignore[assignment]
-    __le__ = _comparison(operator.le)  # type: ignore[assignment]
-    __gt__ = _comparison(operator.gt)  # type: ignore[assignment]
-    __ge__ = _comparison(operator.ge)  # type: ignore[assignment]
+    __eq__ = _comparison(operator.eq)
+    __ne__ = _comparison(operator.ne)
+    __lt__ = _comparison(operator.lt)
+    __le__ = _comparison(operator.le)
+    __gt__ = _comparison(operator.gt)
+    __ge__ = _comparison(operator.ge)
 
     def __hash__(self) -> int:
         return hash(self._amount)

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any
 
 from ptl.lib.core import constants as c
 from ptl.lib.core.types import (
@@ -260,7 +260,10 @@ class BatchUtils:
         return f"{title}{newline}{indent}".replace("%n", name) + body + tail
 
     def display_dictlist(
-        self, dict_list: Iterable[Status] = (), writer: TextIO | None = None, fmt: str | None = None
+        self,
+        dict_list: Iterable[Status] = (),
+        writer: IO[str] | None = None,
+        fmt: str | None = None,
     ) -> None:
         """Print statuses."""
         text = "\n".join(self.batch_status_as_dict_to_str(status, fmt) for status in dict_list)
@@ -269,12 +272,12 @@ class BatchUtils:
     display_batch_status_as_dictlist = display_dictlist
 
     def display_batch_status_as_dict(
-        self, d: Status | None = None, writer: TextIO | None = None, fmt: str | None = None
+        self, d: Status | None = None, writer: IO[str] | None = None, fmt: str | None = None
     ) -> None:
         """Print one status."""
         self.display_dictlist([d or {}], writer, fmt)
 
-    def display_dict(self, d: Status, writer: TextIO | None = None) -> None:
+    def display_dict(self, d: Status, writer: IO[str] | None = None) -> None:
         """Print a dictionary, one ``key: value`` to a line."""
         (writer or sys.stdout).writelines(f"{key}: {value}\n" for key, value in d.items())
 
@@ -285,7 +288,7 @@ class BatchUtils:
         self.display_dictlist([s for s in obj_list if name in (None, s.get("id"))], fmt=fmt)
 
     def batch_status_as_dictlist_to_file(
-        self, dictlist: Iterable[Status] = (), writer: TextIO | None = None
+        self, dictlist: Iterable[Status] = (), writer: IO[str] | None = None
     ) -> None:
         """Write statuses to an open file."""
         self.display_dictlist(dictlist, writer)

@@ -27,7 +27,7 @@ class Holidays:
         #: Each holiday's line, by its day of the year.
         self.holidays: dict[int, str] = {}
         for line in entries(text):
-            first, *rest = [*line.split(), "", ""]
+            first, *rest = line.split() + [""] * 2
             if first.upper() == "YEAR":
                 self.year = rest[0]
             elif first.lower() in DAYS:
