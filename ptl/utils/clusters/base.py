@@ -5,6 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+ROLES = ("servers", "moms", "comms", "clients")
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,11 @@ class Topology:
     moms: tuple[str, ...]
     comms: tuple[str, ...]
     clients: tuple[str, ...]
+    #: Each host that ``-p`` gave as ``host@path``, with that path.
+    conf_files: tuple[tuple[str, str], ...] = ()
+
+    def __str__(self) -> str:
+        return ",".join(f"{role}={hosts}" for role, hosts in self.params().items())
 
     @property
     def hosts(self) -> tuple[str, ...]:
@@ -23,7 +31,11 @@ class Topology:
 
     def params(self) -> dict[str, str]:
         """Return the ``-p`` pairs that describe these hosts."""
-        return {role: ":".join(hosts) for role, hosts in vars(self).items() if hosts}
+        return {role: ":".join(getattr(self, role)) for role in ROLES if getattr(self, role)}
+
+    def conf_file(self, host: str) -> str | None:
+        """Return the path of the host's ``pbs.conf``, or None for the usual one."""
+        return dict(self.conf_files).get(host)
 
 
 class Cluster(ABC):
@@ -35,9 +47,13 @@ class Cluster(ABC):
     def __init__(self, topology: Topology) -> None:
         self.topology = topology
 
+    @classmethod  # noqa: B027
+    def check(cls, **options: Any) -> None:
+        """Before anything starts: raise ``ClusterError`` if a prerequisite is missing."""
+
     @abstractmethod
     def start(self) -> None:
-        """Make the cluster usable, or raise ``ClusterError``."""
+        """Make the cluster usable. Raise ``ClusterError``, or ``NotModelled`` for its shape."""
 
     @abstractmethod
     def stop(self) -> None:

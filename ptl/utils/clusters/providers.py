@@ -1,0 +1,86 @@
+"""The three kinds of cluster, and the hosts that ``-p`` and ``pbs.conf`` name."""
+
+import importlib
+import re
+import socket
+from collections.abc import Mapping
+
+from ptl.lib.hosts.local import LocalHost
+from ptl.utils.clusters.base import ROLES, Cluster, Topology
+
+#: Each kind's class, which is imported only when used.
+KINDS = {
+    "existing": "ExistingCluster",
+    "private": "PrivateCluster",
+    "sandbox": "SandboxCluster",
+}
+
+_HOST = re.compile(r"\w[\w.-]*")
+
+
+def provider(kind: str) -> type[Cluster]:
+    """Return the class for a kind of cluster."""
+    return getattr(importlib.import_module(f"{__package__}.{kind}"), KINDS[kind])
+
+
+def _entries(params: Mapping[str, str], *keys: str) -> list[str]:
+    """Return the ``host`` and ``host@path`` entries under these keys, each once."""
+    entries = []
+    for key in keys:
+        for entry in filter(None, map(str.strip, params.get(key, "").split(":"))):
+            if not _HOST.fullmatch(_name(entry)):
+                raise ValueError(f"-p {key}={params[key]}: {_name(entry)!r} is not a host name")
+            entries.append(entry)
+    return list(dict.fromkeys(entries))
+
+
+def _name(entry: str) -> str:
+    return entry.partition("@")[0]
+
+
+def _named(params: Mapping[str, str]) -> dict[str, list[str]]:
+    return {role: _entries(params, role, role[:-1]) for role in ROLES}
+
+
+def names_hosts(params: Mapping[str, str]) -> bool:
+    """Return whether ``-p`` names any host."""
+    return any(_named(params).values())
+
+
+def local_conf() -> dict[str, str] | None:
+    """Return this machine's ``pbs.conf``, if it has one."""
+    try:
+        return LocalHost("localhost").read_conf()
+    except FileNotFoundError:
+        return None
+
+
+def role_params(params: Mapping[str, str], existing: bool) -> dict[str, str]:
+    """Return ``servers``, ``moms``, ``comms`` and ``clients``: what ``-p`` says, or the default.
+
+    An existing cluster's server defaults to the one in ``pbs.conf``, and its client to this
+    machine. Every other role defaults to the first server's host.
+    """
+    named = _named(params)
+    here = socket.gethostname().partition(".")[0]
+    if not named["servers"]:
+        server = (local_conf() or {}).get("PBS_SERVER", here) if existing else "ptl01"
+        named["servers"] = [server.partition(":")[0]]
+    first = named["servers"][:1]
+    if existing and not named["clients"]:
+        named["clients"] = first if _name(first[0]).partition(".")[0] == here else [here]
+    roles = {role: entries or first for role, entries in named.items()}
+    without_mom = set(map(_name, _entries(params, "nomom")))
+    roles["moms"] = [entry for entry in roles["moms"] if _name(entry) not in without_mom]
+    return {role: ":".join(entries) for role, entries in roles.items()}
+
+
+def topology_of(roles: Mapping[str, str]) -> Topology:
+    """Return the topology that ``role_params`` describes."""
+    entries = [_entries(roles, role) for role in ROLES]
+    servers, moms, comms, clients = (tuple(dict.fromkeys(map(_name, e))) for e in entries)
+    conf_files: dict[str, str] = {}
+    for host, _, path in (entry.partition("@") for role in entries for entry in role):
+        if path:
+            conf_files.setdefault(host, path)
+    return Topology(servers, moms, comms, clients, tuple(conf_files.items()))
