@@ -1,0 +1,53 @@
+"""Hooks on the server and on MoMs."""
+
+from ptl.utils.pbs_testsuite import *
+
+NEEDS_PROJECT = """
+import pbs
+event = pbs.event()
+if not event.job.project:
+    event.reject("name a project")
+event.job.Account_Name = "billed-" + str(event.job.project)
+"""
+
+ANNOUNCE = """
+import pbs
+pbs.logmsg(pbs.LOG_WARNING, "beginning " + pbs.event().job.id)
+"""
+
+METER = """
+import pbs
+pbs.event().job.resources_used["pages"] = 12
+"""
+
+
+@tags("hooks")
+class TestHooks(PBSTestSuite):
+    """A hook's source is a string in the test."""
+
+    def test_queuejob(self):
+        """A queuejob hook refuses one job and changes another."""
+        self.server.create_import_hook("project", {"event": "queuejob"}, NEEDS_PROJECT)
+        with self.assertRaises(PbsSubmitError) as refusal:
+            self.server.submit(Job())
+        self.assertEqual(refusal.exception.msg, ["qsub: name a project"])
+        jid = self.server.submit(Job(attrs={ATTR_project: "ice", ATTR_h: None}))
+        self.server.expect(JOB, {ATTR_A: "billed-ice"}, id=jid)
+
+    def test_execjob_begin(self):
+        """A MoM runs a hook as a job begins."""
+        self.server.create_import_hook("announce", {"event": "execjob_begin"}, ANNOUNCE)
+        select = f"1:ncpus=1:host={self.mom.shortname}"
+        jid = self.server.submit(Job(attrs={"Resource_List.select": select}))
+        self.mom.log_match(f"beginning {jid}")
+
+    @requirements(mock_mom=False)
+    def test_epilogue_reports_usage(self):
+        """What an epilogue hook measures reaches the accounting log."""
+        self.server.manager(MGR_CMD_CREATE, RSC, {"type": "long", "flag": "h"}, id="pages")
+        self.server.create_import_hook("meter", {"event": "execjob_epilogue"}, METER)
+        job = Job()
+        job.set_sleep_time(1)
+        jid = self.server.submit(job)
+        _, record = self.server.accounting_match(f";E;{jid};")
+        self.assertIn("resources_used.pages=12", record)
