@@ -22,7 +22,8 @@ def mom():
 
 
 def test_config_as_editors_save_it():
-    text = "\ufeff# note\r\n\r\n$usecp\ta:/x  /x\r\n$usecp b:/y /y\n $enforce mem \n$action restart 3 !r"
+    text = "\ufeff# note\r\n\r\n$usecp\ta:/x  /x\r\n"
+    text += "$usecp b:/y /y\n $enforce mem \n$action restart 3 !r"
     assert parse_config(text) == {
         "$usecp": ["a:/x  /x", "b:/y /y"],
         "$enforce mem": "",
