@@ -176,6 +176,9 @@ class Job(ResourceResv):
         sleeps = self._sleep is not None and not self.script
         if mock and sleeps and not _WALLTIMES & resources.in_attributes(attrs).keys():
             attrs["Resource_List.walltime"] = math.ceil(float(self._sleep))
+        if "=\\'" in str(attrs.get(ifl.ATTR_v)):
+            # Suites write a=\'x\,y\' where upstream passes the variables through a shell.
+            attrs[ifl.ATTR_v] = re.sub(r"\\(.)", r"\1", attrs[ifl.ATTR_v])
         argv = flags(attrs, "qsub")
         interactive = ifl.ATTR_inter in attrs
         inherited = os.environ.keys() - _IDENTITY if interactive and self.preserve_env else ()

@@ -189,3 +189,11 @@ def test_where_a_job_runs():
         exec_vnode="(a[0]:ncpus=1+a[1]:ncpus=1)+(b:ncpus=1)+(b:ncpus=1)", exec_host="a/0*2+b/0+b/1"
     )
     assert (job.get_vnodes(), job.get_hosts()) == (["a[0]", "a[1]", "b"], ["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("written", "passed"),
+    [(r"a=\'x\,y\'", "a='x,y'"), ("a='x,y'", "a='x,y'"), (r'a="N:\b",c=$D', r'a="N:\b",c=$D')],
+)
+def test_variables_escaped_for_a_shell(written, passed):
+    assert line(Job(attrs={"Variable_List": written})) == f"-v {passed} -- sleep 100"
