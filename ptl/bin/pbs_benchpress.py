@@ -1,0 +1,234 @@
+"""``pbs_benchpress``: list and run PTL suites."""
+
+import argparse
+import dataclasses
+import logging
+import math
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+import ptl
+from ptl.lib.core.errors import ClusterError
+from ptl.utils.clusters.providers import KINDS
+from ptl.utils.runner import commands, inputs, results_file
+from ptl.utils.runner.errors import Exit, UsageError, unknown
+from ptl.utils.runner.settings import Settings
+
+MOST_JOBS = 256
+MOST_SHARDS = 10_000
+
+_LEVELS = ("DEBUG2", "DEBUG", "INFOCLI2", "INFOCLI", "INFO", "WARNING", "ERROR", "FATAL")
+_LISTS = ("files", "tests", "exclude", "user_plugins")
+_EPILOG = "exit status: 0 no test failed; 1 some did; 2 bad usage; 3 unusable cluster; 130 Ctrl-C"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see pbs_benchpress --help)")
+
+
+def _number(kind: type, least: float, most: float = 10**9) -> Callable[[str], Any]:
+    def read(text: str) -> Any:
+        try:
+            value = kind(text)
+        except ValueError:
+            value = math.nan
+        if not least <= value <= most:
+            what = "a whole number" if kind is int else "a number"
+            raise argparse.ArgumentTypeError(f"expected {what} from {least} to {most}: {text!r}")
+        return value
+
+    return read
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"\s*([0-9]+)\s*/\s*([0-9]+)\s*", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]) <= MOST_SHARDS:
+        raise argparse.ArgumentTypeError(f"expected K/N, 1 <= K <= N <= {MOST_SHARDS}: {text!r}")
+    return int(found[1]), int(found[2])
+
+
+def _level(text: str) -> int:
+    if text.upper() not in (*_LEVELS, "CRITICAL"):
+        raise argparse.ArgumentTypeError(f"expected one of {', '.join(_LEVELS)}: {text!r}")
+    return getattr(logging, text.upper())
+
+
+def _python(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[0-9]+(\.[0-9]+){0,2}", text):
+        raise argparse.ArgumentTypeError(f"expected a version, such as 3.11: {text!r}")
+    return tuple(map(int, text.split(".")))
+
+
+def _parser() -> _Parser:
+    parser = _Parser(
+        prog="pbs_benchpress",
+        usage="%(prog)s [-f FILES] [-t SUITES] [--cluster KIND] [-p PAIRS] [option ...]",
+        description="List and run PTL test suites.",
+        epilog=_EPILOG,
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=ptl.__version__)
+    count, seconds = _number(int, 0), _number(float, 0)
+    group: Any
+
+    def option(flags: str, metavar: str, text: str, **more: Any) -> None:
+        group.add_argument(*flags.split(), metavar=metavar, help=text, **more)
+
+    def several(flags: str, metavar: str, text: str, **more: Any) -> None:
+        option(flags, metavar, text, action="append", **more)
+
+    def switch(flags: str, text: str, **more: Any) -> None:
+        group.add_argument(*flags.split(), action="store_true", help=text, **more)
+
+    def instead(flag: str, text: str, name: str = "") -> None:
+        mode = name or flag.removeprefix("--")
+        group.add_argument(flag, action="store_const", const=mode, dest="mode", help=text)
+
+    group = parser.add_argument_group("which tests (lists take commas)")
+    several("-f", "FILES", "files and folders of suites (default: this folder)", dest="files")
+    several("-t", "NAMES", "Suite or Suite.test", dest="tests")
+    several("-g", "FILE", "a file of such names", dest="groups")
+    several("--exclude", "NAMES", "suites and tests to leave out")
+    switch("--follow-child", "a suite's name also stands for its subclasses")
+    several("--tags", "[!]TAG,...", "tests that have all of these tags; repeat for 'or'")
+    several("--eval-tags", "EXPR", "tests whose tags make a Python expression true")
+    switch("--failed", "the last run's failures, with its cluster flags")
+    option("--shard", "K/N", "share K of N balanced shares", type=_shard)
+
+    group = parser.add_argument_group("which cluster")
+    kinds = f"{', '.join(KINDS)} (default: the PBS that -p or pbs.conf names, else the sandbox)"
+    option("--cluster", "KIND", kinds, choices=list(KINDS), type=str.lower)
+    several("-p", "KEY=VALUE,...", "hosts (servers=a,moms=a:b) and parameters", dest="pairs")
+    option("--param-file", "FILE", "such pairs in a file; they override -p")
+    option("-j --jobs", "N", "use N private clusters or sandboxes", type=_number(int, 1, MOST_JOBS))
+    platforms = ["linux", "craysim"]
+    option("--platform", "NAME", "the sandbox's: linux or craysim", choices=platforms)
+    option("--pbs-exec", "DIR", "the PBS that private clusters run", type=os.path.abspath)
+    switch("--mock-mom", "run every MoM as pbs_mom -m")
+    switch("--use-current-setup", "test on top of the cluster's configuration")
+    switch("--force", "use an existing cluster although it holds other people's jobs")
+
+    group = parser.add_argument_group("how to run")
+    switch("--strict", "doubtful passes fail")
+    option("--max-wait", "SECONDS", "cap every wait for PBS", type=seconds)
+    option("--retries", "N", "try a failed test again; one that then passes is flaky", type=count)
+    switch("--pdb", "debug a failure, with the cluster intact")
+    switch("--stop-on-failure", "start no test after one has failed")
+    option(
+        "--tc-failure-threshold", "N", "give up a suite at N failures (10; 0: never)", type=count
+    )
+    option(
+        "--cumulative-tc-failure-threshold", "N", "stop at N failures (100; 0: never)", type=count
+    )
+    option("--timeout", "SECONDS", "start no test after this long", type=seconds)
+    option("--repeat-count", "N", "run everything N times", type=_number(int, 1))
+    option("--repeat-delay", "SECONDS", "pause between those rounds", type=seconds)
+    several("--user-plugins", "MODULE=CLASS,...", "nose plugins to load")
+    option("--min-pyver", "VERSION", "refuse an older Python", type=_python)
+    option("--max-pyver", "VERSION", "refuse a newer Python", type=_python)
+
+    group = parser.add_argument_group("what to write")
+    option("--db-type", "TYPE", "json", choices=["json"], type=str.lower)
+    option("--db-name", "FILE", "the results (default: ptl_test_results.json)")
+    option("--durations", "N", "list the N slowest tests (0: all)", type=count)
+    levels = f"show the log, from this level up: {', '.join(_LEVELS)}"
+    option("-l", "LEVEL", levels, dest="log_level", type=_level)
+    switch("-F", "with -l, begin each line with its time and level", dest="log_stamps")
+    option("-o", "FILE", "also write the whole run's log here", dest="log_file")
+    option("--log-conf", "FILE", "a configuration file for Python's logging")
+    option("--post-analysis-data", "DIR", "keep PBS's logs and state for each failure")
+    option(
+        "--max-postdata-threshold", "N", "for at most N failures a suite (10; 0: all)", type=count
+    )
+
+    asking = parser.add_argument_group("instead of running")
+    group = asking.add_mutually_exclusive_group()
+    instead("--dry-run", "show what would run or skip, and on which hosts")
+    instead("-L", "list suites and tests, with totals", "list")
+    instead("-i", "describe suites", "info")
+    instead("--tags-info", "name the selected suites")
+    instead("--list-tags", "name the tags in use")
+    instead("--gen-ts-tree", "write ptl_ts_tree.json and ptl_tags_tree.json")
+    option("--merge-results", "FILE", "join results files into --db-name", nargs="+")
+    group = asking
+    switch("--verbose", "with -L, -i or --tags-info, each test; in a run, each test as it starts")
+    return parser
+
+
+def _parse(argv: Sequence[str]) -> dict[str, Any]:
+    parser = _parser()
+    given, rest = parser.parse_known_args(argv)
+    if rest and rest[0].startswith("-"):
+        raise unknown("flag", rest[0].partition("=")[0], parser._option_string_actions)
+    if rest:
+        raise UsageError(f"unexpected argument {rest[0]!r}: files go after -f, and suites after -t")
+    return vars(given)
+
+
+def _settings(given: dict[str, Any]) -> Settings:
+    names = {field.name for field in dataclasses.fields(Settings)}
+    settings = Settings(**{name: value for name, value in given.items() if name in names})
+    for name in _LISTS:
+        setattr(settings, name, inputs.split_list(given.get(name, ())))
+    for flag, name in (("-f", "files"), ("-t", "tests")):
+        if name in given and not getattr(settings, name):
+            raise UsageError(f"{flag} names nothing")
+    for path in given.get("groups", ()):
+        settings.tests += inputs.read_group(path)
+    settings.params = inputs.parse_params(given.get("pairs", ()))
+    if "param_file" in given:
+        settings.params |= inputs.read_params(given["param_file"])
+    if "log_conf" in given:
+        settings.log_conf = inputs.read_text(given["log_conf"], "logging configuration")
+    in_all = settings.cumulative_tc_failure_threshold
+    if "tc_failure_threshold" in given and 0 < in_all < settings.tc_failure_threshold:
+        raise UsageError(
+            f"--tc-failure-threshold is more than --cumulative-tc-failure-threshold ({in_all})"
+        )
+    return settings
+
+
+def _check_python(given: dict[str, Any]) -> None:
+    ours = sys.version_info[:3]
+    least, most = given.get("min_pyver", ()), given.get("max_pyver", ours)
+    if ours < least or ours[: len(most)] > most:
+        flag = "--min-pyver" if ours < least else "--max-pyver"
+        raise UsageError(f"{flag} rules out this Python, {'.'.join(map(str, ours))}")
+
+
+def _main(argv: Sequence[str]) -> int:
+    given = _parse(argv)
+    _check_python(given)
+    settings = _settings(given)
+    if settings.failed:
+        last = results_file.load(settings.results_path)
+        if settings.cluster in ("", last.cluster):
+            settings = _settings(_parse([*last.cluster_args, *argv]))
+    if "merge_results" in given:
+        return commands.merge_results(inputs.split_list(given["merge_results"]), settings)
+    if given.get("mode") == "dry-run":
+        return commands.dry_run(settings)
+    if "mode" in given:
+        return commands.show(given["mode"], settings)
+    return commands.run_tests(settings)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        return int(_main(sys.argv[1:] if argv is None else argv))
+    except (UsageError, ClusterError, OSError) as error:
+        print(f"pbs_benchpress: {error}", file=sys.stderr)
+        return int(Exit.CLUSTER if isinstance(error, ClusterError) else Exit.USAGE)
+    except KeyboardInterrupt:
+        return int(Exit.INTERRUPTED)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,137 @@
+"""The suites and tests in a set of files."""
+
+import inspect
+import unittest
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ptl.utils.clusters import requirements
+from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.loading import import_root, load_module
+from ptl.utils.runner.results import Case
+from ptl.utils.suite.decorators import REQUIREMENTS_KEY, TAGKEY, TIMEOUT_KEY
+
+
+@dataclass(frozen=True)
+class Test:
+    """A test method of a suite, which may have inherited it."""
+
+    suite: type
+    name: str
+    path: Path
+
+    __test__ = False
+
+    @property
+    def id(self) -> str:
+        """The name that ``-t`` takes."""
+        return f"{self.suite.__name__}.{self.name}"
+
+    @property
+    def method(self) -> Callable[..., Any]:
+        """The function."""
+        return getattr(self.suite, self.name)
+
+    def _marks(self, key: str) -> list[Any]:
+        """Return what decorators stored under ``key``: on base suites first, on the case last."""
+        on_suites = [vars(base)[key] for base in reversed(self.suite.__mro__) if key in vars(base)]
+        return on_suites + ([getattr(self.method, key)] if hasattr(self.method, key) else [])
+
+    @property
+    def tags(self) -> list[str]:
+        """The tags of the case and its suite."""
+        return sorted({str(tag) for tags in self._marks(TAGKEY) for tag in tags})
+
+    @property
+    def timeout(self) -> float | None:
+        """The seconds that ``@timeout`` gives the case, or else its suite."""
+        return (self._marks(TIMEOUT_KEY) or [None])[-1]
+
+    @property
+    def stated(self) -> list[requirements.Requirements]:
+        """Each ``@requirements`` that applies, the one that wins last."""
+        return self._marks(REQUIREMENTS_KEY)
+
+    @property
+    def skip_reason(self) -> str | None:
+        """The reason that ``@skip`` gives, if the case or its suite has one."""
+        for target in (self.suite, self.method):
+            if getattr(target, "__unittest_skip__", False):
+                return str(getattr(target, "__unittest_skip_why__", "") or "marked with @skip")
+        return None
+
+    def case(self, run_wide: requirements.Requirements | None = None) -> Case:
+        """Describe the test. ``run_wide`` requirements take the place of the defaults."""
+        try:
+            wanted = requirements.effective(run_wide or {}, *self.stated)
+        except ValueError as error:
+            raise UsageError(f"{self.path}: @requirements of {self.id}: {error}") from None
+        return Case(
+            self.suite.__name__,
+            self.name,
+            module=self.suite.__module__,
+            file=str(self.path.relative_to(import_root(self.path))),
+            path=str(self.path),
+            doc=self.method.__doc__ or "",
+            suite_doc=self.suite.__doc__ or "",
+            tags=self.tags,
+            requirements=wanted,
+        )
+
+
+@dataclass(frozen=True)
+class Suite:
+    """A class of tests. A base class may have none."""
+
+    cls: type
+    path: Path
+    tests: list[Test]
+
+
+def _wanted(default: bool, target: Any, vote: bool | None) -> bool:
+    """Decide as nose does: a plugin first, then ``__test__``, then the name."""
+    return bool(getattr(target, "__test__", default)) if vote is None else vote
+
+
+def collect(
+    files: Iterable[Path], warn: Callable[[str], None], user_plugins: Sequence[str] = ()
+) -> list[Suite]:
+    """Import the files, and return the suites that they define, each with its tests by name."""
+    plugins = None
+    if user_plugins:
+        from ptl.utils.runner.plugins import nose_config
+
+        plugins = nose_config(user_plugins).plugins
+    suites: dict[type, Suite] = {}
+    for path in files:
+        try:
+            module = load_module(path)
+        except unittest.SkipTest as reason:
+            warn(f"{path} is left out: {reason}")
+            continue
+        for name, cls in sorted(vars(module).items()):
+            if (
+                isinstance(cls, type)
+                and issubclass(cls, unittest.TestCase)
+                and (cls.__module__, cls.__name__) == (module.__name__, name)
+                and _wanted(True, cls, plugins.wantClass(cls) if plugins else None)
+            ):
+                suites[cls] = Suite(cls, path, [Test(cls, n, path) for n in _names(cls, plugins)])
+    return list(suites.values())
+
+
+def _names(cls: type, plugins: Any) -> list[str]:
+    members = {}
+    for base in reversed(cls.__mro__):
+        members.update(vars(base))
+    return [
+        name
+        for name, member in sorted(members.items())
+        if inspect.isfunction(member) or name.startswith("test_")
+        if callable(method := getattr(cls, name))
+        if _wanted(
+            name.startswith("test_"), method, plugins.wantMethod(method) if plugins else None
+        )
+    ]

@@ -1,0 +1,121 @@
+"""The terminal: a line for each test, a failure's cause at once, and progress at the foot."""
+
+import contextlib
+import os
+import re
+import shutil
+import sys
+import textwrap
+import threading
+from collections.abc import Iterable
+
+from ptl.utils.runner.results import Result, Run, Status
+
+_RED, _GREEN, _YELLOW = 31, 32, 33
+_WORDS = {
+    Status.PASS: "passed",
+    Status.FAIL: "failed",
+    Status.ERROR: "in error",
+    Status.TIMEDOUT: "timed out",
+    Status.SKIP: "skipped",
+}
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_CLEAR_LINE = "\r\x1b[K"
+
+
+def counted(number: int, noun: str) -> str:
+    """Return ``1 test`` or ``2 tests``."""
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def _safe(text: str) -> str:
+    """Return text from a test or from PBS, with nothing in it that a terminal would obey."""
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
+def _label(result: Result) -> str:
+    return "FLAKY" if result.flaky else "XFAIL" if result.expected_failure else result.status.value
+
+
+class Display:
+    """Safe to use from several threads."""
+
+    def __init__(self, live: bool = True) -> None:
+        terminal = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+        self._live = live and terminal
+        self._coloured = terminal and not os.environ.get("NO_COLOR")
+        self._lock = threading.RLock()
+        self._foot = ""
+
+    def _paint(self, text: str, colour: int) -> str:
+        return f"\x1b[{colour}m{text}\x1b[0m" if self._coloured else text
+
+    def write(self, text: str) -> None:
+        """Write above the progress line. A reader that has gone does not stop the run."""
+        with self._lock, contextlib.suppress(OSError):
+            sys.stdout.write(f"{_CLEAR_LINE}{text}{self._foot}" if self._live else text)
+            sys.stdout.flush()
+
+    def say(self, line: str) -> None:
+        """Write a line."""
+        self.write(_safe(line) + "\n")
+
+    def warn(self, line: str) -> None:
+        """Write a warning, to standard error."""
+        with self._lock, contextlib.suppress(OSError):
+            foot = self._foot
+            self.progress("")
+            print(f"warning: {_safe(line)}", file=sys.stderr, flush=True)
+            self.progress(foot)
+
+    def progress(self, line: str) -> None:
+        """Replace the progress line, which only a terminal has."""
+        if self._live:
+            with self._lock:
+                self._foot = line[: shutil.get_terminal_size().columns - 1]
+                self.write("")
+
+    def _line(self, result: Result) -> str:
+        plain_pass = result.status is Status.PASS and not result.flaky
+        colour = _RED if result.status.failed else _GREEN if plain_pass else _YELLOW
+        return f"{self._paint(f'{_label(result):8}', colour)} {result.case.id}"
+
+    def result(self, result: Result, done: int, total: int, footnotes: Iterable[str] = ()) -> None:
+        """Show a finished test."""
+        head = f"[{done:{len(str(total))}}/{total}] {self._line(result)}"
+        if result.status is Status.SKIP:
+            head += ": " + _safe(result.message.partition("\n")[0])
+        else:
+            head += f" ({result.seconds:.2f} s)"
+        body = [result.message.rstrip()] if result.status.failed else []
+        body += [f"warning: {text}" for text in result.warnings if text not in result.message]
+        details = "".join(f"{_safe(text)}\n" for text in (*body, *footnotes))
+        self.write(f"{head}\n{textwrap.indent(details, '    ')}")
+
+    def slowest(self, run: Run, count: int) -> None:
+        """Show the ``count`` longest tests; 0 means all."""
+        results = sorted(run.results, key=lambda result: -result.seconds)[: count or None]
+        self.say(f"\nThe slowest {counted(len(results), 'test')}:")
+        for result in results:
+            self.say(f"{result.seconds:9.2f} s  {result.case.id}")
+
+    def summary(self, run: Run) -> None:
+        """Show what failed, and the totals."""
+        self.progress("")
+        self.say("")
+        for result in run.results:
+            if result.status.failed or result.flaky:
+                self.write(self._line(result) + "\n")
+        if run.stopped:
+            self.say(f"Incomplete: {run.stopped}")
+        expected = sum(result.expected_failure for result in run.results)
+        counts = {word: run.counts[status] for status, word in _WORDS.items()}
+        counts["skipped"] -= expected
+        counts["failed as expected"] = expected
+        counts["flaky"] = sum(result.flaky for result in run.results)
+        counts["with warnings"] = sum(bool(result.warnings) for result in run.results)
+        counts["not run"] = run.not_run
+        totals = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+        colour = _RED if run.failures else _YELLOW if run.stopped else _GREEN
+        took = f"in {run.end - run.start:.1f} s (cluster: {run.cluster or 'existing'})"
+        self.write(f"{self._paint(totals or 'no tests', colour)} {took}\n")

@@ -1,0 +1,135 @@
+"""What can be said of tests without a cluster: lists, descriptions and the suite tree."""
+
+import inspect
+import json
+import textwrap
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from ptl.utils.runner.collection import Suite, Test
+from ptl.utils.runner.display import counted
+from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.results_file import stated_requirements
+from ptl.utils.runner.selection import tag_name
+from ptl.utils.suite.decorators import TAGKEY
+
+_UNTAGGED = "NoTags"
+
+
+def _by_suite(tests: Sequence[Test]) -> dict[type, list[Test]]:
+    suites: dict[type, list[Test]] = {}
+    for test in tests:
+        suites.setdefault(test.suite, []).append(test)
+    return suites
+
+
+def _suite_tags(suite: type) -> list[str]:
+    return sorted(map(str, getattr(suite, TAGKEY, ())))
+
+
+def _doc(text: str, depth: int) -> Iterator[str]:
+    if text.strip():
+        yield textwrap.indent(inspect.cleandoc(text), " " * depth)
+
+
+def info(tests: Sequence[Test], suites: Sequence[Suite], verbose: bool) -> Iterator[str]:
+    """``-i``: each suite's file, description, tests and heirs."""
+    for suite, members in _by_suite(tests).items():
+        first = members[0].case()
+        yield f"Test Suite: {first.suite}"
+        yield f"    file: {first.file}"
+        yield f"    module: {first.module}"
+        if tags := _suite_tags(suite):
+            yield f"    Tags: {', '.join(tags)}"
+        yield "    Suite Doc:"
+        yield from _doc(first.suite_doc, 8)
+        yield "    Test Cases:"
+        for test in members:
+            yield f"\t{test.name}"
+            if verbose:
+                yield from _details(test)
+        if heirs := [s.cls.__name__ for s in suites if suite in s.cls.__mro__[1:]]:
+            yield "    Test suite hierarchy:"
+            yield from (f"        {name}" for name in heirs)
+        yield ""
+
+
+def _details(test: Test) -> Iterator[str]:
+    if test.tags:
+        yield f"\t    Tags: {', '.join(test.tags)}"
+    if stated := {key: value for layer in test.stated for key, value in layer.items()}:
+        yield f"\t    Requirements: {', '.join(f'{k}={v}' for k, v in stated.items())}"
+    yield from _doc(test.case().doc, 12)
+
+
+def full_list(tests: Sequence[Test], suites: Sequence[Suite], verbose: bool) -> Iterator[str]:
+    """``-L``: the same, with totals."""
+    yield from info(tests, suites, verbose)
+    yield f"Total number of Test Suites: {len(_by_suite(tests))}"
+    yield f"Total number of Test Cases: {len(tests)}"
+
+
+def names(tests: Sequence[Test], suites: Sequence[Suite], verbose: bool) -> list[str]:
+    """``--tags-info``: the chosen suites' names, or with ``verbose`` the tests'."""
+    return sorted({test.id if verbose else test.suite.__name__ for test in tests})
+
+
+def tags(tests: Sequence[Test], suites: Sequence[Suite], verbose: bool) -> list[str]:
+    """``--list-tags``: the tags in use."""
+    return sorted({tag_name(tag) for test in tests for tag in test.tags})
+
+
+def _tagged(tags: list[str]) -> dict[str, Any]:
+    nodes = [tag.partition("=")[2] for tag in tags if tag.startswith("numnodes=")]
+    return {"tags": tags, "numnodes": nodes[-1] if nodes else "1"}
+
+
+def _tree(tests: Sequence[Test]) -> dict[str, Any]:
+    tree = {}
+    for suite, members in _by_suite(tests).items():
+        cases = [test.case() for test in members]
+        tree[suite.__name__] = {
+            "doc": cases[0].suite_doc,
+            **_tagged(_suite_tags(suite)),
+            "file": cases[0].file,
+            "module": cases[0].module,
+            "tclist": {
+                case.name: {"doc": case.doc, "requirements": stated_requirements(case)}
+                | _tagged(case.tags)
+                for case in cases
+            },
+        }
+    return tree
+
+
+def write_trees(tests: Sequence[Test], suites: Sequence[Suite], verbose: bool) -> Iterator[str]:
+    """``--gen-ts-tree``: the tests by suite, and by tag, as two JSON files."""
+    tagged: dict[str, list[Test]] = {_UNTAGGED: []}
+    for test in tests:
+        for tag in test.tags or [_UNTAGGED]:
+            tagged.setdefault(tag, []).append(test)
+    in_suites = f"{counted(len(tests), 'test')} in {counted(len(_by_suite(tests)), 'suite')}"
+    trees = {
+        "ptl_ts_tree.json": (_tree(tests), in_suites),
+        "ptl_tags_tree.json": (
+            {tag: _tree(members) for tag, members in tagged.items()},
+            counted(len(tagged) - 1, "tag"),
+        ),
+    }
+    for name, (tree, holding) in trees.items():
+        path = Path(name).absolute()
+        try:
+            path.write_text(json.dumps(tree, indent=4) + "\n")
+        except OSError as error:
+            raise UsageError(f"cannot write {path}: {error.strerror}") from None
+        yield f"Wrote {path}: {holding}"
+
+
+LISTINGS = {
+    "info": info,
+    "list": full_list,
+    "tags-info": names,
+    "list-tags": tags,
+    "gen-ts-tree": write_trees,
+}

@@ -1,0 +1,124 @@
+"""The files that a run writes besides its results: logs, evidence, saved configuration."""
+
+import contextlib
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from ptl.lib.formats.text import encode
+from ptl.utils.runner.display import Display
+from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.settings import Settings
+
+_LONGEST_NAME = 200
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w.@-]|^\.", "_", text)[-_LONGEST_NAME:]
+
+
+def check_writable(path: Path, flag: str) -> None:
+    """Refuse a file that could not be written at the end of the run; make its folder."""
+    if path.exists() and not path.is_file():
+        raise UsageError(f"{flag}: {path} is not a regular file")
+    _make_folder(path.resolve().parent, flag)
+
+
+def _make_folder(folder: Path, flag: str) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(f"cannot make {folder}: {error.strerror}; {flag} names another") from None
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise UsageError(f"cannot write in the folder {folder}; {flag} names another place")
+
+
+class Outputs:
+    """Makes sure at once that everything can be written."""
+
+    def __init__(self, settings: Settings, display: Display) -> None:
+        self._settings = settings
+        self._display = display
+        self._begun: set[Path] = set()
+        self._lock = threading.Lock()
+        check_writable(settings.results_path, "--db-name")
+        _make_folder(settings.logs_path, "--db-name")
+        if settings.post_analysis_data:
+            _make_folder(Path(settings.post_analysis_data), "--post-analysis-data")
+        self._whole = None
+        if settings.log_file:
+            try:
+                Path(settings.log_file).parent.mkdir(parents=True, exist_ok=True)
+                self._whole = open(settings.log_file, "wb", buffering=0)  # noqa: SIM115
+            except OSError as error:
+                raise UsageError(f"-o {settings.log_file}: {error.strerror}") from None
+
+    def log_path(self, name: str) -> Path:
+        """Return the log file of a test, or of another part of the run."""
+        return self._settings.logs_path.absolute() / f"{_file_name(name)}.log"
+
+    @contextlib.contextmanager
+    def log(self, name: str) -> Iterator[Callable[[bytes], None]]:
+        """Yield a function that adds to a log. An earlier run's log of that name is replaced."""
+        path = self.log_path(name)
+        with self._lock:
+            if path not in self._begun:
+                self._begun.add(path)
+                path.unlink(missing_ok=True)
+        # With several workers, the whole run's log gets each test's lines together.
+        held: list[bytes] = []
+        with contextlib.ExitStack() as stack:
+            file = None
+
+            def write(data: bytes) -> None:
+                nonlocal file
+                if data:
+                    file = file or stack.enter_context(path.open("ab", buffering=0))
+                    file.write(data)
+                    (held.append if self._settings.jobs > 1 and self._shared else self._share)(data)
+
+            try:
+                yield write
+            finally:
+                self._share(b"".join(held))
+
+    @property
+    def _shared(self) -> bool:
+        return bool(self._whole) or self._settings.log_level is not None
+
+    def _share(self, data: bytes) -> None:
+        if data and self._whole:
+            self._whole.write(data)
+        if data and self._settings.log_level is not None:
+            self._display.write(data.decode(errors="replace"))
+
+    def keep_evidence(self, name: str, texts: Mapping[str, str]) -> Path:
+        """Write a failed test's evidence in a new folder, and return that."""
+        stem = Path(self._settings.post_analysis_data or "", _file_name(name))
+        folder, number = stem, 1
+        while folder.exists():
+            number += 1
+            folder = stem.with_name(f"{stem.name}-{number}")
+        folder.mkdir()
+        for file, text in texts.items():
+            (folder / _file_name(file)).write_bytes(encode(text))
+        return folder
+
+    def keep_configuration(self, server: str, text: str) -> Path:
+        """Store a cluster's configuration, which may hold secrets, where no run overwrites it."""
+        stamp = time.strftime("%Y%m%d-%H%M%S")
+        name = _file_name(f"configuration-{server}-{stamp}-{os.getpid()}.json")
+        path = self._settings.logs_path / name
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(encode(text))
+            file.flush()
+            os.fsync(file.fileno())
+        return path
+
+    def close(self) -> None:
+        """Close the whole run's log."""
+        if self._whole:
+            self._whole.close()

@@ -1,0 +1,127 @@
+"""Where the workers' results meet: stored, shown, and counted against the run's limits."""
+
+import collections
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from ptl.utils.runner import results_file
+from ptl.utils.runner.display import Display, counted
+from ptl.utils.runner.outputs import Outputs
+from ptl.utils.runner.results import TEAR_DOWN, Result, Run, Status
+from ptl.utils.runner.settings import Settings
+
+
+class Recorder:
+    """Safe to use from several threads."""
+
+    def __init__(
+        self, run: Run, total: int, settings: Settings, display: Display, outputs: Outputs
+    ) -> None:
+        self.run = run
+        self.repetition = 1
+        self._total = run.not_run = total
+        self._settings = settings
+        self._display = display
+        self._outputs = outputs
+        self._lock = threading.RLock()
+        self._failures: collections.Counter[str] = collections.Counter()
+        self._running: dict[object, str] = {}
+        self._finished = False
+        #: Whether this run has taken over the results file from the one before.
+        self.saved = False
+
+    def stop(self, reason: str) -> None:
+        """Start no more tests. The first reason stands."""
+        self.run.stopped = self.run.stopped or reason
+
+    @property
+    def stopped(self) -> bool:
+        """Whether no more tests are to start."""
+        limit = self._settings.timeout
+        if limit is not None and self.run.not_run and time.time() - self.run.start > limit:
+            self.stop(f"the run reached its --timeout of {limit:g} s")
+        return bool(self.run.stopped)
+
+    def gives_up_on(self, suite: str) -> str:
+        """Return why the rest of a suite is skipped, or an empty string."""
+        most = self._settings.tc_failure_threshold
+        if most and self._failures[suite] >= most:
+            return (
+                f"not run: {suite} reached --tc-failure-threshold with {counted(most, 'failure')}"
+            )
+        return ""
+
+    def describe_cluster(self, product_version: str, machines: Mapping[str, Any]) -> None:
+        """Note a cluster that is ready."""
+        with self._lock:
+            self.run.product_version = product_version
+            self.run.machines.update(machines)
+            self.save()
+
+    def doing(self, worker: object, activity: str | None) -> None:
+        """Note what a worker is busy with, for the progress line."""
+        with self._lock:
+            self._running.pop(worker, None)
+            if activity:
+                self._running[worker] = activity
+            self.show_progress()
+
+    def show_progress(self) -> None:
+        """Bring the progress line up to date."""
+        with self._lock:
+            if not self._finished:
+                done, failed = self._total - self.run.not_run, self._failures.total()
+                elapsed, busy = time.time() - self.run.start, ", ".join(self._running.values())
+                counts = f"{done}/{self._total} done, {failed} failed"
+                self._display.progress(f"{counts}, {elapsed:.0f} s | {busy}")
+
+    def add(
+        self,
+        result: Result,
+        evidence: Mapping[str, str] | None = None,
+        additional_data: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Record a result. It is on disk before it is on the screen."""
+        with self._lock:
+            if self._finished:
+                return
+            result.repetition = self.repetition
+            self.run.results.append(result)
+            self.run.not_run -= result.case.name != TEAR_DOWN
+            self.run.additional_data.update(additional_data or {})
+            footnotes = self._count_failure(result, evidence) if result.status.failed else []
+            if result.status is not Status.SKIP or result.seconds:
+                self.save()
+            self._display.result(result, self._total - self.run.not_run, self._total, footnotes)
+
+    def _count_failure(self, result: Result, evidence: Mapping[str, str] | None) -> list[str]:
+        settings, case = self._settings, result.case
+        self._failures[case.suite] += 1
+        most = settings.cumulative_tc_failure_threshold
+        if settings.stop_on_failure:
+            self.stop(f"--stop-on-failure, at {case.id}")
+        elif most and self._failures.total() >= most:
+            self.stop(f"--cumulative-tc-failure-threshold, at {counted(most, 'failure')}")
+        footnotes = [f"Log: {result.log}"] if result.log else []
+        kept = settings.max_postdata_threshold
+        if settings.post_analysis_data and (not kept or self._failures[case.suite] <= kept):
+            texts = {**(evidence or {}), "failure.txt": result.message}
+            footnotes.append(f"Evidence: {self._outputs.keep_evidence(case.id, texts)}")
+        name = case.suite if case.name == TEAR_DOWN else case.id
+        return [*footnotes, f"Rerun: {settings.rerun_command(case.path, name)}"]
+
+    def save(self) -> None:
+        """Write the results so far."""
+        with self._lock:
+            if not self._finished:
+                self.run.end = time.time()
+                results_file.save(self.run, self._settings.results_path, readable=False)
+                self.saved = True
+
+    def finish(self) -> None:
+        """Take no more results."""
+        with self._lock:
+            self._finished = True
+            self.run.end = time.time()

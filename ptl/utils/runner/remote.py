@@ -1,0 +1,141 @@
+"""The runner's handle on a worker process."""
+
+import contextlib
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ptl.lib.core.errors import ClusterError
+from ptl.utils.clusters.base import Cluster
+from ptl.utils.runner.channel import Channel, Message
+from ptl.utils.runner.errors import UsageError
+
+#: The worker gets the runner's import path, and not its own folder in front of that.
+_BOOT = (
+    "import json, sys; path, *args = json.loads(sys.argv.pop()); sys.path[:] = path; "
+    "from ptl.utils.runner.worker import main; main(*args)"
+)
+_FIRST_WORD_SECONDS = 600.0
+_LOOK_SECONDS = 1.0
+_TAIL_BYTES = 4000
+_CHUNK = 2**20
+
+
+class WorkerLost(ClusterError):
+    """The worker died, or was killed for not ending a test."""
+
+    def __init__(self, message: str, hung: bool = False) -> None:
+        super().__init__(message)
+        self.hung = hung
+
+
+class RemoteWorker:
+    """Starts a worker on a cluster, and puts requests to it."""
+
+    def __init__(self, cluster: Cluster, on_terminal: bool) -> None:
+        ours, theirs = socket.socketpair()
+        terminal = os.dup(sys.stdout.fileno()) if on_terminal else None
+        passed = [theirs.fileno(), *([] if terminal is None else [terminal])]
+        boot = json.dumps([[os.path.abspath(entry) for entry in sys.path], passed[0], terminal])
+        self._channel = Channel(ours)
+        self._tail = b""
+        self._output, write_end = os.pipe()
+        os.set_blocking(self._output, False)
+        try:
+            # In a session of its own, so that Ctrl-C reaches it only when the runner says so.
+            self._process = subprocess.Popen(
+                cluster.worker_command([sys.executable, "-c", _BOOT, boot]),
+                stdin=None if on_terminal else subprocess.DEVNULL,
+                stdout=write_end,
+                stderr=write_end,
+                pass_fds=passed,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise ClusterError(f"cannot start a worker: {error}") from None
+        finally:
+            theirs.close()
+            for descriptor in (write_end, *passed[1:]):
+                os.close(descriptor)
+
+    def ask(self, do: str, output: Callable[[bytes], None], **arguments: Any) -> Message:
+        """Make a request and return its answer. What the worker prints goes to ``output``."""
+        with contextlib.suppress(OSError):  # a dead worker is noticed below
+            self._channel.send({"do": do, **arguments})
+        deadline = time.monotonic() + _FIRST_WORD_SECONDS
+        poller = select.poll()
+        for source in (self._channel.connection, self._output):
+            poller.register(source, select.POLLIN)
+        while time.monotonic() < deadline:
+            ready = dict(poller.poll(_LOOK_SECONDS * 1000))
+            # Output first: all that was printed before an answer belongs with it.
+            if not self._drain(output) and self._output in ready:
+                poller.unregister(self._output)
+            if self._channel.connection.fileno() not in ready:
+                if self._process.poll() is not None:
+                    raise self._death(output)
+                continue
+            try:
+                messages = self._channel.receive()
+            except EOFError:
+                raise self._death(output) from None
+            for message in messages:
+                if "answer" in message:
+                    self._drain(output)
+                    return _checked(message["answer"])
+                deadline = time.monotonic() + (message["within"] or float("inf"))
+        self.kill()
+        raise WorkerLost("The test did not end at its time limit, so it was killed.", hung=True)
+
+    def _drain(self, output: Callable[[bytes], None]) -> bool:
+        """Pass on what has been printed; return whether more can come."""
+        try:
+            data = os.read(self._output, _CHUNK)
+        except BlockingIOError:
+            return True
+        self._tail = (self._tail + data)[-_TAIL_BYTES:]
+        output(data)
+        return bool(data)
+
+    def _death(self, output: Callable[[bytes], None]) -> WorkerLost:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_LOOK_SECONDS)
+        self.kill()
+        self._drain(output)
+        status = self._process.wait()
+        how = f"signal {signal.Signals(-status).name}" if status < 0 else f"exit status {status}"
+        last = "\n".join(self._tail.decode(errors="replace").splitlines()[-8:])
+        return WorkerLost(f"The process that runs tests ended with {how}. It last said:\n{last}")
+
+    def interrupt(self) -> None:
+        """Ask the worker to end its test and tear it down. Any thread may call this."""
+        with contextlib.suppress(OSError):
+            self._channel.send({"do": "interrupt"})
+
+    def kill(self) -> None:
+        """End the worker, and the commands that it is running, now."""
+        if self._process.returncode is None:
+            with contextlib.suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
+    def dispose(self) -> None:
+        """Release the worker, which has been closed or killed."""
+        self._channel.connection.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_LOOK_SECONDS)
+        self.kill()
+        self._process.wait()
+        os.close(self._output)
+
+
+def _checked(answer: Message) -> Message:
+    if "error" in answer:
+        raise (UsageError if answer.get("usage") else ClusterError)(answer["error"])
+    return answer

@@ -1,0 +1,259 @@
+"""The results file: upstream PTL's JSON, with a few more keys."""
+
+import collections
+import datetime
+import json
+import os
+import statistics
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.results import TEAR_DOWN, Case, Result, Run, Status
+
+FORMAT_VERSION = 1
+LARGEST_FILE = 2**28
+
+_SUMMARY_KEYS = {
+    "succeeded": Status.PASS,
+    "failed": Status.FAIL,
+    "errors": Status.ERROR,
+    "skipped": Status.SKIP,
+    "timedout": Status.TIMEDOUT,
+}
+_SKIP_PREFIX = "Reason = "
+#: Fields that upstream's format lacks, stored under their own names.
+_RESULT_EXTRAS = ("warnings", "retried", "expected_failure", "hosts", "log")
+_RUN_EXTRAS = ("cluster", "cluster_args", "not_run", "stopped", "shard")
+
+
+def _stamp(moment: float) -> str:
+    return datetime.datetime.fromtimestamp(moment).isoformat(" ", "microseconds")
+
+
+def _moment(stamp: str) -> float:
+    return datetime.datetime.fromisoformat(stamp).timestamp()
+
+
+def _span(seconds: float) -> str:
+    minutes, micro = divmod(round(max(seconds, 0) * 1e6), 60_000_000)
+    return f"{minutes // 60}:{minutes % 60:02}:{micro / 1e6:09.6f}"
+
+
+def _seconds(span: str) -> float:
+    days, _, clock = span.rpartition(", ")
+    hours, minutes, seconds = map(float, clock.split(":"))
+    return (int(days.split()[0]) * 86400 if days else 0) + hours * 3600 + minutes * 60 + seconds
+
+
+def _one_line(doc: str) -> str:
+    return " ".join(doc.split())
+
+
+def stated_requirements(case: Case) -> dict[str, Any]:
+    """Return a test's requirements without those that are set to "either"."""
+    return {key: value for key, value in case.requirements.items() if value is not None}
+
+
+def _entry(result: Result) -> dict[str, Any]:
+    return {
+        "status": result.status.value,
+        "status_data": _SKIP_PREFIX * (result.status is Status.SKIP) + result.message,
+        "duration": _span(result.seconds),
+        "start_time": _stamp(result.start),
+        "end_time": _stamp(result.start + result.seconds),
+        "measurements": result.measurements,
+        **{key: value for key in _RESULT_EXTRAS if (value := getattr(result, key))},
+        **({"flaky": True} if result.flaky else {}),
+    }
+
+
+def _failures(results: Iterable[Result]) -> dict[str, list[str]]:
+    failed = dict.fromkeys(result.case for result in results if result.status.failed)
+    return {
+        "tests_with_failures": [case.name for case in failed],
+        "test_suites_with_failures": list(dict.fromkeys(case.suite for case in failed)),
+    }
+
+
+def _summary(results: Sequence[Result]) -> dict[str, Any]:
+    counts = collections.Counter(result.status for result in results)
+    start = min(result.start for result in results)
+    end = max(result.start + result.seconds for result in results)
+    return {
+        "result_summary": {"run": len(results)}
+        | {key: counts[status] for key, status in _SUMMARY_KEYS.items()},
+        "test_start_time": _stamp(start),
+        **_failures(results),
+        "test_end_time": _stamp(end),
+        "tests_duration": _span(end - start),
+    }
+
+
+def _averages(results: Iterable[Result]) -> list[dict[str, Any]]:
+    """Return each measure of one test over the rounds in which the test passed."""
+    samples = collections.defaultdict(list)
+    for result in results:
+        for measure in result.measurements if result.status is Status.PASS else ():
+            data = measure.get("test_data") if isinstance(measure, dict) else None
+            if isinstance(data, dict) and isinstance(data.get("mean"), int | float):
+                samples[str(measure.get("test_measure")), str(measure.get("unit"))].append(data)
+    return [
+        {"test_measure": name, "unit": unit, "test_data": _pooled(rounds)}
+        for (name, unit), rounds in samples.items()
+    ]
+
+
+def _pooled(rounds: Sequence[dict[str, Any]]) -> dict[str, float]:
+    def column(key: str) -> list[float]:
+        return [r[key] if isinstance(r.get(key), int | float) else r["mean"] for r in rounds]
+
+    mean = statistics.fmean(column("mean"))
+    squares = sum((value - mean) ** 2 for value in column("mean"))
+    return {
+        "std_dev": (squares / (len(rounds) - 1)) ** 0.5 if len(rounds) > 1 else 0,
+        "mean": mean,
+        "minimum": min(column("minimum")),
+        "maximum": max(column("maximum")),
+        "samples_considered": len(rounds),
+        "total_samples": len(rounds),
+    }
+
+
+def to_json(run: Run) -> dict[str, Any]:
+    """Return the content of the results file."""
+    by_case = collections.defaultdict(list)
+    by_round = collections.defaultdict(list)
+    for result in run.results:
+        by_case[result.case].append(result)
+        by_round[result.repetition].append(result)
+    suites: dict[str, Any] = {}
+    averages: dict[str, Any] = {}
+    for case, results in by_case.items():
+        about = {"module": case.module, "file": case.file, "path": case.path}
+        about["docstring"] = _one_line(case.suite_doc)
+        suites.setdefault(case.suite, {**about, "testcases": {}})["testcases"][case.name] = {
+            "docstring": _one_line(case.doc),
+            "requirements": stated_requirements(case),
+            "results": {str(result.repetition): _entry(result) for result in results},
+            "tags": case.tags,
+        }
+        measured = averages.setdefault(case.suite, {"testcases": {}})["testcases"]
+        measured[case.name] = _averages(results)
+    return {
+        "format_version": FORMAT_VERSION,
+        "command": run.command,
+        "user": run.user,
+        "product_version": run.product_version,
+        "run_id": str(int(run.start)),
+        **{key: getattr(run, key) for key in _RUN_EXTRAS},
+        "test_conf": run.params,
+        "machine_info": run.machines,
+        "testsuites": suites,
+        "additional_data": run.additional_data,
+        "test_summary": {str(number): _summary(by_round[number]) for number in sorted(by_round)},
+        "avg_measurements": {"testsuites": averages},
+        "result": {
+            **_failures(run.results),
+            "start": _stamp(run.start),
+            "end": _stamp(run.end),
+            "duration": _span(run.end - run.start),
+        },
+    }
+
+
+def from_json(data: dict[str, Any]) -> Run:
+    """Return the run in a results file, ours or upstream's."""
+    run = Run(
+        command=data["command"],
+        user=data["user"],
+        product_version=data["product_version"],
+        params=data["test_conf"],
+        machines=data["machine_info"],
+        additional_data=data["additional_data"],
+        start=_moment(data["result"]["start"]),
+        end=_moment(data["result"]["end"]),
+        **{key: data[key] for key in _RUN_EXTRAS if key in data},
+    )
+    for suite_name, suite in data["testsuites"].items():
+        where = (suite["module"], suite["file"], suite.get("path", ""))
+        for name, test in suite["testcases"].items():
+            about = (test["docstring"], suite["docstring"], test["tags"], test["requirements"])
+            case = Case(suite_name, name, *where, *about)
+            run.results += [_result(case, *numbered) for numbered in test["results"].items()]
+    run.results.sort(key=lambda result: result.start)
+    return run
+
+
+def _result(case: Case, repetition: str, entry: dict[str, Any]) -> Result:
+    status = Status(entry["status"])
+    return Result(
+        case,
+        status,
+        entry["status_data"].removeprefix(_SKIP_PREFIX if status is Status.SKIP else ""),
+        start=_moment(entry["start_time"]),
+        seconds=_seconds(entry["duration"]),
+        repetition=int(repetition),
+        measurements=entry["measurements"],
+        **{key: entry[key] for key in _RESULT_EXTRAS if key in entry},
+    )
+
+
+def load(path: Path) -> Run:
+    """Read a results file."""
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise UsageError(f"the results file {path} is larger than the limit of 256 MiB")
+        data = json.loads(path.read_bytes())
+        if data.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+            raise UsageError(f"the results file {path} was written by a newer PTL")
+        return from_json(data)
+    except OSError as error:
+        raise UsageError(f"cannot read the results file {path}: {error.strerror}") from None
+    except KeyError as error:
+        raise UsageError(f"{path} is not a results file: it has no {error}") from None
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise UsageError(f"{path} is not a results file: {error}") from None
+
+
+def save(run: Run, path: Path, *, readable: bool = True) -> None:
+    """Replace a results file in one step. Without ``readable`` it is one line, and much faster."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_text(json.dumps(to_json(run), indent=2 if readable else None) + "\n")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def merge(paths: Sequence[Path]) -> Run:
+    """Join the results of runs of different tests, such as the shards of one run."""
+    runs = [load(path) for path in paths]
+    kinds = sorted({run.cluster or "existing" for run in runs})
+    if len(kinds) > 1:
+        raise UsageError(f"cannot merge results from {' and '.join(kinds)} clusters")
+    merged = Run(**vars(runs[0]) | {"results": [], "not_run": 0, "shard": ""})
+    sources: dict[tuple[str, int], Path] = {}
+    for path, run in zip(paths, runs, strict=True):
+        for result in run.results:
+            key = result.case.id, result.repetition
+            if key in sources and result.case.name != TEAR_DOWN:
+                raise UsageError(f"{result.case.id} is in both {sources[key]} and {path}")
+            sources[key] = path
+        merged.results += run.results
+        merged.machines = merged.machines | run.machines
+        merged.additional_data = merged.additional_data | run.additional_data
+        merged.product_version = merged.product_version or run.product_version
+        merged.start, merged.end = min(merged.start, run.start), max(merged.end, run.end)
+        merged.not_run += run.not_run
+        merged.stopped = merged.stopped or run.stopped
+    shards = {run.shard for run in runs if run.shard}
+    totals = {int(shard.partition("/")[2]) for shard in shards}
+    if len(totals) > 1:
+        raise UsageError(f"cannot merge shards of different splits: {', '.join(sorted(shards))}")
+    wanted = [f"{number + 1}/{total}" for total in totals for number in range(total)]
+    if missing := [shard for shard in wanted if shard not in shards]:
+        merged.stopped = f"no results were given for shard {', '.join(missing)}"
+    return merged

@@ -1,0 +1,179 @@
+"""What a run was told to do."""
+
+import math
+import os
+import shlex
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ptl.utils.clusters import providers
+from ptl.utils.clusters.requirements import PLACEMENT_FLAGS
+from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.inputs import flag_param, format_params
+from ptl.utils.suite.decorators import MINIMUM_TESTCASE_TIMEOUT
+
+RESULTS_STEM = "ptl_test_results"
+LONGEST_LIMIT = 10**8
+
+#: The settings that only one kind of cluster has, with that kind.
+_ONLY_FOR = {"platform": "sandbox", "pbs_exec": "private", "force": "existing"}
+#: The settings that a rerun of one test needs, besides ``params``.
+_RERUN = (
+    "cluster",
+    "platform",
+    "pbs_exec",
+    "mock_mom",
+    "use_current_setup",
+    "max_wait",
+    "strict",
+)
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@dataclass
+class Settings:
+    """The flags of ``pbs_benchpress``, which its ``--help`` describes."""
+
+    # Which tests.
+    files: list[str] = field(default_factory=list)
+    tests: list[str] = field(default_factory=list)
+    exclude: list[str] = field(default_factory=list)
+    follow_child: bool = False
+    tags: list[str] = field(default_factory=list)
+    eval_tags: list[str] = field(default_factory=list)
+    failed: bool = False
+    shard: tuple[int, int] | None = None
+    # Which cluster.
+    cluster: str = ""
+    params: dict[str, str] = field(default_factory=dict)
+    platform: str | None = None
+    pbs_exec: str | None = None
+    jobs: int = 1
+    mock_mom: bool = False
+    use_current_setup: bool = False
+    force: bool = False
+    # How to run.
+    strict: bool = False
+    max_wait: float | None = None
+    retries: int = 0
+    pdb: bool = False
+    timeout: float | None = None
+    repeat_count: int = 1
+    repeat_delay: float = 0
+    stop_on_failure: bool = False
+    tc_failure_threshold: int = 10
+    cumulative_tc_failure_threshold: int = 100
+    user_plugins: list[str] = field(default_factory=list)
+    # What to write.
+    db_type: str = "json"
+    db_name: str | None = None
+    junit_xml: str | None = None
+    durations: int | None = None
+    log_level: int | None = None
+    log_file: str | None = None
+    log_stamps: bool = False
+    #: The text of the file, which a worker may be unable to read for itself.
+    log_conf: str | None = None
+    post_analysis_data: str | None = None
+    max_postdata_threshold: int = 10
+    verbose: bool = False
+
+    def choose_cluster(self) -> None:
+        """Fill in the kind of cluster if none was given, and refuse flags that don't fit it."""
+        given = {name: kind for name, kind in _ONLY_FOR.items() if getattr(self, name)}
+        named = self.names_hosts
+        if not self.cluster:
+            usual = "existing" if named or providers.local_conf() is not None else "sandbox"
+            self.cluster = next(iter(given.values()), usual)
+        for name, kind in given.items():
+            if kind != self.cluster:
+                raise UsageError(f"{_flag(name)} is for --cluster {kind}, not {self.cluster}")
+        if self.jobs > 1 and self.cluster == "existing":
+            raise UsageError(
+                "-j needs --cluster private or --cluster sandbox: each test resets its cluster, "
+                "so two tests cannot share an existing one"
+            )
+        if self.jobs > 1 and self.pdb:
+            raise UsageError("--pdb needs the terminal to itself, so it cannot go with -j")
+
+    @property
+    def names_hosts(self) -> bool:
+        """Whether ``-p`` names hosts."""
+        try:
+            return providers.names_hosts(self.params)
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+
+    @property
+    def roles(self) -> dict[str, str] | None:
+        """The hosts in each role; None if every test gets the cluster that it asks for."""
+        if self.cluster != "existing" and not self.names_hosts:
+            return None
+        try:
+            return providers.role_params(self.params, self.cluster == "existing")
+        except ValueError as error:
+            raise UsageError(str(error)) from None
+
+    @property
+    def placement(self) -> dict[str, bool]:
+        """The placement flags in ``-p``, which replace the defaults of ``@requirements``."""
+        return {key: flag_param(self.params, key) for key in PLACEMENT_FLAGS if key in self.params}
+
+    @property
+    def time_limit(self) -> float:
+        """The seconds that a test may take unless ``@timeout`` gives it more."""
+        text = self.params.get("default-testcase-timeout", str(MINIMUM_TESTCASE_TIMEOUT))
+        try:
+            seconds = float(text)
+        except ValueError:
+            seconds = math.nan
+        if not 0 < seconds <= LONGEST_LIMIT:
+            raise UsageError(f"-p default-testcase-timeout={text}: expected seconds, more than 0")
+        return seconds
+
+    def cluster_options(self, suite_roots: list[str]) -> dict[str, Any]:
+        """Return the arguments of the chosen kind's class."""
+        package_root = str(Path(__file__).parents[3])
+        folders = [*suite_roots, os.getcwd(), package_root, sys.prefix, sys.base_prefix]
+        folders += filter(os.path.isdir, map(os.path.abspath, sys.path))
+        by_kind: dict[str, dict[str, Any]] = {
+            "existing": {"force": self.force},
+            "private": {"pbs_exec": self.pbs_exec, "visible": tuple(dict.fromkeys(folders))},
+            "sandbox": {"platform": self.platform or "linux"},
+        }
+        return by_kind[self.cluster]
+
+    @property
+    def cluster_args(self) -> list[str]:
+        """The flags that give a test the same surroundings again."""
+        args = []
+        for name in _RERUN:
+            value = getattr(self, name)
+            if value is not None and value is not False:
+                args += [_flag(name)] if value is True else [_flag(name), str(value)]
+        return args + (["-p", format_params(self.params)] if self.params else [])
+
+    def rerun_command(self, path: str, name: str) -> str:
+        """Return the command that runs one test, or one suite, again."""
+        file = min(os.path.relpath(path), path, key=len)
+        return shlex.join(["pbs_benchpress", *self.cluster_args, "-f", file, "-t", name])
+
+    @property
+    def results_path(self) -> Path:
+        """The JSON results file, which is written whichever other reports are."""
+        if self.db_type == "json" and self.db_name:
+            return Path(self.db_name)
+        share = "_{}_of_{}".format(*self.shard) if self.shard else ""
+        folder = Path(self.db_name).parent if self.db_name else Path()
+        return folder / f"{RESULTS_STEM}{share}.json"
+
+    @property
+    def logs_path(self) -> Path:
+        """The folder of the tests' logs, beside the results."""
+        stem = self.results_path.stem
+        return self.results_path.with_name("ptl_logs" if stem == RESULTS_STEM else f"{stem}_logs")

@@ -1,0 +1,292 @@
+"""The process in which tests run, on a cluster. It does what the runner asks, one thing at a time.
+
+Its standard output and error are the log: the runner files them under the running test.
+"""
+
+import atexit
+import contextlib
+import io
+import logging
+import logging.config
+import os
+import queue
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+from unittest import TestResult
+
+from ptl.lib.core import context
+from ptl.lib.core.context import notes
+from ptl.lib.core.errors import ClusterError
+from ptl.utils.clusters import providers
+from ptl.utils.clusters.requirements import HostFacts
+from ptl.utils.runner import machines
+from ptl.utils.runner.channel import Channel, Message, plain
+from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.execution import Execution, Fixtures, record
+from ptl.utils.runner.inputs import format_params
+from ptl.utils.runner.limits import Interrupted, Limits
+from ptl.utils.runner.loading import load_module
+from ptl.utils.runner.plugins import nose_config
+from ptl.utils.runner.tracebacks import describe
+from ptl.utils.runner.verdict import Events, settle
+from ptl.utils.suite import lifecycle
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+#: The least time that the library's own work round a test is given, whatever the test's limit.
+_HOUSEKEEPING = 600.0
+#: How long a worker whose runner has died may go on cleaning up.
+_ORPHAN_SECONDS = 8
+#: The time for the tear-down of a suite whose cluster is wrecked, or whose runner has died.
+_LAST_TEAR_DOWN = 5
+
+
+class Worker:
+    """Each public method is a request, and returns its answer."""
+
+    def __init__(self, limits: Limits, terminal: int | None) -> None:
+        self._limits = limits
+        self._terminal = terminal
+        self._folder = os.getcwd()
+        self._opened = False
+        self._totals = TestResult()
+        self._evidence: dict[str, str] = {}
+        self._failed_first = False
+        #: What the sandbox did not model while the current suite was set up.
+        self._unmodelled: list[str] = []
+
+    def open(
+        self,
+        kind: str,
+        options: dict[str, Any],
+        log: dict[str, Any],
+        user_plugins: list[str],
+        strict: bool,
+        keep_evidence: bool,
+        keep_configuration: bool,
+    ) -> Message:
+        """Connect to the cluster, and describe it."""
+        self._strict, self._keep_evidence = strict, keep_evidence
+        _start_logging(**log)
+        vars(context.options).update(options)
+        self._cluster = providers.provider(kind)
+        self._config = nose_config(user_plugins)
+        self._fixtures = Fixtures(self._config, self._limits)
+        topology = providers.topology_of(context.options.params)
+        self._facts = HostFacts(topology)
+        self._limits.start(_HOUSEKEEPING)
+        with self._limits.enforced(interruptible=True):
+            self._cluster.enter_worker()
+            configuration = lifecycle.open_cluster(keep_configuration)
+            self._opened = True
+            described = machines.describe(topology)
+        self._config.plugins.begin()
+        return {"configuration": configuration, **described}
+
+    def run(
+        self,
+        path: str,
+        suite: str,
+        name: str,
+        requirements: dict[str, Any],
+        demanding: bool,
+        warnings: list[str],
+        limit: float,
+        own_limit: float | None,
+    ) -> Message:
+        """Run a test, after the fixtures that it needs."""
+        notes.reset()
+        self._evidence, self._failed_first = {}, False
+        module = load_module(Path(path))
+        cls = getattr(module, suite)
+        cls.param = format_params(context.options.params)
+        events, case = Events(), None
+        unmet = demanding and self._housekeep(events, lambda: self._facts.unmet(requirements))
+        if unmet or events.problems:
+            events.skip = "; ".join(unmet or ())
+            return self._answer(events, warnings) | {"usable": bool(unmet)}
+        error = self._fixtures.enter(module, cls, limit)
+        self._cluster.after_test()
+        self._unmodelled += notes.unmodelled
+        notes.unmodelled[:] = self._unmodelled
+        if error:
+            record(events, error, "the suite's set-up")
+            if events.problems:
+                self._on_failure(error)
+        elif not notes.unmodelled:
+            _begin_test()
+            case = cls(name)
+            case.requirements = requirements
+            case.measurements, case.additional_data = [], {}
+            execution = Execution(case, self._limits, limit, self._on_failure)
+            execution.run(self._config, self._totals)
+            events = execution.events
+            if own_limit and execution.seconds > own_limit and not events.problems:
+                took = f"{execution.seconds:.1f} s"
+                notes.doubt(f"the test took {took}, more than its own @timeout({own_limit:g})")
+        cut_short = self._limits.interrupted
+        self._housekeep(events, lifecycle.after_test)
+        self._cluster.after_test()
+        if notes.faults or events.problems or (self._strict and (notes.doubts or warnings)):
+            self._gather()
+        usable = cut_short or self._housekeep(Events(), lifecycle.cluster_usable)
+        return self._answer(events, warnings, case) | {
+            "usable": bool(usable),
+            "cut_short": cut_short,
+        }
+
+    def leave(self, next_path: str | None, limit: float) -> Message:
+        """Tear down the current suite, and its module unless the next test is in it too."""
+        notes.reset()
+        self._evidence, self._failed_first = {}, False
+        events = Events()
+        keep = load_module(Path(next_path)) if next_path else None
+        for error in self._fixtures.leave(keep, limit):
+            record(events, error, "the suite's tear-down")
+        self._cluster.after_test()
+        self._unmodelled = []
+        with contextlib.suppress(OSError):
+            os.chdir(self._folder)
+        return self._answer(events, []) | {"usable": True}
+
+    def close(self, tidy: bool = True) -> Message:
+        """Finish. A cluster that is about to be thrown away need not be left ``tidy``."""
+        if self._opened:
+            self._fixtures.leave(None, _LAST_TEAR_DOWN)
+            self._config.plugins.report(sys.stdout)
+            self._config.plugins.finalize(self._totals)
+        if self._opened and tidy:
+            self._limits.start(_HOUSEKEEPING)
+            with self._limits.enforced(interruptible=False):
+                lifecycle.close_cluster()
+        return {}
+
+    def _housekeep(self, events: Events, step: Callable[[], T]) -> T | None:
+        """Run a step of the library's own; if it fails, so does the test."""
+        self._limits.start(_HOUSEKEEPING)
+        try:
+            with self._limits.enforced(interruptible=False):
+                return step()
+        except BaseException as error:
+            record(events, error, "PTL's checks of the cluster")
+            return None
+        finally:
+            self._limits.stop()
+
+    def _gather(self) -> None:
+        if self._keep_evidence and not self._evidence:
+            trouble = Events()
+            self._evidence = self._housekeep(trouble, lifecycle.evidence) or {}
+            if trouble.problems:
+                self._evidence["incomplete.txt"] = trouble.problems[0][1]
+
+    def _on_failure(self, error: BaseException) -> None:
+        with self._limits.paused():
+            self._cluster.after_test()
+            self._failed_first = not notes.unmodelled
+            if self._failed_first:
+                self._gather()
+                if self._terminal is not None:
+                    from ptl.utils.runner.debugger import post_mortem
+
+                    self._limits.lift()
+                    post_mortem(error, self._terminal)
+
+    def _answer(self, events: Events, warnings: list[str], case: Any = None) -> Message:
+        events.failed_first = self._failed_first
+        for warning in warnings:
+            notes.doubt(warning)
+        status, message = settle(events, notes, self._strict)
+        return {
+            "status": status,
+            "message": message,
+            "warnings": notes.doubts,
+            "expected_failure": message.startswith("expected failure\n"),
+            "measurements": plain(getattr(case, "measurements", [])),
+            "additional_data": plain(getattr(case, "additional_data", {})),
+            "evidence": self._evidence if status.failed else {},
+        }
+
+
+def _begin_test() -> None:
+    """Start the test's own clock, and keep what the suite's set-up noted."""
+    doubts, faults = notes.doubts, notes.faults
+    notes.reset()
+    notes.doubts, notes.faults = doubts, faults
+
+
+def _start_logging(level: int, layout: str, conf: str | None) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    logging.basicConfig(level=level, format=layout, handlers=[handler], force=True)
+    logging.getLogger("paramiko").setLevel(logging.WARNING)
+    logging.getLogger("nose").setLevel(logging.WARNING)
+    if conf is not None:
+        try:
+            logging.config.fileConfig(io.StringIO(conf), disable_existing_loggers=False)
+        except Exception as error:
+            raise UsageError(f"--log-conf: {type(error).__name__}: {error}") from None
+        logging.getLogger().addHandler(handler)
+
+
+def _listen(channel: Channel, requests: queue.SimpleQueue[Message], limits: Limits) -> None:
+    """Pass requests on. If the runner dies, end the test, clean up, and leave."""
+    with contextlib.suppress(EOFError):
+        while True:
+            for message in channel.receive():
+                if message["do"] == "interrupt":
+                    limits.interrupt()
+                else:
+                    requests.put(message)
+    limits.interrupt()
+    requests.put({"do": "close"})
+    time.sleep(_ORPHAN_SECONDS)
+    os._exit(1)
+
+
+def _serve(worker: Worker, request: Message) -> Message:
+    try:
+        return getattr(worker, request.pop("do"))(**request)
+    except Interrupted:
+        return {"error": "interrupted"}
+    except (ClusterError, UsageError) as error:
+        return {"error": str(error), "usage": isinstance(error, UsageError)}
+    except BaseException as error:
+        return {"error": describe(error)}
+
+
+def main(connection: int, terminal: int | None) -> None:
+    """Serve the runner at the other end of a socket. ``terminal`` is where ``--pdb`` talks."""
+    channel = Channel(socket.socket(fileno=connection))
+    channel.connection.set_inheritable(False)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    pid = os.getpid()
+
+    def send(message: Message) -> None:
+        if os.getpid() != pid:  # a test forked, and the child came back here
+            os._exit(0)
+        with contextlib.suppress(OSError, ValueError):
+            sys.__stdout__.flush()  # type: ignore[union-attr]
+        with contextlib.suppress(OSError):
+            channel.send(message)
+
+    limits = Limits(lambda seconds: send({"within": seconds}))
+    worker = Worker(limits, terminal)
+    requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
+    threading.Thread(target=_listen, args=(channel, requests, limits), daemon=True).start()
+    while True:
+        request = requests.get()
+        last = request["do"] == "close"
+        answer = _serve(worker, request)
+        limits.stop()
+        if last:
+            atexit._run_exitfuncs()
+        send({"answer": answer})
+        if last:
+            os._exit(0)  # threads that tests left running must not keep the worker
