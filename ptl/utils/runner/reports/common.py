@@ -1,0 +1,110 @@
+"""What the reports share: words for a result, its log, and text that any format can hold."""
+
+import collections
+import datetime
+import os
+import re
+from pathlib import Path
+
+from ptl.utils.runner.results import Result, Run
+
+#: The most bytes of one log that go in a report. They are its last.
+LOG_LIMIT = 256 * 1024
+
+#: Control characters, undecodable bytes, and what else XML forbids.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_EXCEPTION = re.compile(r"^[\w.]+(?:Error|Exception|TimeOut)\b.*", re.MULTILINE)
+
+
+def printable(text: str) -> str:
+    """Return text in which each character that can't be shown is written as an escape."""
+
+    def escape(found: re.Match[str]) -> str:
+        code = ord(found[0])
+        code -= 0xDC00 if 0xDC80 <= code <= 0xDCFF else 0  # a byte that was not UTF-8
+        return f"\\x{code:02x}" if code < 256 else f"\\u{code:04x}"
+
+    return _UNPRINTABLE.sub(escape, text)
+
+
+def label(result: Result) -> str:
+    """Return the verdict as the terminal shows it: a status, ``FLAKY`` or ``XFAIL``."""
+    return "FLAKY" if result.flaky else "XFAIL" if result.expected_failure else result.status.value
+
+
+def totals(run: Run) -> dict[str, int]:
+    """Return how many results have each label, the worst first."""
+    counts = collections.Counter(map(label, run.results))
+    order = ("FAIL", "ERROR", "TIMEDOUT", "FLAKY", "PASS", "XFAIL", "SKIP")
+    return {name: counts[name] for name in order if counts[name]}
+
+
+def title(result: Result) -> str:
+    """Return the test's name, with its round if that is not the first."""
+    return result.case.name + (f" (round {result.repetition})" if result.repetition > 1 else "")
+
+
+def headline(message: str) -> str:
+    """Return the line of a message that says what happened."""
+    found = _EXCEPTION.search(message)
+    return (found[0] if found else message.strip().partition("\n")[0])[:300]
+
+
+def shortfall(run: Run) -> str:
+    """Return why the run lacks results, or an empty string."""
+    reasons = [run.stopped, f"{run.not_run} not run" if run.not_run else ""]
+    return "; ".join(filter(None, reasons))
+
+
+def facts(run: Run) -> dict[str, str]:
+    """Return what is known about the run as a whole."""
+    known = {
+        "Command": run.command,
+        "Cluster": run.cluster or "existing",
+        "PBS version": run.product_version,
+        "Hosts": ", ".join(run.machines),
+        "User": run.user,
+        "Shard": run.shard,
+        "Started": stamp(run.start),
+        "Duration": f"{run.end - run.start:.1f} s",
+    }
+    return {name: value for name, value in known.items() if value}
+
+
+def stamp(moment: float) -> str:
+    """Return a local time in ISO 8601, with its zone."""
+    return datetime.datetime.fromtimestamp(moment).astimezone().isoformat(timespec="seconds")
+
+
+def measure(measurement: object) -> tuple[str | None, str | None, float | None]:
+    """Return a measurement's name, unit and mean. Suites may record any shape: then None."""
+    if isinstance(measurement, dict) and isinstance(data := measurement.get("test_data"), dict):
+        mean = data.get("mean")
+        if isinstance(mean, int | float) and abs(mean) < 1e308:
+            name, unit = (str(measurement.get(key, "")) for key in ("test_measure", "unit"))
+            return name, unit, float(mean)
+    return None, None, None
+
+
+def failure_log(result: Result) -> str:
+    """Return the end of the log of a test that failed, or that did before it passed."""
+    if not result.log or not (result.status.failed or result.flaky):
+        return ""
+    if not os.path.isfile(result.log) or not os.access(result.log, os.R_OK):
+        return f"[the log {result.log} cannot be read on this machine]\n"
+    with open(result.log, "rb") as file:
+        omitted = max(os.fstat(file.fileno()).st_size - LOG_LIMIT, 0)
+        file.seek(omitted)
+        text = file.read(LOG_LIMIT).decode(errors="backslashreplace")
+    return f"[{omitted} earlier bytes are in {result.log}]\n{text}" if omitted else text
+
+
+def replace(path: Path, text: str) -> None:
+    """Write a report in one step, so that no reader sees half of one."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.write_text(printable(text), encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

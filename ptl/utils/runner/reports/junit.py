@@ -1,0 +1,79 @@
+"""JUnit XML, as Jenkins, GitLab and Maven's Surefire know it."""
+
+import collections
+from collections.abc import Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from ptl.utils.runner.reports import common
+from ptl.utils.runner.results import Case, Result, Run, Status
+
+_ELEMENTS = {
+    Status.FAIL: "failure",
+    Status.ERROR: "error",
+    Status.TIMEDOUT: "error",
+    Status.SKIP: "skipped",
+}
+
+
+def _add(parent: Element, tag: str, text: str = "", **attributes: str) -> Element:
+    clean = {name: common.printable(value) for name, value in attributes.items()}
+    child = SubElement(parent, tag, clean)
+    child.text = common.printable(text)
+    return child
+
+
+def _counts(results: Sequence[Result]) -> dict[str, str]:
+    kinds = collections.Counter(_ELEMENTS.get(result.status) for result in results)
+    return {
+        "tests": str(len(results)),
+        "failures": str(kinds["failure"]),
+        "errors": str(kinds["error"]),
+        "skipped": str(kinds["skipped"]),
+        "time": f"{sum(result.seconds for result in results):.3f}",
+    }
+
+
+def _add_case(suite: Element, result: Result) -> None:
+    case = result.case
+    element = _add(
+        suite,
+        "testcase",
+        classname=f"{case.module}.{case.suite}".lstrip("."),
+        name=common.title(result),
+        time=f"{result.seconds:.3f}",
+        **({"file": case.file} if case.file else {}),
+    )
+    if tag := _ELEMENTS.get(result.status):
+        summary = "expected failure" if result.expected_failure else common.headline(result.message)
+        _add(element, tag, result.message, message=summary, type=common.label(result))
+    for message in result.retried:
+        tag = "flakyFailure" if result.flaky else "rerunFailure"
+        earlier = _add(element, tag, message=common.headline(message), type="FAIL")
+        _add(earlier, "stackTrace", message)
+    if log := common.failure_log(result):
+        _add(element, "system-out", log)
+    if result.warnings:
+        _add(element, "system-err", "".join(f"warning: {text}\n" for text in result.warnings))
+
+
+def write(run: Run, path: Path) -> None:
+    """Write the run. One that ended early has an error for that, so that CI can't call it green."""
+    results = list(run.results)
+    if reason := common.shortfall(run):
+        case = Case("pbs_benchpress", "incomplete_run")
+        results.append(Result(case, Status.ERROR, reason, start=run.end))
+    suites = collections.defaultdict(list)
+    for result in results:
+        suites[result.case.suite].append(result)
+    root = Element("testsuites", _counts(results), name="PTL", time=f"{run.end - run.start:.3f}")
+    for name, members in suites.items():
+        began = common.stamp(min(result.start for result in members))
+        suite = _add(root, "testsuite", name=name, timestamp=began, **_counts(members))
+        properties = _add(suite, "properties")
+        _add(properties, "property", name="cluster", value=run.cluster or "existing")
+        _add(properties, "property", name="pbs_version", value=run.product_version)
+        for result in members:
+            _add_case(suite, result)
+    indent(root)
+    common.replace(path, f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n')

@@ -1,0 +1,45 @@
+"""``--db-type html``: one page that needs no other file and no network."""
+
+import base64
+import hashlib
+import shlex
+from pathlib import Path
+
+import jinja2
+
+from ptl.utils.runner.recorder import TEAR_DOWN
+from ptl.utils.runner.reports import common
+from ptl.utils.runner.results import Result, Run
+
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+def _rerun(run: Run, result: Result) -> str:
+    case = result.case
+    name = case.suite if case.name == TEAR_DOWN else case.id
+    return shlex.join(
+        ["pbs_benchpress", *run.cluster_args, "-f", case.path or case.file, "-t", name]
+    )
+
+
+def write(run: Run, path: Path) -> None:
+    """Write the page, failures first. Its content policy lets no script run but its own."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    script = (_TEMPLATES / "report.js").read_text(encoding="utf-8")
+    page = environment.get_template("report.html").render(
+        run=run,
+        results=sorted(
+            run.results, key=lambda result: (not result.status.failed, not result.flaky)
+        ),
+        common=common,
+        rerun=_rerun,
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    common.replace(path, page)
