@@ -123,7 +123,7 @@ def collect(
 
 
 def _names(cls: type, plugins: Any) -> list[str]:
-    members = {}
+    members: dict[str, Any] = {}
     for base in reversed(cls.__mro__):
         members.update(vars(base))
     return [

@@ -1,6 +1,7 @@
 """The results file: upstream PTL's JSON, with a few more keys."""
 
 import collections
+import dataclasses
 import datetime
 import json
 import os
@@ -234,7 +235,7 @@ def merge(paths: Sequence[Path]) -> Run:
     kinds = sorted({run.cluster or "existing" for run in runs})
     if len(kinds) > 1:
         raise UsageError(f"cannot merge results from {' and '.join(kinds)} clusters")
-    merged = Run(**vars(runs[0]) | {"results": [], "not_run": 0, "shard": ""})
+    merged = dataclasses.replace(runs[0], results=[], not_run=0, shard="")
     sources: dict[tuple[str, int], Path] = {}
     for path, run in zip(paths, runs, strict=True):
         for result in run.results:

@@ -107,7 +107,9 @@ class Worker:
         cls = getattr(module, suite)
         cls.param = format_params(context.options.params)
         events, case = Events(), None
-        unmet = demanding and self._housekeep(events, lambda: self._facts.unmet(requirements))
+        unmet = (
+            self._housekeep(events, lambda: self._facts.unmet(requirements)) if demanding else []
+        )
         if unmet or events.problems:
             events.skip = "; ".join(unmet or ())
             return self._answer(events, warnings) | {"usable": bool(unmet)}
