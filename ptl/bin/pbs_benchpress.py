@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import ptl
 from ptl.lib.core.errors import ClusterError
 from ptl.utils.clusters.providers import KINDS
-from ptl.utils.runner import commands, inputs, results_file
+from ptl.utils.runner import commands, inputs, reports, results_file
 from ptl.utils.runner.errors import Exit, UsageError, unknown
 from ptl.utils.runner.settings import Settings
 
@@ -133,8 +133,15 @@ def _parser() -> _Parser:
     option("--max-pyver", "VERSION", "refuse a newer Python", type=_python)
 
     group = parser.add_argument_group("what to write")
-    option("--db-type", "TYPE", "json", choices=["json"], type=str.lower)
-    option("--db-name", "FILE", "the results (default: ptl_test_results.json)")
+    option(
+        "--db-type",
+        "TYPE",
+        f"also write a report: {', '.join(reports.DB_TYPES)}",
+        choices=["json", *reports.DB_TYPES],
+        type=str.lower,
+    )
+    option("--junit-xml", "FILE", "also write a JUnit report")
+    option("--db-name", "FILE", "the results, or that report (default: ptl_test_results.json)")
     option("--durations", "N", "list the N slowest tests (0: all)", type=count)
     levels = f"show the log, from this level up: {', '.join(_LEVELS)}"
     option("-l", "LEVEL", levels, dest="log_level", type=_level)

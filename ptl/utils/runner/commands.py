@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ptl.utils.clusters import providers, requirements
-from ptl.utils.runner import planning, results_file
+from ptl.utils.runner import planning, reports, results_file
 from ptl.utils.runner.collection import Suite, Test, collect
 from ptl.utils.runner.display import Display, counted
 from ptl.utils.runner.errors import Exit, UsageError
@@ -95,10 +95,11 @@ def dry_run(settings: Settings) -> int:
 
 def _report(run: Run, settings: Settings, display: Display) -> None:
     results_file.save(run, settings.results_path)
+    written = reports.write(run, settings)
     if settings.durations is not None:
         display.slowest(run, settings.durations)
     display.summary(run)
-    display.say(f"Results: {settings.results_path}")
+    display.say(f"Results: {', '.join(map(str, [settings.results_path, *written]))}")
 
 
 def run_tests(settings: Settings) -> int:
@@ -108,6 +109,7 @@ def run_tests(settings: Settings) -> int:
     if settings.failed and not tests and not settings.shard:
         display.say(f"Nothing to run: no test failed in {settings.results_path}")
         return Exit.OK
+    reports.check(settings)
     session = Session(tests, settings, display)
     session.execute()
     display.progress("")
@@ -125,5 +127,6 @@ def merge_results(paths: Sequence[str], settings: Settings) -> int:
     """Join results files into one. A failure in any, or an incomplete run, fails the whole."""
     run = results_file.merge([Path(path) for path in paths])
     check_writable(settings.results_path, "--db-name")
+    reports.check(settings)
     _report(run, settings, Display(live=False))
     return Exit.TESTS_FAILED if run.failures or run.stopped or run.not_run else Exit.OK

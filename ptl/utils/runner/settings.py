@@ -3,7 +3,6 @@
 import math
 import os
 import shlex
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -138,12 +137,9 @@ class Settings:
 
     def cluster_options(self, suite_roots: list[str]) -> dict[str, Any]:
         """Return the arguments of the chosen kind's class."""
-        package_root = str(Path(__file__).parents[3])
-        folders = [*suite_roots, os.getcwd(), package_root, sys.prefix, sys.base_prefix]
-        folders += filter(os.path.isdir, map(os.path.abspath, sys.path))
         by_kind: dict[str, dict[str, Any]] = {
             "existing": {"force": self.force},
-            "private": {"pbs_exec": self.pbs_exec, "visible": tuple(dict.fromkeys(folders))},
+            "private": {"pbs_exec": self.pbs_exec, "visible": tuple(suite_roots)},
             "sandbox": {"platform": self.platform or "linux"},
         }
         return by_kind[self.cluster]
