@@ -1,0 +1,171 @@
+"""``PrivateCluster``: hosts for a topology, and PBS's daemons on them."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import site
+import stat
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from ptl.lib.core.errors import ClusterError
+from ptl.lib.core.users import PBSROOT_USER
+from ptl.utils.clusters.base import Cluster, Topology
+from ptl.utils.clusters.private.installation import PBS_HOME, find_installation, system_program
+from ptl.utils.clusters.private.machine import Machine, connect
+from ptl.utils.clusters.private.system_files import UNPACK, system_files
+from ptl.utils.clusters.private.template import Template, base_conf
+
+MAX_HOSTS = 250
+_HOST_NAME = re.compile(r"(?!localhost$)[A-Za-z0-9][A-Za-z0-9.-]{0,63}")
+#: Variables that speak of the machine, or of a PBS job that PTL itself runs in.
+_OUTSIDE = ("PBS_", "SSH_", "SUDO_", "XDG_", "DBUS_", "TMPDIR", "TZ", "MAIL", "OLDPWD")
+# A server that has to start the database sleeps for a second more.
+_START_DATABASE = f"""
+sbin/pbs_dataservice start || true
+for _ in {{1..500}}; do
+    grep -qs '^ready' {PBS_HOME}/datastore/postmaster.pid && break
+    sleep 0.02
+done
+"""
+
+
+class PrivateCluster(Cluster):
+    """Real daemons on throw-away hosts. Tests run as ``pbsroot`` on the first server's host.
+
+    ``visible`` are folders that tests must be able to read, besides Python's and the current one.
+    """
+
+    kind = "private"
+
+    def __init__(
+        self, topology: Topology, pbs_exec: str | None = None, visible: Sequence[str] = ()
+    ) -> None:
+        super().__init__(topology)
+        self._pbs_exec = pbs_exec
+        python = [sys.prefix, sys.base_prefix, *sys.path, str(Path(__file__).parents[4])]
+        self._visible = [*visible, *python, os.getcwd()]
+        self._machines: dict[str, Machine] = {}
+
+    @classmethod
+    def check(cls, pbs_exec: str | None = None, **options: Any) -> None:
+        find_installation(pbs_exec)
+
+    def start(self) -> None:
+        self._installation = installation = find_installation(self._pbs_exec)
+        self._check_hosts()
+        self._templates = {name: Template(installation, name) for name in self.topology.servers}
+        for template in self._templates.values():
+            template.prepare()
+        self._machines = {name: Machine(name, installation.path) for name in self.topology.hosts}
+        try:
+            self._on_each(self._boot)
+            connect(list(self._machines.values()))
+            self._on_each(self._install)
+            self._on_each(self._start_base)
+            self._on_each(self._start_daemons)
+        except BaseException:
+            self.stop()
+            raise
+
+    def stop(self) -> None:
+        for machine in self._machines.values():
+            machine.halt()
+
+    def worker_command(self, argv: Sequence[str]) -> list[str]:
+        user = PBSROOT_USER
+        unset = [f"--unset={name}" for name in os.environ if name.startswith(_OUTSIDE)]
+        path = [*os.get_exec_path(), *self._installation.path.split(":")]
+        variables = {
+            "HOME": f"/home/{user}",
+            "USER": user,
+            "LOGNAME": user,
+            "SHELL": "/bin/bash",
+            "PATH": ":".join(dict.fromkeys([*path, os.path.dirname(sys.executable)])),
+            "PYTHONUSERBASE": site.getuserbase(),
+        }
+        settings = [f"{name}={value}" for name, value in variables.items()]
+        return self._machines[self.topology.servers[0]].command(
+            [system_program("env"), f"--chdir={os.getcwd()}", *unset, *settings, *argv],
+            [f"--reuid={user}", f"--regid={user.groups[0]}", "--init-groups"],
+        )
+
+    def _check_hosts(self) -> None:
+        hosts = self.topology.hosts
+        if len(hosts) > MAX_HOSTS:
+            raise ClusterError(f"A private cluster has at most {MAX_HOSTS} hosts, not {len(hosts)}")
+        for name in hosts:
+            if not _HOST_NAME.fullmatch(name):
+                raise ClusterError(f"{name!r} cannot be the name of a private cluster's host")
+            if self.topology.conf_file(name) not in (None, "/etc/pbs.conf"):
+                raise ClusterError(
+                    f"A private cluster makes its own pbs.conf: remove @... from {name}"
+                )
+
+    def _on_each(self, step: Callable[[Machine], None]) -> None:
+        with ThreadPoolExecutor(len(self._machines)) as pool:
+            list(pool.map(step, self._machines.values()))
+
+    def _server_of(self, host: str) -> str:
+        """A server's host belongs to that server, and every other host to the first."""
+        return host if host in self.topology.servers else self.topology.servers[0]
+
+    def _conf(self, host: str) -> dict[str, object]:
+        topology, server = self.topology, self._server_of(host)
+        roles = {
+            "SERVER": topology.servers,
+            "SCHED": topology.servers,
+            "COMM": topology.comms,
+            "MOM": topology.moms,
+        }
+        conf = base_conf(self._installation, server)
+        conf |= {f"PBS_START_{daemon}": int(host in hosts) for daemon, hosts in roles.items()}
+        if topology.comms and server not in topology.comms:
+            conf["PBS_LEAF_ROUTERS"] = topology.comms[0]
+        return conf
+
+    def _boot(self, machine: Machine) -> None:
+        machine.boot(self._templates[self._server_of(machine.name)].view(self._visible))
+
+    def _install(self, machine: Machine) -> None:
+        keys = self._templates[self.topology.servers[0]].keys
+        name, hosts = machine.name, self.topology.hosts
+        script = [UNPACK, system_program("sshd")]
+        if self._may_own(cwd := Path.cwd()):
+            script.append(shlex.join(["chown", str(PBSROOT_USER), str(cwd)]))
+        files = system_files(self._installation, keys, name, hosts, self._conf(name))
+        machine.run("\n".join(script), files)
+
+    def _may_own(self, folder: Path) -> bool:
+        """Tests write in the current folder; but PBS and sudo insist that root owns theirs."""
+        guarded = map(Path, (self._installation.pbs_exec, PBS_HOME, "/etc"))
+        return not folder.stat().st_mode & stat.S_IWOTH and not any(
+            folder.is_relative_to(path) or path.is_relative_to(folder) for path in guarded
+        )
+
+    def _start_base(self, machine: Machine) -> None:
+        steps = {"PBS_START_SERVER": _START_DATABASE, "PBS_START_COMM": '"$PWD"/sbin/pbs_comm'}
+        self._run_steps(machine, steps)
+
+    def _start_daemons(self, machine: Machine) -> None:
+        # A MoM first calls its server after two seconds, and a scheduler at once. Either waits
+        # two seconds more if the server is not ready.
+        nodes = [mom for mom in self.topology.moms if self._server_of(mom) == machine.name]
+        creations = [f"bin/qmgr -c 'create node {node}'" for node in nodes]
+        steps = {
+            "PBS_START_MOM": '"$PWD"/sbin/pbs_mom',
+            "PBS_START_SERVER": "\n".join(["sbin/pbs_server", *creations]),
+            "PBS_START_SCHED": '"$PWD"/sbin/pbs_sched',
+        }
+        self._run_steps(machine, steps)
+
+    def _run_steps(self, machine: Machine, steps: dict[str, str]) -> None:
+        """Run, in ``PBS_EXEC``, the scripts whose setting is on in the host's ``pbs.conf``."""
+        conf = self._conf(machine.name)
+        if scripts := [script for setting, script in steps.items() if conf[setting]]:
+            machine.run("\n".join([f"cd {shlex.quote(self._installation.pbs_exec)}", *scripts]))

@@ -1,0 +1,120 @@
+"""The installed software that private clusters are made from."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import shutil
+import stat
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from ptl.lib.core.errors import ClusterError
+from ptl.lib.hosts.local import LocalHost
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+PBS_HOME = "/var/spool/pbs"
+
+_DEFAULT_EXEC = "/opt/pbs"
+#: The programs needed, by the Debian package that holds them.
+_PACKAGES = {
+    "util-linux": ("unshare", "nsenter", "setpriv", "pivot_root", "su"),
+    "mount": ("mount", "umount"),
+    "iproute2": ("ip",),
+    "openssh-server": ("sshd",),
+    "openssh-client": ("ssh", "scp", "ssh-keygen"),
+    "sudo": ("sudo",),
+    "procps": ("ps", "kill"),
+    "hostname": ("hostname",),
+}
+NAMESPACES = ["--net", "--uts", "--mount", "--pid", "--ipc"]
+
+
+def system_program(name: str) -> str:
+    """Return the path of one of the programs that ``find_installation`` checked for."""
+    return shutil.which(name, path=SYSTEM_PATH) or name
+
+
+@dataclass(frozen=True)
+class Installation:
+    """Where PBS and PostgreSQL's server programs are."""
+
+    pbs_exec: str
+    postgres_bin: str
+
+    @property
+    def path(self) -> str:
+        """The hosts' ``PATH``."""
+        return f"{SYSTEM_PATH}:{self.pbs_exec}/bin:{self.pbs_exec}/sbin:{self.postgres_bin}"
+
+    @property
+    def stamp(self) -> list[object]:
+        """Facts that change when either is installed again."""
+        programs = (f"{self.pbs_exec}/sbin/pbs_server.bin", f"{self.postgres_bin}/pg_ctl")
+        return [(path, (s := os.stat(path)).st_size, s.st_mtime_ns) for path in programs]
+
+
+def _configured_exec() -> str:
+    with contextlib.suppress(OSError, KeyError):
+        return LocalHost("localhost").read_conf()["PBS_EXEC"]
+    return _DEFAULT_EXEC
+
+
+def _postgres_bin(pbs_exec: str) -> str | None:
+    """Look for PostgreSQL as PBS does."""
+    folders = [f"{pbs_exec}/pgsql/bin"]
+    search = f"{SYSTEM_PATH}:{os.environ.get('PATH', '')}"
+    if pg_config := shutil.which("pg_config", path=search):
+        answer = subprocess.run([pg_config, "--bindir"], capture_output=True, text=True)
+        folders += answer.stdout.splitlines()
+    if psql := shutil.which("psql", path=search):
+        folders.append(os.path.dirname(psql))
+    return next((folder for folder in folders if Path(folder, "pg_ctl").exists()), None)
+
+
+def _pbs_problems(pbs_exec: str) -> list[str]:
+    if not Path(pbs_exec, "sbin", "pbs_server.bin").exists():
+        return [
+            f"there is no PBS server in {pbs_exec}: install OpenPBS, name its folder with "
+            "--pbs-exec, or use --cluster sandbox"
+        ]
+    helpers = [Path(pbs_exec, "sbin", name) for name in ("pbs_iff", "pbs_rcp")]
+    return [
+        f"{path} is not setuid root: run `chown root {path} && chmod 4755 {path}`"
+        for path in helpers
+        if path.exists() and (path.stat().st_uid or not path.stat().st_mode & stat.S_ISUID)
+    ]
+
+
+def machine_problems() -> list[str]:
+    """Return what keeps this process from making hosts, each with its remedy."""
+    problems = [
+        f"{', '.join(missing)} not found: install {package}"
+        for package, programs in _PACKAGES.items()
+        if (missing := [name for name in programs if not shutil.which(name, path=SYSTEM_PATH)])
+    ]
+    if os.geteuid():
+        problems.insert(0, "only root can make its hosts: run this with sudo")
+    elif not problems:
+        trial = [system_program("unshare"), *NAMESPACES, "--fork", "true"]
+        done = subprocess.run(trial, capture_output=True, text=True)
+        if done.returncode:
+            problems.append(f"{done.stderr.strip()}: a container must be run with --privileged")
+    return problems
+
+
+@functools.cache
+def find_installation(pbs_exec: str | None) -> Installation:
+    """Return the installation, or raise a ``ClusterError`` that names all that is missing."""
+    pbs_exec = os.path.abspath(pbs_exec or _configured_exec())
+    postgres_bin = _postgres_bin(pbs_exec)
+    problems = machine_problems() + _pbs_problems(pbs_exec)
+    if postgres_bin is None:
+        problems.append(
+            "PostgreSQL's pg_ctl not found: install postgresql, postgresql-contrib and libpq-dev"
+        )
+    if problems or postgres_bin is None:
+        raise ClusterError("\n  ".join(["A private cluster cannot start:", *problems]))
+    return Installation(pbs_exec, postgres_bin)

@@ -1,0 +1,117 @@
+"""One throw-away host: namespaces whose first process lives as long as a pipe stays open."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Sequence
+
+import psutil
+
+from ptl.lib.core.errors import ClusterError
+from ptl.utils.clusters.private.installation import NAMESPACES, system_program
+
+#: Even root in a host cannot set the machine's clock, reboot it or load a module.
+_BOUNDS = "--bounding-set=-sys_time,-sys_boot,-sys_module"
+_COMMAND_TIMEOUT = 300
+_READY = "ready"
+# With SIGCHLD ignored, the kernel reaps orphans. However PTL ends, the pipe closes, cat exits, and
+# the kernel kills every other process in the host.
+_INIT = f"""
+echo {_READY}
+trap '' CHLD
+exec -a init cat >/dev/null 2>&1
+"""
+
+
+def address(index: int) -> str:
+    """Return the IP address of a cluster's host, counted from 0."""
+    return "10.77.{}.{}".format(*divmod(index + 1, 256))
+
+
+class Machine:
+    """A host with its own name, network, processes and files."""
+
+    def __init__(self, name: str, path: str) -> None:
+        self.name = name
+        self._environment = {"PATH": path, "HOME": "/root", "USER": "root", "LANG": "C.UTF-8"}
+        self._launcher: subprocess.Popen[str] | None = None
+        #: The machine's id for the host's first process.
+        self.pid = 0
+
+    def boot(self, view: str) -> None:
+        """Make the namespaces. ``view`` is the script that arranges their files."""
+        script = f"umask 022\nhostname {shlex.quote(self.name)}\n{view}\n{_INIT}"
+        self._launcher = launcher = subprocess.Popen(
+            [system_program("unshare"), *NAMESPACES, "--kill-child", "bash", "-ec", script],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=self._environment,
+            cwd="/",
+            text=True,
+            errors="replace",
+            start_new_session=True,
+        )
+        said = []
+        for line in launcher.stdout or ():
+            if line.strip() == _READY:
+                self.pid = psutil.Process(launcher.pid).children()[0].pid
+                return
+            said.append(line.strip())
+        raise ClusterError(f"Cannot make the host {self.name}: {' '.join(said)}")
+
+    def command(self, argv: Sequence[str], privileges: Sequence[str] = ()) -> list[str]:
+        """Return the command that runs ``argv`` in the host, with these ``setpriv`` options."""
+        enter = [system_program("nsenter"), f"--target={self.pid}", *NAMESPACES]
+        return [*enter, system_program("setpriv"), _BOUNDS, *privileges, *argv]
+
+    def run(self, script: str, stdin: bytes = b"") -> None:
+        """Run a script as root in the host; raise ``ClusterError`` if it fails."""
+        self._check(self.command(["bash", "-ec", f"umask 022\n{script}"]), stdin)
+
+    def _check(self, argv: list[str], stdin: bytes) -> None:
+        with tempfile.TemporaryFile() as output:
+            try:
+                failed = subprocess.run(
+                    argv,
+                    input=stdin,
+                    stdout=output,
+                    stderr=output,
+                    env=self._environment,
+                    timeout=_COMMAND_TIMEOUT,
+                    start_new_session=True,
+                ).returncode
+            except subprocess.TimeoutExpired:
+                failed = True
+            if failed:
+                said = os.pread(output.fileno(), 1 << 16, 0).decode(errors="replace").strip()
+                raise ClusterError(f"Cannot set up the host {self.name}:\n{said}")
+
+    def _configure_network(self, commands: list[str]) -> None:
+        argv = [system_program("nsenter"), f"--target={self.pid}", "--net", "ip", "-batch", "-"]
+        self._check(argv, "\n".join([*commands, ""]).encode())
+
+    def halt(self) -> None:
+        """End every process in the host, and with them its mounts and files."""
+        launcher, self._launcher = self._launcher, None
+        if launcher:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                for init in psutil.Process(launcher.pid).children():
+                    init.kill()
+            with launcher:
+                pass
+
+
+def connect(machines: Sequence[Machine]) -> None:
+    """Join hosts by a bridge in the first of them. No route leads anywhere else."""
+    bridge = ["link add eth0 type bridge"]
+    for index, machine in enumerate(machines[1:], 1):
+        bridge.append(f"link add port{index} type veth peer name eth0 netns {machine.pid}")
+        bridge.append(f"link set port{index} master eth0 up")
+    for index, machine in enumerate(machines):
+        own = [f"address add {address(index)}/16 dev eth0", "link set eth0 up", "link set lo up"]
+        machine._configure_network(own if index else bridge + own)

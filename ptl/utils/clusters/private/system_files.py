@@ -1,0 +1,158 @@
+"""The accounts, sudo rules, SSH keys and settings that exist only inside private hosts."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+import pwd
+import tarfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ptl.lib.core.users import DAEMON_USER, PBS_ALL_USERS, PBS_GROUPS, PbsUser
+from ptl.lib.formats.pbs_conf import format_conf
+from ptl.lib.formats.text import decode, encode
+from ptl.utils.clusters.private.installation import Installation
+from ptl.utils.clusters.private.machine import address
+
+KEY = "id_ed25519"
+_DATABASE_USER = "postgres"
+_SPARE_DATABASE_UID = 4399
+_ANYONE = "".join(f"{kind} sufficient pam_permit.so\n" for kind in ("account", "session"))
+_ROOT_ONLY = f"auth sufficient pam_rootok.so\n{_ANYONE}"
+
+# A command through sudo or ssh costs as little as it can: no log, no session, no name look-up.
+_SETTINGS = {
+    "etc/resolv.conf": "",
+    "etc/nsswitch.conf": "".join(
+        f"{database}: files\n"
+        for database in ("passwd", "group", "shadow", "hosts", "services", "protocols")
+    ),
+    "etc/sudo.conf": "Set probe_interfaces false\n",
+    "etc/sudoers": (
+        "Defaults !secure_path, !use_pty, !fqdn, !syslog, !pam_session, !pam_setcred\n"
+        "ALL ALL=(ALL:ALL) NOPASSWD: ALL\n"
+    ),
+    **{f"etc/pam.d/{name}": _ROOT_ONLY for name in ("sudo", "sudo-i", "su", "su-l", "other")},
+    "etc/ssh/ssh_config": "KexAlgorithms curve25519-sha256\nCheckHostIP no\nLogLevel ERROR\n",
+    # The machine's root may have a profile that is slow, or that needs files which are hidden.
+    **{f"root/{name}": "" for name in (".profile", ".bash_profile", ".bashrc")},
+}
+_SSHD = """\
+HostKey /root/.ssh/{key}
+PermitRootLogin prohibit-password
+PasswordAuthentication no
+StrictModes no
+MaxStartups 200
+SetEnv "PATH={path}" LANG=C.UTF-8
+Subsystem sftp internal-sftp
+"""
+
+
+class _Entry(NamedTuple):
+    """A file, or with no text a folder."""
+
+    path: str
+    text: str | None
+    mode: int = 0o644
+    uid: int = 0
+    gid: int = 0
+
+
+def database_uid() -> int:
+    """Return the number of the account that owns the database."""
+    with contextlib.suppress(KeyError):
+        return pwd.getpwnam(_DATABASE_USER).pw_uid
+    return _SPARE_DATABASE_UID
+
+
+def _merged(path: str, rows: Sequence[Sequence[object]]) -> str:
+    """Return one of the machine's tables; ``rows`` replace those of the same name or number."""
+    ours = [[str(field) for field in row] for row in rows]
+    taken = {field for row in ours for field in (row[0], row[2])}
+    theirs = [line.split(":") for line in decode(Path(path).read_bytes()).splitlines()]
+    kept = [row for row in theirs if len(row) > 2 and not taken & {row[0], row[2]}]
+    return "".join(":".join(row) + "\n" for row in kept + ours)
+
+
+def _accounts(keys: Path) -> Iterator[_Entry]:
+    users: dict[str, PbsUser] = {u.name: u for u in (*PBS_ALL_USERS, DAEMON_USER) if int(u)}
+    numbers = {name: (int(user), int(user.groups[0])) for name, user in users.items()}
+    numbers[_DATABASE_USER] = (database_uid(), numbers[DAEMON_USER.name][1])
+    homes = {"root": "root"} | {name: f"home/{name}" for name in numbers}
+    numbers["root"] = (0, 0)
+    logins = [(name, "x", *numbers[name], "", f"/{homes[name]}", "/bin/bash") for name in homes]
+    passwd = _merged("/etc/passwd", logins)
+    names = [line.partition(":")[0] for line in passwd.splitlines()]
+    groups = [
+        (group, "x", int(group), ",".join(n for n, user in users.items() if group in user.groups))
+        for group in PBS_GROUPS
+    ]
+    yield _Entry("etc/passwd", passwd)
+    yield _Entry("etc/group", _merged("/etc/group", groups))
+    yield _Entry("etc/shadow", "".join(f"{name}:*:::::::\n" for name in names), 0o600)
+    private, public = (keys / KEY).read_text(), (keys / f"{KEY}.pub").read_text()
+    yield _Entry("etc/ssh/ssh_known_hosts", f"* {public}")
+    for name, home in homes.items():
+        if name != "root":
+            yield _Entry(home, None, 0o755, *numbers[name])
+        yield _Entry(f"{home}/.ssh", None, 0o700, *numbers[name])
+        yield _Entry(f"{home}/.ssh/{KEY}", private, 0o600, *numbers[name])
+        yield _Entry(f"{home}/.ssh/authorized_keys", public, 0o600, *numbers[name])
+
+
+def _archive(entries: Sequence[_Entry]) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
+        for entry in entries:
+            data, member = encode(entry.text or ""), tarfile.TarInfo(entry.path)
+            member.type = tarfile.DIRTYPE if entry.text is None else tarfile.REGTYPE
+            member.mode, member.uid, member.gid = entry.mode, entry.uid, entry.gid
+            member.size, member.mtime = len(data), int(time.time())
+            archive.addfile(member, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+@functools.cache
+def _common(installation: Installation, keys: Path) -> bytes:
+    init = Path(installation.pbs_exec, "libexec", "pbs_init.d").read_bytes()
+    profile = Path(installation.pbs_exec, "etc", "pbs.sh").read_bytes()
+    return _archive(
+        [
+            *_accounts(keys),
+            *(_Entry(p, text, 0o440 if "sudoers" in p else 0o644) for p, text in _SETTINGS.items()),
+            _Entry("etc/ssh/sshd_config", _SSHD.format(key=KEY, path=installation.path)),
+            _Entry("etc/init.d/pbs", decode(init), 0o755),
+            _Entry("etc/profile.d/pbs.sh", decode(profile)),
+            _Entry("run/sshd", None, 0o755),
+            _Entry("run/lock/subsys", None, 0o755),
+            _Entry("run/postgresql", None, 0o755, database_uid()),
+        ]
+    )
+
+
+#: Unpacks what ``system_files`` returns: two archives, end to end.
+UNPACK = "tar -xpif - --numeric-owner -C /"
+
+
+def system_files(
+    installation: Installation,
+    keys: Path,
+    name: str,
+    hosts: Sequence[str],
+    conf: Mapping[str, object],
+) -> bytes:
+    """Return the files to lay over the host ``name``, one of ``hosts``, with this ``pbs.conf``."""
+    table = ["127.0.0.1 localhost\n"]
+    for index, host in enumerate(hosts):
+        aliases = dict.fromkeys([host, host.partition(".")[0]])
+        table.append(f"{address(index)} {' '.join(aliases)}\n")
+    own = [
+        _Entry("etc/hosts", "".join(table)),
+        _Entry("etc/hostname", f"{name}\n"),
+        _Entry("etc/pbs.conf", format_conf(conf)),
+    ]
+    return _common(installation, keys) + _archive(own)

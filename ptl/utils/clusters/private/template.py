@@ -1,0 +1,121 @@
+"""``PBS_HOME`` with its database: made once by PBS's own scripts, and kept between runs."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import shlex
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+from ptl.lib.core.errors import ClusterError
+from ptl.utils.clusters.private.installation import PBS_HOME, Installation, system_program
+from ptl.utils.clusters.private.machine import Machine, connect
+from ptl.utils.clusters.private.system_files import KEY, UNPACK, database_uid, system_files
+from ptl.utils.clusters.private.view import view_script
+
+#: Raised whenever what a template holds changes.
+_VERSION = 1
+_UNUSED_SECONDS = 30 * 24 * 3600
+_INITIALISE = """
+{exec}/libexec/pbs_habitat
+cd {home}
+# The server stops the database after qterm has returned.
+for _ in {{1..1200}}; do [[ -e datastore/postmaster.pid ]] || break; sleep 0.05; done
+[[ ! -e datastore/postmaster.pid ]] || {{ echo "the database did not stop"; exit 1; }}
+rm -rf pgsql.forupgrade *_logs/* spool/* server_priv/accounting/* server_priv/*.lock
+rm -f datastore/pbs_dblock datastore/log/*
+ln -s ../mail ../mail
+cat >>datastore/postgresql.conf <<END
+fsync = off
+synchronous_commit = off
+full_page_writes = off
+shared_buffers = 32MB
+END
+"""
+
+
+def cache_folder() -> Path:
+    """Return the folder that holds the templates, which only root can read."""
+    folder = Path(os.environ.get("PTL_CACHE_DIR", "/var/cache/ptl")).absolute() / "private"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder / "scratch").mkdir(exist_ok=True)
+    except OSError as error:
+        raise ClusterError(f"Cannot make {folder}: {error.strerror}. Set PTL_CACHE_DIR") from None
+    return folder
+
+
+def base_conf(installation: Installation, server: str) -> dict[str, object]:
+    """Return the ``pbs.conf`` of a host that runs no daemon."""
+    return {
+        "PBS_SERVER": server,
+        **{f"PBS_START_{daemon}": 0 for daemon in ("SERVER", "SCHED", "COMM", "MOM")},
+        "PBS_EXEC": installation.pbs_exec,
+        "PBS_HOME": PBS_HOME,
+        "PBS_CORE_LIMIT": "unlimited",
+        "PBS_SCP": system_program("scp"),
+        "PBS_LOG_HIGHRES_TIMESTAMP": 1,
+    }
+
+
+class Template:
+    """What the hosts of one server start from. The database holds the server's name."""
+
+    def __init__(self, installation: Installation, server: str) -> None:
+        self._installation = installation
+        self._server = server
+        facts = repr([_VERSION, installation.stamp, database_uid(), server])
+        self._cache = cache_folder()
+        self._folder = self._cache / f"home-{hashlib.sha256(facts.encode()).hexdigest()[:16]}"
+
+    def prepare(self) -> None:
+        """Make the template unless it exists; and clear what killed runs left, or nobody uses."""
+        with open(self._cache / "lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            partial = self._cache / "partial"
+            shutil.rmtree(partial, ignore_errors=True)
+            if not self._folder.exists():
+                try:
+                    self._build(partial)
+                    # A crash of the machine must not leave a template with half its data.
+                    subprocess.run(["sync", "--file-system", partial], check=True)
+                    partial.rename(self._folder)
+                finally:
+                    shutil.rmtree(partial, ignore_errors=True)
+            self._folder.touch()
+            for other in self._cache.glob("home-*"):
+                if time.time() - other.stat().st_mtime > _UNUSED_SECONDS:
+                    shutil.rmtree(other.rename(partial))
+
+    @property
+    def keys(self) -> Path:
+        """The folder with the SSH key of every account and host."""
+        return self._folder
+
+    def view(self, visible: list[str]) -> str:
+        """Return the script that gives a host its files, with a ``PBS_HOME`` of its own."""
+        return self._view(self._folder, False, visible)
+
+    def _view(self, folder: Path, keep: bool, visible: list[str]) -> str:
+        software = [self._installation.pbs_exec, os.path.dirname(self._installation.postgres_bin)]
+        return view_script(self._cache / "scratch", folder / "spool", keep, software + visible)
+
+    def _build(self, folder: Path) -> None:
+        installation, server = self._installation, self._server
+        (folder / "spool").mkdir(parents=True)
+        (folder / "spool").chmod(0o755)
+        generate = ["-q", "-t", "ed25519", "-N", "", "-C", "ptl", "-f", str(folder / KEY)]
+        subprocess.run([system_program("ssh-keygen"), *generate], check=True)
+        conf = base_conf(installation, server) | {"PBS_START_SERVER": 1}
+        machine = Machine(server, installation.path)
+        try:
+            machine.boot(self._view(folder, True, []))
+            connect([machine])
+            machine.run(UNPACK, system_files(installation, folder, server, [server], conf))
+            machine.run(_INITIALISE.format(exec=shlex.quote(installation.pbs_exec), home=PBS_HOME))
+        finally:
+            machine.halt()
