@@ -3,11 +3,31 @@
 from ptl.lib.formats.accounting import Record, parse_record, parse_records
 from ptl.lib.formats.cycles import PBSCycleInfo
 from ptl.lib.formats.usage import missing_moms, typed_usage
+from ptl.utils.analysis.analyzer import (
+    PARSER_OK_CONTINUE,
+    PARSER_OK_STOP,
+    PBSAccountingLog,
+    PBSLogAnalyzer,
+    PBSMoMLog,
+    PBSSchedulerLog,
+    PBSServerLog,
+)
 from ptl.utils.analysis.logutils import PBSLogUtils
+from ptl.utils.analysis.scheduler import JobEstimatedStartTimeInfo
+from ptl.utils.analysis.sources import AnalysisError
 
 __all__ = [
+    "PARSER_OK_CONTINUE",
+    "PARSER_OK_STOP",
+    "AnalysisError",
+    "JobEstimatedStartTimeInfo",
+    "PBSAccountingLog",
     "PBSCycleInfo",
+    "PBSLogAnalyzer",
     "PBSLogUtils",
+    "PBSMoMLog",
+    "PBSSchedulerLog",
+    "PBSServerLog",
     "Record",
     "missing_moms",
     "parse_record",

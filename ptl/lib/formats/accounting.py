@@ -18,7 +18,15 @@ from ptl.lib.formats.usage import (
     typed_value,
 )
 
-__all__ = ["Record", "missing_moms", "parse_fields", "parse_record", "parse_records", "typed_usage"]
+__all__ = [
+    "Record",
+    "RecordReader",
+    "missing_moms",
+    "parse_fields",
+    "parse_record",
+    "parse_records",
+    "typed_usage",
+]
 
 _HEAD = re.compile(r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d(?:\.\d+)?;([A-Za-z]);([^;\n]*);")
 _NAME = r"[A-Za-z_][\w.-]*"
@@ -27,6 +35,7 @@ _CLOSING = {quote: re.compile(rf"{quote}(?= +{_NAME}=|$)") for quote in "\"'"}
 _USAGE = (USED, "resources_used_incr.")
 #: What PBS writes after the usage, in this order.
 _TAIL = re.compile(r"(?: eligible_time=[\d:]+)?(?: run_count=\d+)?$")
+_LAST_FIELD = re.compile(r" run_count=\d+ *$")
 _LONGEST_TAIL = 80
 _NUMBERS = {"ctime", "qtime", "etime", "start", "end", "duration", "session", "run_count"}
 _NUMBERS |= {"Exit_status", "start_time", "end_time"}
@@ -215,29 +224,44 @@ def parse_record(line: str) -> Record:
     return record
 
 
-def parse_records(
-    lines: Iterable[str], unreadable: Callable[[str], object] | None = None
-) -> Iterator[Record]:
-    """Yield the records in these lines, and call ``unreadable`` with each line that is in none.
+class RecordReader:
+    """Reads records from lines that come in batches, and tells ``unreadable`` of other lines.
 
     A record that breaks off in a hook's text goes on in the unstamped lines below it.
     """
-    held: list[str] = []
-    for raw in lines:
-        line = raw.lstrip("\ufeff").rstrip("\r\n")
-        record = _record(line)
-        if held and record is None:
-            held.append(line)
-            if not re.search(r" run_count=\d+ *$", line):
-                continue
-        if held:
-            yield parse_record("\n".join(held))
-            held = []
-        elif record is None and line.strip() and unreadable:
-            unreadable(line)
-        if record and _is_free(next(reversed(record.fields), "")):
-            held = [line]
-        elif record:
-            yield record
-    if held:
-        yield parse_record("\n".join(held))
+
+    def __init__(self, unreadable: Callable[[str], object] | None = None) -> None:
+        self._unreadable = unreadable
+        self._held: list[str] = []
+
+    def feed(self, lines: Iterable[str]) -> Iterator[Record]:
+        """Yield the records that these lines complete."""
+        for raw in lines:
+            line = raw.lstrip("\ufeff").rstrip("\r\n")
+            record = _record(line)
+            if record:
+                yield from self.finish()
+                if _is_free(next(reversed(record.fields), "")):
+                    self._held = [line]
+                else:
+                    yield record
+            elif self._held:
+                self._held.append(line)
+                if _LAST_FIELD.search(line):
+                    yield from self.finish()
+            elif line.strip() and self._unreadable:
+                self._unreadable(line)
+
+    def finish(self) -> list[Record]:
+        """Return the record that was waiting for more lines, if there is one."""
+        held, self._held = self._held, []
+        return [parse_record("\n".join(held))] if held else []
+
+
+def parse_records(
+    lines: Iterable[str], unreadable: Callable[[str], object] | None = None
+) -> Iterator[Record]:
+    """Yield the records in these lines, and call ``unreadable`` with each line that is in none."""
+    reader = RecordReader(unreadable)
+    yield from reader.feed(lines)
+    yield from reader.finish()

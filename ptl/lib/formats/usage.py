@@ -23,7 +23,7 @@ def _text(text: str) -> Any:
     bare = text[1:-1] if text[:1] == text[-1:] == "'" else text
     if bare.lstrip().startswith("{"):
         try:
-            return json.loads(bare)
+            return json.loads(bare, parse_constant=str)
         except (ValueError, RecursionError):
             pass
     return text

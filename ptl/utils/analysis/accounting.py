@@ -1,0 +1,128 @@
+"""The tally of an accounting log."""
+
+import re
+from array import array
+from collections.abc import Callable
+
+from ptl.lib.core.units import duration_seconds
+from ptl.lib.formats.accounting import Record, RecordReader
+from ptl.lib.formats.figures import format_seconds
+from ptl.lib.formats.text import decode, encode
+from ptl.lib.formats.usage import job_hosts
+from ptl.utils.analysis.jobs import JobBook
+from ptl.utils.analysis.sources import ACCOUNTING, LogFile
+from ptl.utils.analysis.tally import Summary, Tally, spread
+from ptl.utils.analysis.utilization import Utilization
+
+_MOST_DOUBTS = 20
+
+
+class AccountingTally(Tally):
+    """Jobs, as the accounting log tells of them. ``listeners`` get each record in the window."""
+
+    kind = ACCOUNTING
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.jobs = JobBook()
+        self.listeners: list[Callable[[Record], object]] = []
+        self.utilization: Utilization | None = None
+        self.users: set[str] = set()
+        self.cpu_sizes, self.node_sizes = array("d"), array("d")
+        self.first: float | None = None
+        self.last = 0.0
+        self.ambiguous = 0
+        #: What is ambiguous about the first few such records.
+        self.doubts: list[str] = []
+        self._reader = RecordReader(self._count_unreadable)
+
+    def _count_unreadable(self, line: str) -> None:
+        self.unreadable += 1
+
+    def wants(self, file: LogFile) -> bool:
+        # A job that ran all through the window has records only outside it.
+        return self.utilization is not None or super().wants(file)
+
+    def feed(self, block: bytes) -> None:
+        for record in self._reader.feed(decode(block).split("\n")[1:]):
+            self._take(record)
+
+    def finish(self) -> None:
+        for record in self._reader.finish():
+            self._take(record)
+
+    def _take(self, record: Record) -> None:
+        if self.utilization:
+            self.utilization.take(record)
+        when = record.time
+        if not self.within(when, coarse=when % 1 == 0):
+            return
+        self.first = when if self.first is None else min(self.first, when)
+        self.last = max(self.last, when)
+        if record.ambiguities:
+            self.ambiguous += 1
+            if len(self.doubts) < _MOST_DOUBTS:
+                self.doubts.append(f"{record.type};{record.id}: {'; '.join(record.ambiguities)}")
+        self._follow_job(record, encode(record.id))
+        for listener in self.listeners:
+            listener(record)
+
+    def _follow_job(self, record: Record, name: bytes) -> None:
+        if record.type in "QSE" and "user" in record.fields:
+            self.users.add(record.fields["user"])
+        if record.type == "Q":
+            self.jobs.queue(name, record.time)
+        elif record.type == "S":
+            self._size(record, name)
+            self.jobs.start(name, record.time, _wait(record))
+        elif record.type == "R":
+            self.jobs.requeue(name, record.time)
+        elif record.type in "DAM":
+            self.jobs.delete(name, record.time)
+        elif record.type == "E":
+            if not self.jobs.has_started(name) and b"[]" not in name:
+                self._size(record, name)
+                if (wait := _wait(record)) is not None:
+                    self.jobs.waits.append(wait)
+            self.jobs.end(name, record.time, _run_time(record))
+
+    def _size(self, record: Record, name: bytes) -> None:
+        if b"[]" in name or self.jobs.has_started(name):
+            return
+        if (cpus := record.number("Resource_List.ncpus")) is not None:
+            self.cpu_sizes.append(cpus)
+        if hosts := record.fields.get("exec_host"):
+            self.node_sizes.append(len(job_hosts(hosts)))
+
+    def figures(self) -> Summary:
+        figures = self.jobs.figures() | {
+            **spread("job_cpu_size", self.cpu_sizes, _short_number),
+            **spread("job_node_size", self.node_sizes, _short_number),
+            "unique_users": len(self.users),
+            "num_records_ambiguous": self.ambiguous,
+        }
+        if self.doubts:
+            figures["ambiguous_records"] = self.doubts
+        if self.first is not None:
+            figures["duration"] = format_seconds(self.last - self.first)
+        if self.utilization:
+            figures |= self.utilization.figures(self.start, self.end)
+        return figures
+
+
+def _short_number(value: float) -> float:
+    return int(value) if value % 1 == 0 else round(value, 2)
+
+
+def _wait(record: Record) -> int | None:
+    """A time that PBS has not set is written as 0."""
+    start, since = record.number("start"), record.number("qtime") or record.number("ctime")
+    return max(start - since, 0) if start and since else None
+
+
+def _run_time(record: Record) -> int | None:
+    walltime = record.fields.get("resources_used.walltime", "")
+    if re.fullmatch(r"[0-9]{1,12}(:[0-9]{2}){0,2}", walltime):
+        return duration_seconds(walltime)
+    start, end = record.number("start"), record.number("end")
+    return end - start if start and end else None

@@ -1,0 +1,78 @@
+"""Tallies of the server's and the MoMs' logs."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from ptl.lib.formats.figures import format_rate
+from ptl.utils.analysis.jobs import JobBook, flow
+from ptl.utils.analysis.sources import MOM, SERVER
+from ptl.utils.analysis.tally import DaemonTally, Summary, events
+
+ENQUEUED, RUN, ENDED, NODE_UP = b"enqueuing into ", b"Job Run at", b"Exit_status=", b"node up"
+#: A server that restarts enqueues running and finished jobs too. Older ones print a state's number.
+_WAITING = ENQUEUED + rb"(?=[^\n,]*, state [QHWT0-3]\b)"
+_JOB_EVENTS: dict[bytes, Callable[[JobBook, bytes, float], None]] = {
+    ENQUEUED: JobBook.queue,
+    RUN: JobBook.start,
+    ENDED: JobBook.end,
+    b"dequeuing from": JobBook.dequeue,
+    b"Job to be deleted": JobBook.delete,
+    b"Job deleted as": JobBook.delete,
+    b"Job Rerun": JobBook.requeue,
+    b"Job requeued": JobBook.requeue,
+    b"Unable to Run Job": JobBook.requeue,
+}
+
+
+class ServerTally(DaemonTally):
+    """Jobs and nodes, as the server logs them."""
+
+    kind = SERVER
+    pattern = events(_WAITING, *(text for text in _JOB_EVENTS if text != ENQUEUED), NODE_UP)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.jobs = JobBook()
+        self.nodes_up: list[float] = []
+
+    def take(self, events: Iterable[tuple[float, bytes, bytes]]) -> None:
+        for when, name, text in events:
+            if text == NODE_UP:
+                self.nodes_up.append(when)
+            else:
+                _JOB_EVENTS[text](self.jobs, name, when)
+
+    def figures(self) -> Summary:
+        return self.jobs.figures() | {"node_up_rate": format_rate(self.nodes_up)}
+
+
+_MOM_EVENTS = {
+    b"Type 1 request received": "queued",
+    b"Started, pid": "started",
+    b"Started mock run": "started",
+    b"delete job request received": "ended",
+    b"Obit sent": "obits",
+    b"Job discarded at request": "discarded",
+}
+
+
+class MomTally(DaemonTally):
+    """Jobs' runs, as a MoM logs them."""
+
+    kind = MOM
+    pattern = events(*_MOM_EVENTS)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.times: dict[str, array[float]] = defaultdict(lambda: array("d"))
+
+    def take(self, events: Iterable[tuple[float, bytes, bytes]]) -> None:
+        for when, _, text in events:
+            self.times[_MOM_EVENTS[text]].append(when)
+
+    def figures(self) -> Summary:
+        return flow(self.times["queued"], self.times["started"], self.times["ended"]) | {
+            "num_obits_sent": len(self.times["obits"]),
+            "num_jobs_discarded": len(self.times["discarded"]),
+        }
