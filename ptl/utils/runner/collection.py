@@ -9,7 +9,7 @@ from typing import Any
 
 from ptl.utils.clusters import requirements
 from ptl.utils.runner.errors import UsageError
-from ptl.utils.runner.loading import import_root, load_module
+from ptl.utils.runner.loading import load_module, relative_file
 from ptl.utils.runner.results import Case
 from ptl.utils.suite.decorators import REQUIREMENTS_KEY, TAGKEY, TIMEOUT_KEY
 
@@ -72,7 +72,7 @@ class Test:
             self.suite.__name__,
             self.name,
             module=self.suite.__module__,
-            file=str(self.path.relative_to(import_root(self.path))),
+            file=relative_file(self.path),
             path=str(self.path),
             doc=self.method.__doc__ or "",
             suite_doc=self.suite.__doc__ or "",

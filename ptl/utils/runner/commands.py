@@ -10,9 +10,9 @@ from ptl.utils.runner import planning, reports, results_file
 from ptl.utils.runner.collection import Suite, Test, collect
 from ptl.utils.runner.display import Display, counted
 from ptl.utils.runner.errors import Exit, UsageError
-from ptl.utils.runner.listing import LISTINGS
+from ptl.utils.runner.listing import LISTINGS, by_suite
 from ptl.utils.runner.loading import find_files
-from ptl.utils.runner.outputs import check_writable
+from ptl.utils.runner.outputs import check_results_path
 from ptl.utils.runner.results import TEAR_DOWN, Run, Status
 from ptl.utils.runner.selection import TagFilter, select
 from ptl.utils.runner.session import Session
@@ -25,37 +25,55 @@ _INTRODUCTIONS = {
 }
 
 
-def _choose(settings: Settings, display: Display) -> tuple[list[Test], list[Suite]]:
-    """Return the tests that the settings select, and all the suites that were loaded."""
-    files, names = settings.files, settings.tests
-    failed = None
+def _load(settings: Settings, display: Display, whole: bool = False) -> list[Suite]:
+    """Import the suites that the selection may need; with ``whole``, all that ``-f`` covers."""
+    whole = whole or settings.follow_child or bool(settings.tags or settings.eval_tags)
+    names = settings.tests + settings.exclude if settings.tests and not whole else []
+    files = find_files(settings.files or [os.curdir], {name.partition(".")[0] for name in names})
+    return collect(files, display.warn, settings.user_plugins)
+
+
+def _select(settings: Settings, suites: Sequence[Suite], display: Display) -> list[Test]:
+    tags = TagFilter(settings.tags, settings.eval_tags)
+    return select(
+        suites, settings.tests, settings.exclude, settings.follow_child, tags, display.warn
+    )
+
+
+def _choose(
+    settings: Settings, display: Display, suites: Sequence[Suite] | None = None
+) -> list[Test]:
+    """Return the selected tests. There are none only if none failed, or in a spare shard."""
     if settings.failed:
         cases = [result.case for result in results_file.load(settings.results_path).failures]
         if not cases:
-            return [], []
+            return []
+        settings.files = settings.files or [case.path or case.file for case in cases]
+    tests = _select(settings, suites or _load(settings, display), display)
+    if settings.failed:
         failed = {case.suite if case.name == TEAR_DOWN else case.id for case in cases}
-        files = files or [case.path or case.file for case in cases]
-    tags = TagFilter(settings.tags, settings.eval_tags)
-    narrow = names and not settings.follow_child and not tags
-    wanted = {name.partition(".")[0] for name in names + settings.exclude} if narrow else set()
-    suites = collect(find_files(files or [os.curdir], wanted), display.warn, settings.user_plugins)
-    tests = select(suites, names, settings.exclude, settings.follow_child, tags, display.warn)
-    if failed is not None:
         tests = [test for test in tests if {test.id, test.suite.__name__} & failed]
         if not tests:
             raise UsageError("no tests to run: none of the last run's failures is selected")
-    return planning.shard(tests, *settings.shard) if settings.shard else tests, suites
+    return planning.shard(tests, *settings.shard) if settings.shard else tests
 
 
 def show(listing: str, settings: Settings) -> int:
     """Print one of the ``LISTINGS``."""
     display = Display(live=False)
-    tests, suites = _choose(settings, display)
-    for warning in dict.fromkeys(
-        f"{test.id}: {text}" for test in tests for text in requirements.misspelt(*test.stated)
-    ):
-        display.warn(warning)
-    display.say("\n".join(LISTINGS[listing](tests, suites, settings.verbose)))
+    # Descriptions name a suite's heirs, and cover base classes that have no tests.
+    suites = _load(settings, display, whole=True) if listing in ("info", "list") else []
+    bases = {suite.cls.__name__: suite for suite in suites if not suite.tests}
+    named = [bases[name] for name in settings.tests if name in bases]
+    if not settings.follow_child:
+        settings.tests = [name for name in settings.tests if name not in bases]
+    only_bases = (named and not settings.tests) or (suites and len(bases) == len(suites))
+    tests = [] if only_bases else _choose(settings, display, suites)
+    for test in tests:
+        for warning in requirements.misspelt(*test.stated):
+            display.warn(f"{test.id}: {warning}")
+    shown = [*(named or (bases.values() if only_bases else ())), *by_suite(tests)]
+    display.say("\n".join(LISTINGS[listing](shown, suites, settings.verbose)))
     return Exit.OK
 
 
@@ -75,7 +93,7 @@ def _plan(settings: Settings, display: Display) -> list[planning.Planned]:
     extras = [shaped, f"platform {settings.platform}" * bool(settings.platform)]
     extras += ["mock MoMs" * settings.mock_mom, f"{settings.jobs} at once" * (settings.jobs > 1)]
     display.say(f"Cluster: {_INTRODUCTIONS[settings.cluster]} ({', '.join(filter(None, extras))})")
-    return planning.plan(_choose(settings, display)[0], settings, _history(settings))
+    return planning.plan(_choose(settings, display), settings, _history(settings))
 
 
 def dry_run(settings: Settings) -> int:
@@ -126,7 +144,7 @@ def run_tests(settings: Settings) -> int:
 def merge_results(paths: Sequence[str], settings: Settings) -> int:
     """Join results files into one. A failure in any, or an incomplete run, fails the whole."""
     run = results_file.merge([Path(path) for path in paths])
-    check_writable(settings.results_path, "--db-name")
+    check_results_path(settings.results_path)
     reports.check(settings)
     _report(run, settings, Display(live=False))
     return Exit.TESTS_FAILED if run.failures or run.stopped or run.not_run else Exit.OK

@@ -52,9 +52,12 @@ class Display:
 
     def write(self, text: str) -> None:
         """Write above the progress line. A reader that has gone does not stop the run."""
-        with self._lock, contextlib.suppress(OSError):
-            sys.stdout.write(f"{_CLEAR_LINE}{text}{self._foot}" if self._live else text)
-            sys.stdout.flush()
+        with self._lock:
+            try:
+                sys.stdout.write(f"{_CLEAR_LINE}{text}{self._foot}" if self._live else text)
+                sys.stdout.flush()
+            except OSError:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     def say(self, line: str) -> None:
         """Write a line."""

@@ -3,13 +3,14 @@
 import inspect
 import json
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from ptl.utils.runner.collection import Suite, Test
 from ptl.utils.runner.display import counted
 from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.loading import relative_file
 from ptl.utils.runner.results_file import stated_requirements
 from ptl.utils.runner.selection import tag_name
 from ptl.utils.suite.decorators import TAGKEY
@@ -17,11 +18,16 @@ from ptl.utils.suite.decorators import TAGKEY
 _UNTAGGED = "NoTags"
 
 
-def _by_suite(tests: Sequence[Test]) -> dict[type, list[Test]]:
-    suites: dict[type, list[Test]] = {}
+def by_suite(tests: Iterable[Test]) -> list[Suite]:
+    """Return the suites of these tests, each with only those."""
+    suites: dict[type, Suite] = {}
     for test in tests:
-        suites.setdefault(test.suite, []).append(test)
-    return suites
+        suites.setdefault(test.suite, Suite(test.suite, test.path, [])).tests.append(test)
+    return list(suites.values())
+
+
+def _tests(suites: Iterable[Suite]) -> list[Test]:
+    return [test for suite in suites for test in suite.tests]
 
 
 def _suite_tags(suite: type) -> list[str]:
@@ -33,23 +39,22 @@ def _doc(text: str, depth: int) -> Iterator[str]:
         yield textwrap.indent(inspect.cleandoc(text), " " * depth)
 
 
-def info(tests: Sequence[Test], suites: Sequence[Suite], verbose: bool) -> Iterator[str]:
+def info(shown: Sequence[Suite], loaded: Sequence[Suite], verbose: bool) -> Iterator[str]:
     """``-i``: each suite's file, description, tests and heirs."""
-    for suite, members in _by_suite(tests).items():
-        first = members[0].case()
-        yield f"Test Suite: {first.suite}"
-        yield f"    file: {first.file}"
-        yield f"    module: {first.module}"
-        if tags := _suite_tags(suite):
+    for suite in shown:
+        yield f"Test Suite: {suite.cls.__name__}"
+        yield f"    file: {relative_file(suite.path)}"
+        yield f"    module: {suite.cls.__module__}"
+        if tags := _suite_tags(suite.cls):
             yield f"    Tags: {', '.join(tags)}"
         yield "    Suite Doc:"
-        yield from _doc(first.suite_doc, 8)
+        yield from _doc(suite.cls.__doc__ or "", 8)
         yield "    Test Cases:"
-        for test in members:
+        for test in suite.tests:
             yield f"\t{test.name}"
             if verbose:
                 yield from _details(test)
-        if heirs := [s.cls.__name__ for s in suites if suite in s.cls.__mro__[1:]]:
+        if heirs := [s.cls.__name__ for s in loaded if suite.cls in s.cls.__mro__[1:]]:
             yield "    Test suite hierarchy:"
             yield from (f"        {name}" for name in heirs)
         yield ""
@@ -63,21 +68,21 @@ def _details(test: Test) -> Iterator[str]:
     yield from _doc(test.case().doc, 12)
 
 
-def full_list(tests: Sequence[Test], suites: Sequence[Suite], verbose: bool) -> Iterator[str]:
+def full_list(shown: Sequence[Suite], loaded: Sequence[Suite], verbose: bool) -> Iterator[str]:
     """``-L``: the same, with totals."""
-    yield from info(tests, suites, verbose)
-    yield f"Total number of Test Suites: {len(_by_suite(tests))}"
-    yield f"Total number of Test Cases: {len(tests)}"
+    yield from info(shown, loaded, verbose)
+    yield f"Total number of Test Suites: {len(shown)}"
+    yield f"Total number of Test Cases: {len(_tests(shown))}"
 
 
-def names(tests: Sequence[Test], suites: Sequence[Suite], verbose: bool) -> list[str]:
+def names(shown: Sequence[Suite], loaded: Sequence[Suite], verbose: bool) -> list[str]:
     """``--tags-info``: the chosen suites' names, or with ``verbose`` the tests'."""
-    return sorted({test.id if verbose else test.suite.__name__ for test in tests})
+    return sorted({test.id if verbose else test.suite.__name__ for test in _tests(shown)})
 
 
-def tags(tests: Sequence[Test], suites: Sequence[Suite], verbose: bool) -> list[str]:
+def tags(shown: Sequence[Suite], loaded: Sequence[Suite], verbose: bool) -> list[str]:
     """``--list-tags``: the tags in use."""
-    return sorted({tag_name(tag) for test in tests for tag in test.tags})
+    return sorted({tag_name(tag) for test in _tests(shown) for tag in test.tags})
 
 
 def _tagged(tags: list[str]) -> dict[str, Any]:
@@ -87,11 +92,11 @@ def _tagged(tags: list[str]) -> dict[str, Any]:
 
 def _tree(tests: Sequence[Test]) -> dict[str, Any]:
     tree = {}
-    for suite, members in _by_suite(tests).items():
-        cases = [test.case() for test in members]
-        tree[suite.__name__] = {
+    for suite in by_suite(tests):
+        cases = [test.case() for test in suite.tests]
+        tree[suite.cls.__name__] = {
             "doc": cases[0].suite_doc,
-            **_tagged(_suite_tags(suite)),
+            **_tagged(_suite_tags(suite.cls)),
             "file": cases[0].file,
             "module": cases[0].module,
             "tclist": {
@@ -103,13 +108,14 @@ def _tree(tests: Sequence[Test]) -> dict[str, Any]:
     return tree
 
 
-def write_trees(tests: Sequence[Test], suites: Sequence[Suite], verbose: bool) -> Iterator[str]:
+def write_trees(shown: Sequence[Suite], loaded: Sequence[Suite], verbose: bool) -> Iterator[str]:
     """``--gen-ts-tree``: the tests by suite, and by tag, as two JSON files."""
+    tests = _tests(shown)
     tagged: dict[str, list[Test]] = {_UNTAGGED: []}
     for test in tests:
         for tag in test.tags or [_UNTAGGED]:
             tagged.setdefault(tag, []).append(test)
-    in_suites = f"{counted(len(tests), 'test')} in {counted(len(_by_suite(tests)), 'suite')}"
+    in_suites = f"{counted(len(tests), 'test')} in {counted(len(shown), 'suite')}"
     trees = {
         "ptl_ts_tree.json": (_tree(tests), in_suites),
         "ptl_tags_tree.json": (

@@ -73,6 +73,11 @@ def import_root(path: Path) -> Path:
     return folder
 
 
+def relative_file(path: Path) -> str:
+    """Return a file's path from its import root, as results and listings give it."""
+    return str(path.relative_to(import_root(path)))
+
+
 def _prefer(root: Path, top: str) -> None:
     """Make ``top`` come from ``root``, even if another tree's package has the same name."""
     sys.path[:] = [str(root), *(entry for entry in sys.path if entry != str(root))]

@@ -27,6 +27,15 @@ def check_writable(path: Path, flag: str) -> None:
     _make_folder(path.resolve().parent, flag)
 
 
+def check_results_path(path: Path) -> None:
+    """Also refuse to replace a file that is plainly not an earlier run's results."""
+    check_writable(path, "--db-name")
+    if path.suffix.lower() != ".json" and path.exists():
+        with path.open("rb") as file:
+            if file.read(1) not in (b"", b"{"):
+                raise UsageError(f"--db-name: {path} holds something other than results")
+
+
 def _make_folder(folder: Path, flag: str) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -44,7 +53,7 @@ class Outputs:
         self._display = display
         self._begun: set[Path] = set()
         self._lock = threading.Lock()
-        check_writable(settings.results_path, "--db-name")
+        check_results_path(settings.results_path)
         _make_folder(settings.logs_path, "--db-name")
         if settings.post_analysis_data:
             _make_folder(Path(settings.post_analysis_data), "--post-analysis-data")
