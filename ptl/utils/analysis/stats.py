@@ -41,6 +41,27 @@ def t_quantile(tail: float, freedom: float) -> float:
     return math.sqrt(freedom) * math.tan(low)
 
 
+class Sample(NamedTuple):
+    """What is known of a measure in one run."""
+
+    mean: float
+    #: The variance among the independent observations, and how many there are.
+    variance: float
+    size: int
+    minimum: float
+    maximum: float
+    #: The observations, if they were kept.
+    values: Sequence[float] = ()
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Sample":
+        """Return the sample of these independent observations."""
+        variance = statistics.variance(values) if len(values) > 1 else 0
+        return cls(
+            statistics.fmean(values), variance, len(values), min(values), max(values), values
+        )
+
+
 class Interval(NamedTuple):
     """The ends of a confidence interval."""
 
@@ -48,27 +69,24 @@ class Interval(NamedTuple):
     high: float
 
 
-def _margin(errors: Sequence[float], counts: Sequence[int], tail: float) -> float:
+def _margin(errors: Sequence[float], sizes: Sequence[int], tail: float) -> float:
     """Return Welch's half-width for a difference of means with these squared standard errors."""
     total = sum(errors)
     if not total:
         return 0.0
-    freedom = 1 / sum((e / total) ** 2 / (n - 1) for e, n in zip(errors, counts, strict=True))
+    freedom = 1 / sum((e / total) ** 2 / (n - 1) for e, n in zip(errors, sizes, strict=True))
     rounded = math.floor(freedom * 10) / 10 if freedom < 20 else math.floor(freedom)
     return t_quantile(tail, min(max(rounded, 1), _MOST_FREEDOM)) * math.sqrt(total)
 
 
-def difference_interval(base: Sequence[float], new: Sequence[float], tail: float) -> Interval:
+def difference_interval(base: Sample, new: Sample, tail: float) -> Interval:
     """Bound the new mean minus the base mean. Each end is wrong with probability ``tail``."""
-    errors = [statistics.variance(side) / len(side) for side in (base, new)]
-    margin = _margin(errors, (len(base), len(new)), tail)
-    difference = statistics.fmean(new) - statistics.fmean(base)
-    return Interval(difference - margin, difference + margin)
+    margin = _margin([s.variance / s.size for s in (base, new)], (base.size, new.size), tail)
+    return Interval(new.mean - base.mean - margin, new.mean - base.mean + margin)
 
 
-def ratio_interval(base: Sequence[float], new: Sequence[float], tail: float) -> Interval:
+def ratio_interval(base: Sample, new: Sample, tail: float) -> Interval:
     """Bound the new mean over the base mean, both positive, on a logarithmic scale."""
-    errors = [statistics.variance(s) / len(s) / statistics.fmean(s) ** 2 for s in (base, new)]
-    factor = math.exp(min(_margin(errors, (len(base), len(new)), tail), 50))
-    ratio = statistics.fmean(new) / statistics.fmean(base)
-    return Interval(ratio / factor, ratio * factor)
+    errors = [s.variance / s.size / s.mean / s.mean for s in (base, new)]
+    factor = math.exp(min(_margin(errors, (base.size, new.size), tail), 50))
+    return Interval(new.mean / base.mean / factor, new.mean / base.mean * factor)

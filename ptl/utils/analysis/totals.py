@@ -70,3 +70,12 @@ class UsageTotals:
             for group, jobs in sorted(self._jobs.items())
         }
         return {"totals": groups, "units": self._units, "not_totalled": sorted(self._left_out)}
+
+
+def total_rows(by: str, figures: Summary) -> list[tuple[object, ...]]:
+    """Return ``UsageTotals.figures`` as a table, with a row for each total."""
+    rows: list[tuple[object, ...]] = [(by, "jobs", "resource", "total", "unit")]
+    for group, found in figures["totals"].items():
+        for name, total in found["usage"].items() or [("", "")]:
+            rows.append((group, found["jobs"], name, total, figures["units"].get(name, "")))
+    return rows

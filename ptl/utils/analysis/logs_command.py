@@ -1,0 +1,203 @@
+"""The work of ``pbs_loganalyzer``, given its arguments."""
+
+import contextlib
+import json
+import os
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from ptl.lib.hosts.registry import get_host
+from ptl.utils.analysis.command import directions, report, warn
+from ptl.utils.analysis.compare import compare
+from ptl.utils.analysis.export import FORMATS, Export
+from ptl.utils.analysis.logset import GENERIC, LogSet
+from ptl.utils.analysis.output import check_destination, destination, outline, table
+from ptl.utils.analysis.scheduler import SchedulerTally
+from ptl.utils.analysis.sources import (
+    ACCOUNTING,
+    FOLDERS,
+    SCHEDULER,
+    AnalysisError,
+    Finder,
+    LogFile,
+)
+from ptl.utils.analysis.totals import UsageTotals, total_rows
+from ptl.utils.analysis.utilization import Utilization
+
+Window = tuple[float | None, float | None]
+
+#: Options, by their names in the arguments, and what each is of no use without.
+_NEEDS = {
+    SCHEDULER: ("a scheduler log (-l)", ("cycles", "show_jobs", "estimated_info")),
+    ACCOUNTING: ("an accounting log (-a)", ("utilization", "usage_by", "export")),
+    "utilization": ("-U", ("nodes_file", "jobs_file")),
+    "export": ("--export", ("export_format", "record_types")),
+    "re_interval": ("--re-interval", ("re_frequency", GENERIC)),
+    "compare": ("--compare", ("fail_on_regression", "higher_is_better", "lower_is_better")),
+}
+_NOT_WITH_COMPARE = (
+    "home",
+    *FOLDERS,
+    GENERIC,
+    "re_interval",
+    *_NEEDS[SCHEDULER][1],
+    *_NEEDS[ACCOUNTING][1],
+)
+
+
+def _given(args: Namespace, names: Iterable[str]) -> list[str]:
+    """Return the flags of those options that were given."""
+    values = {name: getattr(args, name) for name in names}
+    given = (
+        n for n, value in values.items() if not (value is None or value is False or value == [])
+    )
+    return [{"home": "PBS_HOME"}.get(n) or "--" + n.replace("_", "-") for n in given]
+
+
+def _check_options(args: Namespace, kinds: Iterable[str]) -> None:
+    for need, (what, names) in _NEEDS.items():
+        if not (need in kinds or getattr(args, need)) and (flags := _given(args, names)):
+            raise AnalysisError(f"{flags[0]} needs {what}")
+
+
+def _window(args: Namespace) -> Window:
+    if args.begin is None and args.end is None:
+        return None, None
+    from ptl.utils.analysis.when import parse_when  # dateutil is slow to import
+
+    start = None if args.begin is None else parse_when(args.begin)
+    end = None if args.end is None else parse_when(args.end, end=True)
+    if start is not None and end is not None and start > end:
+        raise AnalysisError(f"the beginning, {args.begin}, is after the end, {args.end}")
+    return start, end
+
+
+def _check_destinations(args: Namespace, logs: Sequence[LogSet]) -> None:
+    inputs = [file.path for each in logs for files in each.files.values() for file in files]
+    inputs += filter(None, (args.nodes_file, args.jobs_file))
+    for path in filter(None, (args.html, args.export)):
+        check_destination(path, inputs)
+    if args.html and args.html == args.export:
+        raise AnalysisError("--html and --export name the same file")
+
+
+def _read(logs: LogSet, args: Namespace, window: Window, named: Sequence[str] = ()) -> None:
+    logs.read(*window, show_progress=not args.silent)
+    for kind in logs.drop_empty(named):
+        warn(f"warning: {logs.label}: left out the {kind} logs, which have no records of that time")
+
+
+def analyse(args: Namespace) -> int:
+    """Do what the arguments ask, and return the exit status."""
+    window = _window(args)
+    finder = Finder(get_host(args.hostname) if args.hostname or args.sudo else None, args.sudo)
+    if args.compare:
+        return _compare(args, finder, window)
+    logs = _find(args, finder)
+    _check_options(args, logs.files)
+    _check_destinations(args, [logs])
+    logs.scheduler = SchedulerTally(args.cycles or args.show_jobs, args.estimated_info)
+    totals = [UsageTotals(by) for by in dict.fromkeys(args.usage_by)]
+    logs.accounting.listeners += [each.take for each in totals]
+    if args.utilization:
+        logs.accounting.utilization = Utilization(args.hostname, args.nodes_file, args.jobs_file)
+    if args.re_interval:
+        logs.generic.time_matches(args.re_interval, args.re_frequency)
+    named = [k for k in logs.files if getattr(args, k) or _given(args, _NEEDS.get(k, ("", ()))[1])]
+    with contextlib.ExitStack() as stack:
+        if args.export:
+            spool = stack.enter_context(tempfile.TemporaryFile("w+", encoding="ascii"))
+            export = Export(_export_format(args), args.record_types, spool)
+            logs.accounting.listeners.append(export.take)
+        _read(logs, args, window, named)
+        summary = _summary(logs, args, totals)
+        if args.export:
+            export.write(stack.enter_context(destination(args.export)))
+    if args.html:
+        from ptl.utils.analysis.pages import write_logs_page  # jinja2 is slow to import
+
+        write_logs_page(args.html, logs, summary)
+    if "-" not in (args.export, args.html):
+        _print(summary, args.json)
+    _warn_of_doubts(logs)
+    return 0
+
+
+def _find(args: Namespace, finder: Finder) -> LogSet:
+    files: dict[str, Sequence[LogFile]] = {**finder.discover(args.home)} if args.home else {}
+    paths = [args.home] if args.home else []
+    for kind in (*FOLDERS, GENERIC):
+        if given := getattr(args, kind):
+            files[kind] = finder.files(given, None if kind == GENERIC else kind)
+            paths += given
+    if not files:
+        raise AnalysisError("name the logs to read: a PBS_HOME, or -s, -l, -m, -a or -f (see -h)")
+    if args.re_interval and GENERIC not in files:
+        if len(files) > 1:
+            raise AnalysisError("--re-interval reads one kind of log: name it with -f")
+        files[GENERIC] = next(iter(files.values()))
+    return LogSet(", ".join(dict.fromkeys(paths)), files)
+
+
+def _export_format(args: Namespace) -> str:
+    form = args.export_format or os.path.splitext(args.export)[1][1:].lower()
+    if form not in FORMATS:
+        raise AnalysisError(f"end {args.export} in .csv or .jsonl, or give --export-format")
+    return form
+
+
+def _summary(logs: LogSet, args: Namespace, totals: Sequence[UsageTotals]) -> dict[str, Any]:
+    summary: dict[str, Any] = {
+        kind: dict(sorted(tally.summary().items())) for kind, tally in logs.tallies.items()
+    }
+    if args.cycles or args.show_jobs:
+        each = (cycle.summary(args.show_jobs) for cycle in logs.scheduler.cycles)
+        summary[SCHEDULER] = {**dict(enumerate(each)), "summary": summary[SCHEDULER]}
+    return summary | {f"usage_by_{each.by}": each.figures() for each in totals}
+
+
+def _print(summary: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        kinds = {kind: figures for kind, figures in summary.items() if kind != GENERIC}
+        print(json.dumps(kinds | summary.get(GENERIC, {}), indent=4))
+        return
+    for kind, figures in summary.items():
+        print(f"== {kind} ==")
+        if kind.startswith("usage_by_"):
+            lines = table(total_rows(kind.removeprefix("usage_by_"), figures))
+            rest = {"not_totalled": figures["not_totalled"]} if figures["not_totalled"] else {}
+            print(*lines, *outline(rest), "", sep="\n")
+        else:
+            print(*outline(figures), "", sep="\n")
+
+
+def _warn_of_doubts(logs: LogSet) -> None:
+    for kind, tally in logs.tallies.items():
+        if tally.unreadable:
+            warn(f"warning: could not read {tally.unreadable} of {tally.lines} {kind} log lines")
+    if logs.accounting.ambiguous:
+        warn(f"warning: ambiguous accounting records: {logs.accounting.ambiguous}")
+
+
+def _compare(args: Namespace, finder: Finder, window: Window) -> int:
+    if flags := _given(args, _NOT_WITH_COMPARE):
+        raise AnalysisError(f"{flags[0]} can't be used with --compare")
+    _check_options(args, ())
+    base, new = runs = [LogSet(path, finder.discover(path)) for path in args.compare]
+    if not base.files.keys() & new.files.keys():
+        kinds = [f"{run.label} has {', '.join(run.files)} logs" for run in runs]
+        raise AnalysisError(f"nothing to compare: {' and '.join(kinds)}")
+    _check_destinations(args, runs)
+    for run in runs:
+        _read(run, args, window)
+    comparison = compare(base.as_run(), new.as_run(), directions(args))
+    started = [len(run.jobs.started or run.scheduler.run_times) for run in runs]
+    if started[0] != started[1]:
+        comparison.notes.append(f"the workloads differ: {started[0]} and {started[1]} jobs ran")
+    if args.html:
+        from ptl.utils.analysis.pages import write_comparison_page  # jinja2 is slow to import
+
+        write_comparison_page(args.html, comparison, runs)
+    return report(comparison, args)
