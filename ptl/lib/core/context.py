@@ -34,6 +34,8 @@ class Notes:
     #: The daemons that the test stopped or signalled on purpose, as (host, kind), where kind is
     #: ``server``, ``sched``, ``mom`` or ``comm``.
     handled: set[tuple[str, str]] = field(default_factory=set)
+    #: When, by the monotonic clock, PBS was last asked to change something.
+    last_request: float = 0.0
 
     def doubt(self, reason: str) -> None:
         """Record a reason to distrust a pass, once."""

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from ptl.lib.core.context import options
+from ptl.lib.core.context import notes, options
 
 T = TypeVar("T")
 
@@ -43,3 +43,12 @@ def wait_until(look: Callable[[], T], seconds: float) -> T:
         if answer:
             break
     return answer
+
+
+def settle(seconds: float) -> None:
+    """Let the last request be this old, before a look that is not repeated.
+
+    PBS answers a request before it has acted on it. A look at once would find that nothing has
+    happened yet, and a check that something doesn't happen could never fail.
+    """
+    time.sleep(max(0.0, notes.last_request + seconds - time.monotonic()))

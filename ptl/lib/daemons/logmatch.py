@@ -1,6 +1,7 @@
 """Waiting for a line in a daemon's log, the accounting log or a job's trace."""
 
 import difflib
+import itertools
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ from typing import Protocol
 
 from ptl.lib.core.context import notes
 from ptl.lib.core.errors import PtlLogMatchError
-from ptl.lib.core.waiting import capped, looks
+from ptl.lib.core.waiting import capped, looks, settle
 from ptl.lib.daemons.logwatch import is_poll, window
 from ptl.lib.formats.logs import Line, line_matcher
 
@@ -21,6 +22,7 @@ Match = tuple[int, str]
 _GRACE = 5.0
 #: What an attempt takes beside its interval, in the runs that suites were written against.
 _ATTEMPT_COST = 0.05
+_SETTLING = 0.2
 _NEAREST = 3
 _CANDIDATES = 500
 
@@ -54,17 +56,14 @@ class Search:
     growing: bool = True
 
     def _hits(self, lines: Sequence[Line], first: int = 0) -> list[Match]:
-        """Return the matches among ``lines[first:]``, numbered in the order of the search."""
+        """Return the matches among ``lines[first:]``, oldest first, each with its place."""
         holds: Callable[[str], object] = line_matcher(self.message, self.regexp)
-        places = range(first, len(lines))
-        found = []
-        for place in reversed(places) if self.tail else places:
-            line = lines[place]
-            if holds(line.text) and line.within(self.starttime, self.endtime):
-                found.append((len(lines) - 1 - place if self.tail else place, line.text))
-                if not self.allmatch:
-                    break
-        return found[::-1] if self.tail else found
+        found = (
+            (place, line.text)
+            for place, line in enumerate(lines[first:], first)
+            if holds(line.text) and line.within(self.starttime, self.endtime)
+        )
+        return list(itertools.islice(found, None if self.allmatch else 1))
 
     def _answer(self, hits: list[Match]) -> Match | list[Match]:
         logger.info("%s: found %r", self.source.path, hits[-1][1])
@@ -72,11 +71,14 @@ class Search:
 
     def absent(self) -> None:
         """Look once, and raise if the line is there."""
+        settle(_SETTLING)
         if hits := self._hits(window(self.source.fresh(), self.n, self.tail)):
             raise self._failure("has a line that should not be there", [hits[-1][1]])
 
     def present(self, attempts: int, interval: float) -> Match | list[Match]:
         """Return the match, or every match, as soon as there is one."""
+        if self.allmatch:
+            settle(_SETTLING)
         if hits := self._hits(window(self.source.fresh(), self.n, self.tail)):
             return self._answer(hits)
         seconds = attempts * (interval + _ATTEMPT_COST) - interval if attempts > 1 else 0.3

@@ -106,12 +106,16 @@ def log_folder(host: Host, path: str, user: str | None = None) -> LogFolder:
     return _folders[host, path]
 
 
-def mark_logs(host: Host, folders: Iterable[LogFolder]) -> None:
-    """Begin a new test in these logs of a host, and in any others that have been read there."""
+def mark_logs(host: Host, folders: Iterable[LogFolder], also: Iterable[str]) -> dict[str, int]:
+    """Begin a new test in these logs of a host, and in any others that have been read there.
+
+    Return the size of each file in their folders, and in the folders ``also``.
+    """
     known = {*folders, *(folder for folder in _folders.values() if folder.host is host)}
-    sizes = host.sizes(sorted(folder.path for folder in known), user=ROOT)
+    sizes = host.sizes(sorted({*also, *(folder.path for folder in known)}), user=ROOT)
     for folder in known:
         folder.mark(sizes)
+    return sizes
 
 
 def window(lines: Sequence[Line], n: int | str, tail: bool) -> Sequence[Line]:

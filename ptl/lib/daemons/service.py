@@ -97,10 +97,13 @@ class PBSService(LogReader):
 
     def _instances(self) -> list[Process]:
         """Return the live processes of this kind on the host, of whichever ``pbs.conf``."""
+        return self._among(self._host.processes())
+
+    def _among(self, table: list[Process]) -> list[Process]:
         names = {f"pbs_{self._kind}", f"pbs_{self._kind}.bin"}
         return [
             process
-            for process in self._host.processes()
+            for process in table
             if process.state != "Z" and names & set(map(os.path.basename, process.command.split()))
         ]
 

@@ -44,6 +44,8 @@ def parse_status(text: str, kind: int) -> list[Status]:
             current[name] = f"{current[name]},{value}" if name in current else value
         elif (blanks or not name or kind == c.JOB) and (found := heading.match(line)):
             current = {"id": found[1].strip()}
+            if kind == c.RESV:
+                current["Resv ID"] = current["id"]
             objects.append(current)
             name = None
         elif name and not (blanks and line.startswith("#")):
@@ -53,11 +55,11 @@ def parse_status(text: str, kind: int) -> list[Status]:
 
 
 def only(objects: list[Status], names: Iterable[str] | None) -> list[Status]:
-    """Keep ``id`` and the named attributes. ``Resource_List`` names all of its resources."""
+    """Keep ``id``, ``Mom`` and the named attributes. ``Resource_List`` names all resources."""
     wanted = {name.lower() for name in names or ()}
     if not wanted:
         return objects
-    wanted.add("id")
+    wanted.update(("id", "mom"))
     keys = {key for status in objects for key in status}
     kept = {key for key in keys if wanted & {key.lower(), key.lower().partition(".")[0]}}
     return [{key: value for key, value in status.items() if key in kept} for status in objects]

@@ -1,0 +1,105 @@
+"""Facts about PBS's attributes: which exist, which can't be set, and what unsetting leaves."""
+
+import difflib
+
+from ptl.lib.core import constants as c
+from ptl.lib.core import ifl
+from ptl.lib.formats.status import Status
+
+#: Stands for a default that depends on the installation.
+ANY = "*"
+
+_HOOK = {
+    "alarm": "30",
+    "debug": "false",
+    "enabled": "true",
+    "event": '""',
+    "fail_action": "none",
+    "freq": "120",
+    "order": "1",
+    "type": ANY,
+    "user": "pbsadmin",
+}
+#: The attributes that PBS puts back when they are unset.
+_RESTORED: dict[int, dict[str, str]] = {
+    c.SERVER: {
+        "clear_topjob_estimates_enable": "False",
+        "default_chunk.ncpus": "1",
+        "eligible_time_enable": "False",
+        "log_events": "511",
+        "mail_from": "adm",
+        "mailer": ANY,
+        "max_array_size": "10000",
+        "max_concurrent_provision": "5",
+        "max_job_sequence_id": "9999999",
+        "node_fail_requeue": "310",
+        "pbs_license_linger_time": "31536000",
+        "pbs_license_max": "2147483647",
+        "pbs_license_min": "0",
+        "power_provisioning": "False",
+        "query_other_jobs": "True",
+        "resend_term_delay": "5",
+        "resources_default.ncpus": "1",
+        "resv_enable": "True",
+        "scheduler_iteration": "600",
+        "scheduling": "True",
+    },
+    c.SCHED: {
+        "job_run_wait": "runjob_hook",
+        "log_events": "767",
+        "partition": "pbs-default",
+        "preempt_order": "SCR",
+        "preempt_prio": "express_queue, normal_jobs",
+        "preempt_queue_prio": "150",
+        "preempt_sort": "min_time_since_start",
+        "sched_cycle_length": "00:20:00",
+        "sched_host": ANY,
+        "sched_log": ANY,
+        "sched_priv": ANY,
+        "scheduler_iteration": "600",
+        "scheduling": ANY,
+        "server_dyn_res_alarm": "30",
+        "throughput_mode": "True",
+    },
+    c.NODE: {"resv_enable": "True", "sharing": "default_shared"},
+    c.HOOK: _HOOK,
+    c.PBS_HOOK: _HOOK,
+}
+
+_COUNTS = {"id", "total_jobs", "state_count", "resources_assigned"}
+#: The attributes that PBS keeps for itself.
+READ_ONLY: dict[int, set[str]] = {
+    c.SERVER: {*_COUNTS, "server_state", "server_host", "license_count", "pbs_version"}
+    | {"FLicenses"},
+    c.QUEUE: {*_COUNTS, "hasnodes"},
+    c.SCHED: {"id", "state", "pbs_version", "comment"},
+    c.NODE: {*_COUNTS, "pbs_version", "ntype", "pcpus", "jobs", "resv", "license", "license_info"}
+    | {"last_state_change_time", "last_used_time", "in_multivnode_host", "maintenance_jobs"},
+    c.HOOK: {"id", "type"},
+    c.PBS_HOOK: {"id", "type", "user"},
+    c.RSC: {"id"},
+}
+
+_KNOWN = {
+    value.lower(): value
+    for name, value in vars(ifl).items()
+    if name.startswith("ATTR_") and isinstance(value, str)
+} | {name.lower(): name for table in (*_RESTORED.values(), *READ_ONLY.values()) for name in table}
+
+
+def default_of(kind: int, status: Status, name: str) -> str | None:
+    """Return the value that an attribute has when it is unset; None if it then has none."""
+    if kind == c.NODE and name == "resources_available.ncpus":
+        return status.get("pcpus", ANY) if "[" not in status["id"] else ANY
+    return _RESTORED.get(kind, {}).get(name.lower())
+
+
+def misspelling(name: str) -> str | None:
+    """Return a remark if PBS has no attribute of this name, with the nearest that it has."""
+    base = name.partition(".")[0].lower()
+    if base in _KNOWN:
+        return None
+    near = difflib.get_close_matches(base, _KNOWN, n=1)
+    return f"PBS has no attribute {name!r}" + (
+        f"; did you mean {_KNOWN[near[0]]!r}?" if near else ""
+    )
