@@ -42,9 +42,9 @@ def _named(params: Mapping[str, str]) -> dict[str, list[str]]:
     return {role: _entries(params, role, role[:-1]) for role in ROLES}
 
 
-def names_hosts(params: Mapping[str, str]) -> bool:
-    """Return whether ``-p`` names any host."""
-    return any(_named(params).values())
+def named_hosts(params: Mapping[str, str]) -> dict[str, set[str]]:
+    """Return the hosts that ``-p`` itself names for each role."""
+    return {role: set(map(_name, entries)) for role, entries in _named(params).items()}
 
 
 def local_conf() -> dict[str, str] | None:

@@ -40,6 +40,8 @@ class Outcome:
     usable: bool
     #: The test was interrupted, so that its result means nothing.
     cut_short: bool = False
+    #: The test never began, because the cluster could not be reset.
+    unprepared: bool = False
     evidence: dict[str, str] = dataclasses.field(default_factory=dict)
     additional_data: dict[str, Any] = dataclasses.field(default_factory=dict)
 

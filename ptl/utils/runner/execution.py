@@ -107,6 +107,8 @@ class Execution:
         self.places: dict[int, str] = {}
         #: The seconds that ``setUp`` and the method took.
         self.seconds = 0.0
+        #: Whether the method was reached.
+        self.began = False
         self._case = case
         self._limits = limits
         self._limit = limit
@@ -146,6 +148,7 @@ class Execution:
 
     def _guarded(self, part: Callable[..., Any], place: str, cleaning: bool = False) -> Any:
         def call(*args: Any, **kwargs: Any) -> None:
+            self.began = self.began or not place
             if cleaning:
                 self._limits.start(self._limit)
             try:

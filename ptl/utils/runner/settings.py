@@ -104,7 +104,7 @@ class Settings:
     def names_hosts(self) -> bool:
         """Whether ``-p`` names hosts."""
         try:
-            return providers.names_hosts(self.params)
+            return any(providers.named_hosts(self.params).values())
         except ValueError as error:
             raise UsageError(str(error)) from None
 

@@ -4,7 +4,7 @@ import time
 
 from ptl.lib.core.errors import ClusterError, NotModelled
 from ptl.utils.clusters.base import Topology
-from ptl.utils.runner.bench import Bench
+from ptl.utils.runner.bench import Bench, Outcome
 from ptl.utils.runner.dispatch import Dispatcher
 from ptl.utils.runner.display import Display
 from ptl.utils.runner.planning import Planned
@@ -76,35 +76,46 @@ class Slot:
     def _run(self, test: Planned, topology: Topology) -> None:
         """Run a test, again if it fails and ``--retries`` allows, and record its last result."""
         retried: list[str] = []
-        while True:
-            # Before a retry too: the suite's set-up may be what failed.
-            if retried or self._suite != test.case.suite:
-                self._leave(test.case.path)
-            self._prepare(topology)
-            self._recorder.doing(self, test.case.id)
-            if self._settings.verbose:
-                self._display.say(f"Starting {test.case.id} on {topology}")
-            outcome = self.bench.run(test)
+        while not (outcome := self._try(test, topology, afresh=bool(retried))).cut_short:
             result = outcome.result
-            if outcome.cut_short:
-                return
-            again = (
-                result.status.failed
-                and len(retried) < self._settings.retries
-                and not self._recorder.stopped
-                and (outcome.usable or not self._existing)
-            )
+            wrecked = self._existing and not outcome.usable
+            spare = len(retried) < self._settings.retries and not self._recorder.stopped
+            again = result.status.failed and spare and not wrecked
             if not again:
                 result.retried = retried
                 self._recorder.add(result, outcome.evidence, outcome.additional_data)
+            if wrecked:
+                raise ClusterError(f"the cluster cannot be reset; see the log {result.log}")
             if not outcome.usable:
-                if self._existing:
-                    raise ClusterError(f"the cluster is no longer usable after {test.case.id}")
-                self._display.say(f"Replacing the cluster that {test.case.id} left unusable")
-                self.bench.release()
+                self._replace(f"{test.case.id} left unusable")
             if not again:
                 return
             retried.append(result.message)
+
+    def _try(self, test: Planned, topology: Topology, afresh: bool) -> Outcome:
+        """Run a test once. What an earlier test did to the cluster is not held against it."""
+        outcome = self._attempt(test, topology, afresh)
+        if not outcome.unprepared or outcome.cut_short or (self._existing and not outcome.usable):
+            return outcome
+        cause = outcome.result.message.rstrip().rpartition("\n")[2]
+        if self._existing:
+            self._display.warn(f"the reset for {test.case.id} took two tries: {cause}")
+        else:
+            self._replace(f"could not be reset for {test.case.id}: {cause}")
+        return self._attempt(test, topology, afresh=True)
+
+    def _attempt(self, test: Planned, topology: Topology, afresh: bool) -> Outcome:
+        if afresh or self._suite != test.case.suite:
+            self._leave(test.case.path)
+        self._prepare(topology)
+        self._recorder.doing(self, test.case.id)
+        if self._settings.verbose:
+            self._display.say(f"Starting {test.case.id} on {topology}")
+        return self.bench.run(test)
+
+    def _replace(self, why: str) -> None:
+        self._display.say(f"Replacing the cluster that {why}")
+        self.bench.release()
 
     def _leave(self, next_path: str | None) -> None:
         if failure := self.bench.leave(next_path):

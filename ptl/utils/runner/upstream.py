@@ -1,10 +1,10 @@
 """The two classes of upstream's runner that suites use, over this runner's parts."""
 
 import getpass
+import socket
 from typing import Any
 
 from ptl.utils.clusters import providers
-from ptl.utils.clusters.base import ROLES
 from ptl.utils.clusters.requirements import PLACEMENT_FLAGS, REQUIREMENTS_INFO
 from ptl.utils.runner import results_file
 from ptl.utils.runner.inputs import parse_params
@@ -19,10 +19,10 @@ class PTLTestRunner:
         self.param: str | None = None
 
     def __get_param_dictionary(self) -> dict[str, Any]:
-        """Return the set of hosts in each role, and the placement flags."""
+        """Return the placement flags, and each role's hosts: those named, or this machine."""
         params = parse_params([self.param or ""])
-        topology = providers.topology_of(providers.role_params(params, existing=True))
-        return {role: set(getattr(topology, role)) for role in ROLES} | {
+        here = {socket.gethostname().partition(".")[0]}
+        return {role: hosts or here for role, hosts in providers.named_hosts(params).items()} | {
             key: to_bool(params[key] or "true") if key in params else REQUIREMENTS_INFO[key]
             for key in PLACEMENT_FLAGS
         }

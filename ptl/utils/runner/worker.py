@@ -106,7 +106,7 @@ class Worker:
         module = load_module(Path(path))
         cls = getattr(module, suite)
         cls.param = format_params(context.options.params)
-        events, case = Events(), None
+        events, case, began = Events(), None, False
         unmet = (
             self._housekeep(events, lambda: self._facts.unmet(requirements)) if demanding else []
         )
@@ -125,10 +125,9 @@ class Worker:
             _begin_test()
             case = cls(name)
             case.requirements = requirements
-            case.measurements, case.additional_data = [], {}
             execution = Execution(case, self._limits, limit, self._on_failure)
             execution.run(self._config, self._totals)
-            events = execution.events
+            events, began = execution.events, execution.began
             if own_limit and execution.seconds > own_limit and not events.problems:
                 took = f"{execution.seconds:.1f} s"
                 notes.doubt(f"the test took {took}, more than its own @timeout({own_limit:g})")
@@ -137,11 +136,10 @@ class Worker:
         self._cluster.after_test()
         if notes.faults or events.problems or (self._strict and (notes.doubts or warnings)):
             self._gather()
-        usable = cut_short or self._housekeep(Events(), lifecycle.cluster_usable)
-        return self._answer(events, warnings, case) | {
-            "usable": bool(usable),
-            "cut_short": cut_short,
-        }
+        answer = self._answer(events, warnings, case)
+        unprepared = not began and lifecycle.lab().broken
+        usable = bool(cut_short or self._housekeep(Events(), lifecycle.cluster_usable))
+        return answer | {"usable": usable, "cut_short": cut_short, "unprepared": unprepared}
 
     def leave(self, next_path: str | None, limit: float) -> Message:
         """Tear down the current suite, and its module unless the next test is in it too."""

@@ -84,7 +84,7 @@ def test_the_run_outlives_its_worker_and_its_cluster(folder):
         "PASS",
     ]
     assert "ended with signal SIGKILL" in ran.results["test_dies"]["status_data"]
-    assert "Replacing the cluster that TestB.test_wrecks left unusable" in ran.out
+    assert "Replacing the cluster that could not be reset for TestC.test_after" in ran.out
 
 
 WAITING = """
