@@ -97,6 +97,10 @@ class Host(ABC):
     ) -> list[str]:
         """Return the local command that runs ``argv`` on this host with the caller's terminal."""
 
+    def pipe_command(self, argv: Sequence[str]) -> list[str]:
+        """Return the local command that runs ``argv`` on this host with the caller's pipes."""
+        return self.terminal_command(argv)
+
     def run(
         self,
         argv: Sequence[str],

@@ -187,8 +187,14 @@ class SshHost(Host):
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
     ) -> list[str]:
-        command = shlex.join(self._wrap(argv, user, cwd, env))
-        return [*self.settings.command, "-tt", "-o", "BatchMode=yes", "--", self.name, command]
+        return self._ssh("-tt", self._wrap(argv, user, cwd, env))
+
+    def pipe_command(self, argv: Sequence[str]) -> list[str]:
+        return self._ssh("-T", argv)
+
+    def _ssh(self, flag: str, argv: Sequence[str]) -> list[str]:
+        options = [flag, "-o", "BatchMode=yes"]
+        return [*self.settings.command, *options, "--", self.name, shlex.join(argv)]
 
     @functools.cached_property
     def login(self) -> str:

@@ -25,13 +25,11 @@ MAX_HOSTS = 250
 _HOST_NAME = re.compile(r"(?!localhost$)[A-Za-z0-9][A-Za-z0-9.-]{0,63}")
 #: Variables that speak of the machine, or of a PBS job that PTL itself runs in.
 _OUTSIDE = ("PBS_", "SSH_", "SUDO_", "XDG_", "DBUS_", "TMPDIR", "TZ", "MAIL", "OLDPWD")
-# A server that has to start the database sleeps for a second more.
-_START_DATABASE = f"""
-sbin/pbs_dataservice start || true
-for _ in {{1..500}}; do
-    grep -qs '^ready' {PBS_HOME}/datastore/postmaster.pid && break
-    sleep 0.02
-done
+# The server is ready two seconds after it starts the database. A MoM first calls it two seconds
+# after its own start, and if that is too soon waits as long again.
+_AWAIT_DATABASE = f"""
+for _ in {{1..100}}; do [[ -e {PBS_HOME}/datastore/postmaster.pid ]] && break; sleep 0.05; done
+sleep 0.3
 """
 
 
@@ -64,11 +62,10 @@ class PrivateCluster(Cluster):
             template.prepare()
         self._machines = {name: Machine(name, installation.path) for name in self.topology.hosts}
         try:
-            self._on_each(self._boot)
+            self._on_each(self._boot, self.topology.hosts)
             connect(list(self._machines.values()))
-            self._on_each(self._install)
-            self._on_each(self._start_base)
-            self._on_each(self._start_daemons)
+            self._on_each(self._install, self.topology.hosts)
+            self._start_daemons()
         except BaseException:
             self.stop()
             raise
@@ -107,9 +104,9 @@ class PrivateCluster(Cluster):
                     f"A private cluster makes its own pbs.conf: remove @... from {name}"
                 )
 
-    def _on_each(self, step: Callable[[Machine], None]) -> None:
+    def _on_each(self, step: Callable[[Machine], None], hosts: Sequence[str]) -> None:
         with ThreadPoolExecutor(len(self._machines)) as pool:
-            list(pool.map(step, self._machines.values()))
+            list(pool.map(step, [self._machines[name] for name in hosts]))
 
     def _server_of(self, host: str) -> str:
         """A server's host belongs to that server, and every other host to the first."""
@@ -148,24 +145,25 @@ class PrivateCluster(Cluster):
             folder.is_relative_to(path) or path.is_relative_to(folder) for path in guarded
         )
 
-    def _start_base(self, machine: Machine) -> None:
-        steps = {"PBS_START_SERVER": _START_DATABASE, "PBS_START_COMM": '"$PWD"/sbin/pbs_comm'}
-        self._run_steps(machine, steps)
+    def _start_daemons(self) -> None:
+        with ThreadPoolExecutor(len(self.topology.servers)) as pool:
+            self._on_each(self._daemon("pbs_comm"), self.topology.comms)
+            servers = [pool.submit(self._start_server, name) for name in self.topology.servers]
+            self._machines[self.topology.servers[0]].run(_AWAIT_DATABASE)
+            self._on_each(self._daemon("pbs_mom"), self.topology.moms)
+            for server in servers:
+                server.result()
 
-    def _start_daemons(self, machine: Machine) -> None:
-        # A MoM first calls its server after two seconds, and a scheduler at once. Either waits
-        # two seconds more if the server is not ready.
-        nodes = [mom for mom in self.topology.moms if self._server_of(mom) == machine.name]
-        creations = [f"bin/qmgr -c 'create node {node}'" for node in nodes]
-        steps = {
-            "PBS_START_MOM": '"$PWD"/sbin/pbs_mom',
-            "PBS_START_SERVER": "\n".join(["sbin/pbs_server", *creations]),
-            "PBS_START_SCHED": '"$PWD"/sbin/pbs_sched',
-        }
-        self._run_steps(machine, steps)
+    def _daemon(self, program: str) -> Callable[[Machine], None]:
+        command = shlex.quote(f"{self._installation.pbs_exec}/sbin/{program}")
+        return lambda machine: machine.run(command)
 
-    def _run_steps(self, machine: Machine, steps: dict[str, str]) -> None:
-        """Run, in ``PBS_EXEC``, the scripts whose setting is on in the host's ``pbs.conf``."""
-        conf = self._conf(machine.name)
-        if scripts := [script for setting, script in steps.items() if conf[setting]]:
-            machine.run("\n".join([f"cd {shlex.quote(self._installation.pbs_exec)}", *scripts]))
+    def _start_server(self, name: str) -> None:
+        pbs_exec = shlex.quote(self._installation.pbs_exec)
+        nodes = [mom for mom in self.topology.moms if self._server_of(mom) == name]
+        script = [
+            f"{pbs_exec}/sbin/pbs_server",
+            *(f"{pbs_exec}/bin/qmgr -c 'create node {node}'" for node in nodes),
+            f"{pbs_exec}/sbin/pbs_sched",
+        ]
+        self._machines[name].run("\n".join(script))
