@@ -137,8 +137,10 @@ class Settings:
 
     def cluster_options(self, suite_roots: list[str]) -> dict[str, Any]:
         """Return the arguments of the chosen kind's class."""
+        named = (names for key, names in self.params.items() if key.endswith("-users"))
+        users = [name for names in named for name in names.split(":")]
         by_kind: dict[str, dict[str, Any]] = {
-            "existing": {"force": self.force},
+            "existing": {"force": self.force, "users": users},
             "private": {"pbs_exec": self.pbs_exec, "visible": tuple(suite_roots)},
             "sandbox": {"platform": self.platform or "linux"},
         }
