@@ -32,10 +32,15 @@ _HEAD = re.compile(r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d(?:\.\d+)?;([A-Za-z]);([^;\n]
 _NAME = r"[A-Za-z_][\w.-]*"
 _KEY = re.compile(rf"(?<![^ ])({_NAME})=")
 _CLOSING = {quote: re.compile(rf"{quote}(?= +{_NAME}=|$)") for quote in "\"'"}
+#: Fields in which users may put anything, and the keys that PBS writes after them.
+_NAMES = {
+    "account": re.compile(r'"(?= (?:project|accounting_id|jobname)=)'),
+    "project": re.compile(r'"(?= (?:accounting_id|jobname)=)'),
+}
 _USAGE = (USED, "resources_used_incr.")
 #: What PBS writes after the usage, in this order.
 _TAIL = re.compile(r"(?: eligible_time=[\d:]+)?(?: run_count=\d+)?$")
-_LAST_FIELD = re.compile(r" run_count=\d+ *$")
+_MOST_LINES = 100
 _LONGEST_TAIL = 80
 _NUMBERS = {"ctime", "qtime", "etime", "start", "end", "duration", "session", "run_count"}
 _NUMBERS |= {"Exit_status", "start_time", "end_time"}
@@ -118,7 +123,8 @@ def _marks(text: str) -> list[_Mark]:
     """Find the keys, passing over quoted values, JSON, and what can't follow a hook's text."""
     marks: list[_Mark] = []
     position = 0
-    unclosed = set()
+    # A search that can reach the end of the text is made once, to keep the time linear.
+    names, unclosed = dict(_NAMES), set()
     while match := _KEY.search(text, position):
         key, position = match[1], match.end()
         if marks and marks[-1].open and not key.startswith(_USAGE):
@@ -127,7 +133,8 @@ def _marks(text: str) -> list[_Mark]:
         if key.startswith(_USAGE):
             end = _json_end(text, position)
         elif quote in _CLOSING and quote not in unclosed:
-            if closing := _CLOSING[quote].search(text, position + 1):
+            ends = filter(None, (names.pop(key, None), _CLOSING[quote]))
+            if closing := next(filter(None, (e.search(text, position + 1) for e in ends)), None):
                 end = closing.end()
             else:
                 unclosed.add(quote)
@@ -224,10 +231,19 @@ def parse_record(line: str) -> Record:
     return record
 
 
+def _breaks_off(record: Record) -> bool:
+    """Return whether a record ends in free text, where PBS always writes more."""
+    last = next(reversed(record.fields), "")
+    if record.type == "a":
+        return False
+    unclosed = any(record.fields.get(key, "").startswith('"') for key in _NAMES)
+    return last in _NAMES or _is_free(last) or (unclosed and "jobname" not in record.fields)
+
+
 class RecordReader:
     """Reads records from lines that come in batches, and tells ``unreadable`` of other lines.
 
-    A record that breaks off in a hook's text goes on in the unstamped lines below it.
+    A record that breaks off at a newline in a value goes on in the unstamped lines below it.
     """
 
     def __init__(self, unreadable: Callable[[str], object] | None = None) -> None:
@@ -241,13 +257,14 @@ class RecordReader:
             record = _record(line)
             if record:
                 yield from self.finish()
-                if _is_free(next(reversed(record.fields), "")):
+                if _breaks_off(record):
                     self._held = [line]
                 else:
                     yield record
             elif self._held:
                 self._held.append(line)
-                if _LAST_FIELD.search(line):
+                whole = not _breaks_off(parse_record("\n".join(self._held)))
+                if whole or len(self._held) == _MOST_LINES:
                     yield from self.finish()
             elif line.strip() and self._unreadable:
                 self._unreadable(line)

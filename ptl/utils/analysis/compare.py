@@ -13,7 +13,8 @@ BETTER, WORSE, UNCLEAR, TOO_FEW = "better", "worse", "no clear change", "too few
 CHANGED = "changed"
 FEWEST_SAMPLES = 3
 #: The chance that any measure at all is called worse when nothing has changed.
-FALSE_ALARMS = 0.05
+FALSE_ALARMS = 0.04
+_WIDEST_TAIL = 0.025
 FAILED = ("FAIL", "ERROR", "TIMEDOUT")
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "usec": 1e-6, "ms": 1e-3, "msec": 1e-3, "s": 1, "sec": 1}
@@ -210,7 +211,7 @@ def compare(base: Run, new: Run, directions: Mapping[str, bool] | None = None) -
             notes.append(f"{' '.join(key)} is in {old.unit} and in {fresh.unit}: not compared")
     # Bonferroni: the measures share the allowance, and no interval is below 95%.
     judged = sum(_enough(old.sample, sample) for old, sample in pairs.values())
-    tail = FALSE_ALARMS / max(judged, 2)
+    tail = min(FALSE_ALARMS / max(judged, 1), _WIDEST_TAIL)
     changes = []
     for (group, name), (old, sample) in pairs.items():
         higher = directions.get(name, higher_is_better(name, old.unit))

@@ -126,7 +126,7 @@ def analyse(args: Namespace) -> int:
 
 
 def _find(args: Namespace, finder: Finder) -> LogSet:
-    files: dict[str, Sequence[LogFile]] = {**finder.discover(args.home)} if args.home else {}
+    files: dict[str, Sequence[LogFile]] = {**finder.discover(args.home, warn)} if args.home else {}
     paths = [args.home] if args.home else []
     for kind in (*FOLDERS, GENERIC):
         if given := getattr(args, kind):
@@ -149,9 +149,7 @@ def _export_format(args: Namespace) -> str:
 
 
 def _summary(logs: LogSet, args: Namespace, totals: Sequence[UsageTotals]) -> dict[str, Any]:
-    summary: dict[str, Any] = {
-        kind: dict(sorted(tally.summary().items())) for kind, tally in logs.tallies.items()
-    }
+    summary: dict[str, Any] = {kind: tally.summary() for kind, tally in logs.tallies.items()}
     if args.cycles or args.show_jobs:
         each = (cycle.summary(args.show_jobs) for cycle in logs.scheduler.cycles)
         summary[SCHEDULER] = {**dict(enumerate(each)), "summary": summary[SCHEDULER]}
@@ -185,7 +183,7 @@ def _compare(args: Namespace, finder: Finder, window: Window) -> int:
     if flags := _given(args, _NOT_WITH_COMPARE):
         raise AnalysisError(f"{flags[0]} can't be used with --compare")
     _check_options(args, ())
-    base, new = runs = [LogSet(path, finder.discover(path)) for path in args.compare]
+    base, new = runs = [LogSet(path, finder.discover(path, warn)) for path in args.compare]
     if not base.files.keys() & new.files.keys():
         kinds = [f"{run.label} has {', '.join(run.files)} logs" for run in runs]
         raise AnalysisError(f"nothing to compare: {' and '.join(kinds)}")

@@ -173,13 +173,23 @@ class Finder:
             found += files
         return _in_order(found)
 
-    def discover(self, path: str) -> dict[str, list[LogFile]]:
-        """Return the logs in a PBS_HOME, a folder or a file, by kind."""
-        found = {kind: self._in_home(path, kind) for kind in FOLDERS}
+    def discover(self, path: str, warn: Callable[[str], object]) -> dict[str, list[LogFile]]:
+        """Return the logs in a PBS_HOME, a folder or a file, by kind. Warn of what is left out."""
+        found: dict[str, list[LogFile]] = {kind: [] for kind in FOLDERS}
+        for kind in FOLDERS:
+            try:
+                found[kind] = self._in_home(path, kind)
+            except AnalysisError as error:
+                if kind != ACCOUNTING:
+                    raise
+                warn(f"warning: left out the accounting logs: {error}")
         if not any(found.values()):
             for file in self._logs(path):
-                for kind in kinds_in(file.head())[:1]:
-                    found.get(kind, []).append(file)
+                kinds = kinds_in(file.head())
+                if kinds and kinds[0] in found:
+                    found[kinds[0]].append(file)
+                elif file.size and file.path != path:
+                    warn(f"warning: left out {file.path}, which is no log of a known kind")
         found = {kind: files for kind, files in found.items() if any(f.size for f in files)}
         if not found:
             raise self._nothing(path, "server, scheduler, MoM or accounting logs")

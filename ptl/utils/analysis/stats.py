@@ -70,11 +70,15 @@ class Interval(NamedTuple):
 
 
 def _margin(errors: Sequence[float], sizes: Sequence[int], tail: float) -> float:
-    """Return Welch's half-width for a difference of means with these squared standard errors."""
+    """Return the half-width for a difference of means with these squared standard errors."""
     total = sum(errors)
     if not total:
         return 0.0
+    # Welch's degrees of freedom.
     freedom = 1 / sum((e / total) ** 2 / (n - 1) for e, n in zip(errors, sizes, strict=True))
+    if sizes[0] == sizes[1]:
+        # Student's test is the keener, and with equal sizes it stands unequal variances well.
+        freedom = sum(sizes) - 2
     rounded = math.floor(freedom * 10) / 10 if freedom < 20 else math.floor(freedom)
     return t_quantile(tail, min(max(rounded, 1), _MOST_FREEDOM)) * math.sqrt(total)
 

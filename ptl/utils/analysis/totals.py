@@ -12,6 +12,7 @@ from ptl.utils.analysis.tally import Summary
 GROUPINGS = ("user", "project", "queue", "group", "account")
 BYTES, SECONDS = "bytes", "seconds"
 _UNSET = "(none)"
+_DEEPEST = 20
 
 
 def plain(value: Any) -> tuple[Any, str | None]:
@@ -25,7 +26,7 @@ def plain(value: Any) -> tuple[Any, str | None]:
 
 def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, value in values.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and prefix.count(".") < _DEEPEST:
             yield from _leaves(value, f"{prefix}{name}.")
         else:
             yield prefix + name, value

@@ -1,0 +1,236 @@
+"""Comparing results files and logs."""
+
+import csv
+import json
+import random
+from pathlib import Path
+
+import pytest
+
+from ptl.utils.analysis.compare import compare, higher_is_better
+from ptl.utils.analysis.results import parse_results
+from ptl.utils.analysis.stats import t_quantile
+
+STEADY = [9.8, 10.1, 10.0, 10.3, 9.8]
+SLOW = [value * 1.5 for value in STEADY]
+
+
+def measure(values, name="latency", unit="sec"):
+    trials = [{"trial_no": number, "value": value} for number, value in enumerate(values, 1)]
+    return {"test_measure": name, "unit": unit, "test_data": {"trials": trials}}
+
+
+def passed(*measurements):
+    return {"status": "PASS", "measurements": list(measurements)}
+
+
+def content(**tests):
+    """Each test is a result, or a list with one for each round."""
+    rounds = {name: each if isinstance(each, list) else [each] for name, each in tests.items()}
+    cases = {name: {"results": dict(enumerate(each, 1))} for name, each in rounds.items()}
+    return {"product_version": "23.06", "testsuites": {"S": {"testcases": cases}}}
+
+
+def files(base, new):
+    for name, data in (("base.json", base), ("new.json", new)):
+        Path(name).write_text(json.dumps(data))
+    return "base.json", "new.json"
+
+
+def pair(base, new):
+    return files(content(t=passed(base)), content(t=passed(new)))
+
+
+def sheet(path="performance_test_report.csv"):
+    with open(path, newline="") as stream:
+        return list(csv.reader(stream))
+
+
+@pytest.mark.parametrize(
+    ("tail", "freedom", "value"),
+    [
+        (0.025, 2, 4.303),
+        (0.025, 8, 2.306),
+        (0.005, 4, 4.604),
+        (0.0005, 30, 3.646),
+        (0.025, 1000, 1.962),
+    ],
+)
+def test_t_against_the_published_table(tail, freedom, value):
+    assert t_quantile(tail, freedom) == pytest.approx(value, abs=1e-3)
+
+
+@pytest.mark.parametrize("measures", [1, 6])
+def test_error_rates_over_simulated_runs(measures):
+    rng = random.Random(1)
+
+    def run(first):
+        means = [first, *[10] * (measures - 1)]
+        found = [
+            measure([mean * rng.gauss(1, 0.05) for _ in range(5)], f"m{number}")
+            for number, mean in enumerate(means)
+        ]
+        return parse_results(content(t=passed(*found)), "run")
+
+    pairs = range(600)
+    alarms = sum(bool(compare(run(10), run(10)).regressions(0)) for _ in pairs)
+    caught = sum("S.t m0" in compare(run(10), run(12)).regressions(0) for _ in pairs)
+    assert alarms <= 0.05 * len(pairs)
+    assert caught >= 0.95 * len(pairs)
+
+
+@pytest.mark.parametrize(
+    ("name", "unit", "higher"),
+    [
+        ("job_submission", "jobs/sec", True),
+        ("x", "jobs per minute", True),
+        ("x", "MB/s", True),
+        ("x", "Secs", False),
+        ("run_rate", "ms/job", False),
+        ("rss", "kb", False),
+        ("error_rate", "1/s", False),
+        ("optimized_percentage", "percentage", True),
+        ("score", "points", None),
+    ],
+)
+def test_directions(name, unit, higher):
+    assert higher_is_better(name, unit) is higher
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "verdict"),
+    [
+        (measure(STEADY), measure(SLOW), "worse"),
+        (measure(SLOW), measure(STEADY[:4]), "better"),
+        (measure(STEADY, unit="jobs/sec"), measure(SLOW, unit="jobs/sec"), "better"),
+        (measure(STEADY), measure([5, 20, 12]), "no clear change"),
+        (measure(STEADY), measure([v * 1000 for v in STEADY], unit="ms"), "no clear change"),
+        (measure([0, 0, 0]), measure([0, 0, 0]), "no clear change"),
+        (measure([0, 0, 0]), measure(STEADY), "worse"),
+        (measure(STEADY), measure(SLOW[:2]), "too few samples"),
+        (measure(STEADY, "score", "pt"), measure(SLOW, "score", "pt"), "changed"),
+    ],
+)
+def test_verdicts(comparer, base, new, verdict):
+    assert comparer.json(*pair(base, new), "--html-report")["measures"][0]["verdict"] == verdict
+    assert comparer(*pair(base, new), "--fail-on-regression", "5%") == (verdict == "worse")
+
+
+def test_interval_threshold_and_direction_options(comparer):
+    paths = pair(measure(STEADY), measure(SLOW))
+    (found,) = comparer.json(*paths)["measures"]
+    # The standard error of log(1.5) is sqrt(2 * 0.045 / 5) / 10, and t is 2.306.
+    assert [found["change"], *found["interval"]] == pytest.approx([50, 45.43, 54.71], abs=0.01)
+    assert [comparer(*paths, "--fail-on-regression", limit) for limit in (49, 51)] == [1, 0]
+    assert comparer(*paths, "--fail-on-regression=0", "--higher-is-better=latency") == 0
+    assert "a measure named latancy" in comparer.refusal(*paths, "--lower-is-better=latancy")
+
+
+def test_rounds_are_the_samples_when_there_are_enough(comparer):
+    def rounds(*means):
+        return content(t=[passed(measure([mean, mean + 0.01, mean - 0.01] * 9)) for mean in means])
+
+    (found,) = comparer.json(*files(rounds(8, 10, 12), rounds(9, 12, 13)))["measures"]
+    assert (found["base"]["samples"], found["verdict"]) == (3, "no clear change")
+
+
+def test_tests_that_changed(comparer):
+    failed = {"status": "FAIL", "measurements": [measure(SLOW)]}
+    base = content(broke=passed(measure(STEADY)), gone=passed(), mended=failed, same=passed())
+    new = content(broke=[passed(), failed], fresh=failed, mended=passed(), same=passed())
+    assert comparer(*files(base, new), "--fail-on-regression", 10) == 1
+    for line in (
+        "S.broke: PASS -> FAIL",
+        "S.gone: vanished (PASS)",
+        "S.mended: FAIL -> PASS",
+        "S.fresh: appeared (FAIL)",
+        "S.broke latency is only in base.json",
+    ):
+        assert line in comparer.out
+    assert ("S.same" in comparer.out, comparer.err) == (False, "regression: S.broke\n")
+
+
+def test_csv_keeps_upstreams_shape(comparer):
+    def single(value):
+        data = {"mean": value, "std_dev": 0, "minimum": value, "maximum": value}
+        return {"test_measure": "latency", "unit": "sec", "test_data": data}
+
+    paths = pair(single(10.0), single(20.0))
+    assert comparer(*paths) == comparer(*paths, "--append") == 0
+    header, row, again = sheet()
+    assert ",".join(header) == "TestCase,Test Measure,Unit,23.06 baseline PBS,23.06,% Improvement"
+    cell = "mean:10.0, std_dev:0, minimum:10.0, maximum:10.0, mean_samples:1, samples_considered:1"
+    assert row == again == ["S.t", "latency", "sec", cell, cell.replace("10.", "20."), "-50.0%"]
+    Path("mine.csv").write_text("a,b\n")
+    assert "not a report" in comparer.refusal(*paths, "--append", "--output-file=mine.csv")
+
+
+def test_names_stay_text(comparer):
+    name = '=cmd("<script>")\n$(x)'
+    paths = pair(measure(STEADY, name), measure(SLOW, name))
+    assert comparer(*paths, "--html-report", "--output-file", "out") == 0
+    assert sheet("out.csv")[1][1] == f"'{name}"
+    page = Path("out.html").read_text()
+    assert "<script" not in page
+    assert "&lt;script&gt;" in page
+    assert 'class="dots c0"' in page
+    assert 'class="dots c1"' in page
+
+
+def test_odd_measurements_are_named(comparer):
+    odd = content(
+        t=passed({"test_config": {}}, measure([1, float("nan"), 2]), measure(["1.5"], "m"))
+    )
+    found = comparer.json(*files(odd, odd))
+    assert [each["base"]["mean"] for each in found["measures"]] == [1.5]
+    assert "base.json: S.t: left out latency, which has no usable numbers" in found["notes"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "is not JSON"),
+        ("[]", "is not a results file"),
+        ("{}", "it has no 'testsuites'"),
+        ('{"testsuites": {}}', "holds no test results"),
+        ('{"format_version": 2}', "newer PTL"),
+    ],
+)
+def test_bad_results_files(comparer, text, cause):
+    base, new = pair(measure(STEADY), measure(STEADY))
+    Path(base).write_bytes(b"\xef\xbb\xbf" + Path(base).read_bytes())
+    Path(new).write_text(text)
+    assert cause in comparer.refusal(base, new)
+    assert "cannot read missing" in comparer.refusal(base, "missing")
+    assert not Path("performance_test_report.csv").exists()
+
+
+def test_comparing_logs(analyzer, write_home):
+    rng = random.Random(1)
+    base, same, slow = (
+        write_home(name, [rng.gauss(mean, 0.25) for _ in range(30)])
+        for name, mean in (("base", 5), ("same", 5), ("slow", 7))
+    )
+    assert analyzer("--compare", base, same, "--fail-on-regression", 0) == 0
+    found = analyzer.json("--compare", base, slow, "--html", "page.html")["measures"]
+    verdicts = {(each["group"], each["measure"]): each["verdict"] for each in found}
+    assert verdicts["server", "job_wait_time"] == verdicts["scheduler", "cycle_duration"] == "worse"
+    assert verdicts["server", "job_run_time"] == "no clear change"
+    assert verdicts["server", "job_submit_rate"] == "too few samples"
+    assert Path("page.html").read_text().count('class="steps c1"') == 2
+    assert analyzer("--compare", base, slow, "--fail-on-regression", 10) == 1
+    assert analyzer("--compare", slow, base, "--fail-on-regression", 10) == 0
+    assert "nothing to compare" in analyzer.refusal(
+        "--compare", base / "mom_logs", slow / "sched_logs"
+    )
+    assert "can't be used with --compare" in analyzer.refusal("--compare", base, slow, "-c")
+
+
+def test_one_burst_of_jobs_is_one_sample(analyzer, write_log):
+    def burst(name, start):
+        rows = [(0.0, f"{n}.h", "enqueuing into q, state Q hop 1") for n in range(100)]
+        rows += [(start + n / 1000, f"{n}.h", "Job Run at request of S") for n in range(100)]
+        return write_log(name, "Server@h", rows)
+
+    found = analyzer.json("--compare", burst("a", 1.0), burst("b", 1.5))["measures"]
+    assert {each["verdict"] for each in found} == {"too few samples"}
