@@ -13,12 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ptl.lib.core import constants as c
 from ptl.lib.core.errors import ClusterError
-from ptl.lib.core.users import DAEMON_USER, PBS_ALL_USERS
 from ptl.lib.core.waiting import wait_until
 from ptl.lib.formats.status import parse_status
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT, Host, Result
 from ptl.lib.hosts.registry import get_host
+from ptl.utils.clusters.accounts import TEST_USERS
 from ptl.utils.clusters.base import Cluster, Topology
 
 _COMMAND_TIMEOUT = 120
@@ -81,8 +81,7 @@ class ExistingCluster(Cluster):
         super().__init__(topology)
         self._force = force
         # Jobs that root submitted are somebody's, unless root is the caller.
-        standard = {str(user) for user in (*PBS_ALL_USERS, DAEMON_USER)} - {ROOT}
-        self._ours = standard | set(users)
+        self._ours = {*map(str, TEST_USERS), *users}
         self._locks: list[RunLock] = []
 
     def start(self) -> None:

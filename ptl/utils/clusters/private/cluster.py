@@ -124,6 +124,8 @@ class PrivateCluster(Cluster):
         conf |= {f"PBS_START_{daemon}": int(host in hosts) for daemon, hosts in roles.items()}
         if topology.comms and server not in topology.comms:
             conf["PBS_LEAF_ROUTERS"] = topology.comms[0]
+        if host in topology.comms and host != server:
+            conf["PBS_COMM_ROUTERS"] = server
         return conf
 
     def _boot(self, machine: Machine) -> None:

@@ -12,9 +12,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ptl.lib.core.users import DAEMON_USER, PBS_ALL_USERS, PBS_GROUPS, PbsUser
+from ptl.lib.core.users import DAEMON_USER, PBS_GROUPS
 from ptl.lib.formats.pbs_conf import format_conf
 from ptl.lib.formats.text import decode, encode
+from ptl.utils.clusters.accounts import TEST_USERS
 from ptl.utils.clusters.private.installation import Installation
 from ptl.utils.clusters.private.machine import address
 
@@ -79,7 +80,7 @@ def _merged(path: str, rows: Sequence[Sequence[object]]) -> str:
 
 
 def _accounts(keys: Path) -> Iterator[_Entry]:
-    users: dict[str, PbsUser] = {u.name: u for u in (*PBS_ALL_USERS, DAEMON_USER) if int(u)}
+    users = {user.name: user for user in TEST_USERS}
     numbers = {name: (int(user), int(user.groups[0])) for name, user in users.items()}
     numbers[_DATABASE_USER] = (database_uid(), numbers[DAEMON_USER.name][1])
     homes = {"root": "root"} | {name: f"home/{name}" for name in numbers}

@@ -1,0 +1,97 @@
+"""What ``pbs_config`` does to a cluster, outside any test."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ptl.lib.core.context import options
+from ptl.lib.core.errors import ClusterError
+from ptl.lib.hosts.registry import get_host
+from ptl.utils.clusters.existing import ExistingCluster
+from ptl.utils.clusters.providers import role_params, topology_of
+from ptl.utils.suite import lifecycle
+from ptl.utils.suite.configuration import Saved
+
+LARGEST_FILE = 256 << 20
+_ROLES = {"servers": "PBS_START_SERVER", "moms": "PBS_START_MOM", "comms": "PBS_START_COMM"}
+
+
+def roles_of(entries: Sequence[str]) -> dict[str, str]:
+    """Return the ``-p`` pairs for these hosts, each ``host[@pbs.conf]``, from what they start."""
+    roles: dict[str, list[str]] = {role: [] for role in _ROLES}
+    servers = []
+    for entry in entries:
+        name, _, path = entry.partition("@")
+        host = get_host(name)
+        try:
+            conf = host.read_conf(path or None)
+            servers.append(conf["PBS_SERVER"].partition(":")[0])
+        except (OSError, KeyError):
+            path = path or host.conf_file
+            raise ClusterError(f"No PBS on {name}: {path} does not name a server") from None
+        for role, setting in _ROLES.items():
+            if conf.get(setting, "0") != "0":
+                roles[role].append(entry)
+    roles["servers"] = roles["servers"] or servers[:1]
+    found = {role: ":".join(hosts) for role, hosts in roles.items()}
+    return role_params(found, existing=True) | found
+
+
+@contextlib.contextmanager
+def _alone_on(roles: Mapping[str, str], force: bool) -> Iterator[None]:
+    """Treat the cluster as a run does: locked, and spared if it holds other people's work."""
+    cluster = ExistingCluster(topology_of(roles), force=force)
+    cluster.start()
+    try:
+        options.params = dict(roles)
+        yield
+    finally:
+        lifecycle.close_cluster()
+        cluster.stop()
+
+
+def save(roles: Mapping[str, str], path: Path) -> None:
+    """Write the cluster's configuration to a file that only its owner can read."""
+    options.params = dict(roles)
+    if not path.parent.is_dir() or path.is_dir():
+        raise ValueError(f"cannot write {path}: it must be a file in a folder that exists")
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        draft.write_text(lifecycle.save_configuration(), encoding="utf-8")
+        draft.chmod(0o600)
+        os.replace(draft, path)
+
+
+def restore(path: Path, force: bool) -> None:
+    """Put a saved configuration back on the hosts that it names."""
+    if path.stat().st_size > LARGEST_FILE:
+        raise ValueError(f"{path} is over {LARGEST_FILE >> 20} MiB: not a saved configuration")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        roles = Saved(text).hosts
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from None
+    with _alone_on(roles, force):
+        lifecycle.restore_configuration(text)
+
+
+def revert(roles: Mapping[str, str], switches: Mapping[str, str], force: bool) -> None:
+    """Reset the cluster as before a test, under these ``-p`` switches."""
+    with _alone_on(roles, force):
+        options.params |= switches
+        lifecycle.lab().reset.everything()
+
+
+def vnodify(roles: Mapping[str, str], force: bool, **arguments: Any) -> None:
+    """Give each MoM vnodes, as ``MoM.create_vnodes`` does with these arguments."""
+    if not roles["moms"]:
+        raise ValueError("none of these hosts starts a MoM: name one with -M")
+    with _alone_on(roles, force):
+        for mom in lifecycle.lab().daemons.moms.values():
+            mom.create_vnodes(**arguments)
+            arguments["delall"] = False
