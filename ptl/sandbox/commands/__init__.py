@@ -1,0 +1,1 @@
+"""PBS's commands: their arguments, output and exit statuses."""

@@ -1,0 +1,75 @@
+"""Every program in ``PBS_EXEC``, and what the sandbox does for it."""
+
+from collections.abc import Awaitable, Callable
+
+from ptl.sandbox.commands import admin, alps, jobs, pbsnodes, qmgr, qselect, qstat, qsub
+from ptl.sandbox.commands.call import Call, Exit, ServerDown
+from ptl.sandbox.layout import VERSION
+from ptl.sandbox.model.errors import Unmodelled
+
+_COMMANDS: dict[str, Callable[[Call], Awaitable[int]]] = {
+    "qsub": qsub.qsub,
+    "qstat": qstat.qstat,
+    "qselect": qselect.qselect,
+    "qmgr": qmgr.qmgr,
+    "pbsnodes": pbsnodes.pbsnodes,
+    **dict.fromkeys(("qenable", "qdisable", "qstart", "qstop"), qmgr.switch_queue),
+    "qdel": jobs.qdel,
+    "qalter": jobs.qalter,
+    "qhold": jobs.qhold,
+    "qrls": jobs.qhold,
+    "qsig": jobs.qsig,
+    "qmove": jobs.qmove,
+    "qrerun": jobs.qrerun,
+    "qrun": jobs.qrun,
+    "qmsg": jobs.qmsg,
+    "qorder": jobs.qorder,
+    "qterm": admin.qterm,
+    "pbs_rstat": admin.pbs_rstat,
+    **dict.fromkeys(("pbs_server", "pbs_server.bin", "pbs_sched"), admin.start_daemon),
+    **dict.fromkeys(("pbs_mom", "pbs_comm"), admin.start_daemon),
+    "pbs_init.d": admin.init_script,
+    "apstat": alps.apstat,
+    "signal": admin.signal_processes,
+}
+_FEATURES = {
+    **dict.fromkeys(("pbs_rsub", "pbs_rdel", "pbs_ralter"), "reservations"),
+    "pbsfs": "fairshare",
+}
+_NO_SERVER = "{name}: cannot connect to server {server} (errno=15010)", 15010
+_WITHOUT_SERVER = {
+    "qstat": (_NO_SERVER[0], 255),
+    "qmgr": ("qmgr: cannot connect to server ", 3),
+    "qdel": ("Couldn't connect to cluster: {server}", 15010),
+    "pbsnodes": ("pbsnodes: cannot connect to server {server}, error=15010", 1),
+    "pbs_rstat": ("pbs_rstat: cannot connect to server (errno=15010)", 15010),
+}
+
+#: The exit status of a command that is not modelled, and of one that met a fault in the sandbox.
+UNMODELLED_STATUS = 125
+
+
+async def run(call: Call) -> int:
+    """Run a command, and return its exit status."""
+    try:
+        if call.args == ["--version"]:
+            call.print(f"pbs_version = {VERSION}")
+            return 0
+        if call.name not in _COMMANDS:
+            raise Unmodelled(_FEATURES.get(call.name, f"the command {call.name}"))
+        return await _COMMANDS[call.name](call)
+    except Exit as ending:
+        if ending.message:
+            call.complain(ending.message)
+        return ending.status
+    except ServerDown:
+        message, status = _WITHOUT_SERVER.get(call.name, _NO_SERVER)
+        call.complain(
+            "Connection refused\n" + message.format(name=call.name, server=call.world.host)
+        )
+        return status
+    except (EOFError, ConnectionError):
+        return 1
+    except Exception as error:
+        call.complain(f"{call.name}: {call.world.record(error)}")
+        return UNMODELLED_STATUS

@@ -1,0 +1,104 @@
+"""What ``qmgr`` prints for ``list`` and ``print``."""
+
+import base64
+from collections.abc import Iterator
+
+from ptl.sandbox.commands import render
+from ptl.sandbox.hooks import store
+from ptl.sandbox.model import schema, values
+from ptl.sandbox.model.errors import Code, Refusal
+from ptl.sandbox.model.objects import Attrs, Hook, Requester
+from ptl.sandbox.model.world import World
+from ptl.sandbox.server import nodes, status
+
+_WIDTH = 80
+_HEADINGS = {
+    "queue": "Create queues and set their attributes.",
+    "node": "Create nodes and set their properties.",
+    "resource": "Create resources and set their properties.",
+    "hook": "Create hooks and set their properties.",
+}
+_NOT_PRINTED = ("Mom", "Port")
+
+
+def everything(world: World, kind: str) -> list[str]:
+    """Return the names of all objects of a kind."""
+    if kind == "node" and not world.nodes:
+        raise Refusal(Code.NO_NODES)
+    custom = [resource.name for resource in world.resources.values() if not resource.builtin]
+    names = {"queue": world.queues, "node": world.nodes, "hook": world.hooks, "resource": custom}
+    return list(names.get(kind) or {"server": [world.host], "sched": ["default"]}.get(kind, ()))
+
+
+def attributes(world: World, who: Requester, kind: str, name: str) -> Attrs:
+    if kind == "resource":
+        if not (resource := world.resource(name)):
+            raise Refusal(Code.UNKNOWN_RESOURCE)
+        shown = "long" if resource.kind == "duration" else resource.kind
+        return {"type": shown} | ({"flag": resource.flags} if resource.flags else {})
+    if kind == "hook":
+        if name not in world.hooks and name != "pbs_cgroups":
+            raise store.refusal("hook not found")
+        return store.shown(store.find(world, name))
+    if kind == "queue":
+        return status.queue(world, name, who.level)
+    if kind == "node":
+        return status.node(world, nodes.find(world, name), who.level)
+    return (status.server if kind == "server" else status.sched)(world, who.level)
+
+
+def listed(kind: str, name: str, attrs: Attrs) -> Iterator[str]:
+    yield f"{kind.capitalize()} {name}"
+    for key, value in render.entries(attrs, dates=False):
+        line = f"    {key} = "
+        column = len(line)
+        for number, member in enumerate(value.split(",")):
+            line += "," * bool(number)
+            if number and column + len(member) >= _WIDTH:
+                line += "\n\t"
+            line += member
+            column += len(member)
+        yield line
+    yield ""
+
+
+def banner(text: str) -> list[str]:
+    return ["#", f"# {text}", "#"]
+
+
+def heading(kind: str) -> list[str]:
+    return banner(_HEADINGS[kind]) if kind in _HEADINGS else []
+
+
+def _quoted(value: str) -> str:
+    if not set(value) & set(" ,#\"'") or value == '""':
+        return value
+    return f"'{value}'" if '"' in value else f'"{value}"'
+
+
+def _imports(hook: Hook) -> Iterator[str]:
+    for content, data in (("python", hook.script), ("config", hook.config or b"")):
+        yield f"import hook {hook.name} application/x-{content} base64 -"
+        yield base64.encodebytes(data).decode()
+
+
+def printed(world: World, kind: str, name: str, attrs: Attrs, *, whole: bool) -> Iterator[str]:
+    """Yield the directives that would make an object as it is."""
+    if kind == "server":
+        yield from banner("Set server attributes.")
+    else:
+        yield from banner(f"Create and define {'scheduler' if kind == 'sched' else kind} {name}")
+        other_host = kind == "node" and attrs.get("Mom", name).partition(".")[0] != name
+        yield f"create {kind} {name}" + (f" Mom={attrs['Mom']}" if other_host else "")
+    target = "server" if kind == "server" else f"{kind} {name}"
+    for key, value in render.entries(attrs, dates=False):
+        row = schema.TABLES.get(kind, {}).get(key.partition(".")[0].lower())
+        if row and (row.writer == schema.NOBODY or row.name in _NOT_PRINTED):
+            continue
+        resource = world.resource(key.partition(".")[2])
+        value_kind = resource.kind if resource else row.kind if row else ""
+        is_list = value_kind in ("acl", "string_array") or key == "event"
+        for number, member in enumerate(values.items(value) if is_list else [value]):
+            yield f"set {target} {key} {'+=' if number else '='} {_quoted(member)}"
+    if kind == "hook" and whole:
+        yield from _imports(world.hooks[name])

@@ -1,0 +1,108 @@
+"""An object's attributes in the long, JSON and delimited forms."""
+
+import functools
+import json
+import re
+import time
+from collections.abc import Iterable, Iterator
+
+from ptl.sandbox.layout import VERSION
+from ptl.sandbox.model import schema, values
+from ptl.sandbox.model.objects import Attrs
+
+_WIDTH = 78
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f]")
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_TIMES = {
+    row.name for table in schema.TABLES.values() for row in table.values() if row.kind == "time"
+}
+_LIMITS = re.compile(r"(max_run|max_queued|queued_jobs_threshold)(_res\..*)?")
+
+
+def entries(attrs: Attrs, *, dates: bool = True) -> Iterator[tuple[str, str]]:
+    """Yield what is printed: times as dates, and one entry for each entity of a limit."""
+    for key, value in attrs.items():
+        if dates and key in _TIMES:
+            yield key, time.ctime(int(value))
+        elif value.startswith("[") and _LIMITS.fullmatch(key):
+            yield from ((key, entry) for entry in values.items(value))
+        else:
+            yield key, value
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: "^" + chr(ord(match[0]) + 64), text)
+
+
+@functools.lru_cache(maxsize=4096)
+def wrapped(key: str, value: str) -> str:
+    """Return a line of ``qstat -f``, broken before long list members and in mid-word."""
+    parts = [f"    {key} = "]
+    column = len(parts[0])
+    for number, member in enumerate(filter(None, value.split(","))):
+        parts.append("," * bool(number))
+        if column + len(member) >= _WIDTH:
+            if number:
+                parts.append("\n\t")
+                column = 9
+            while column + len(member) > _WIDTH:
+                room = max(1, _WIDTH + 1 - column)
+                parts.append(printable(member[:room]) + "\n\t")
+                member, column = member[room:], 8
+        parts.append(printable(member))
+        column += len(member)
+    return "".join(parts)
+
+
+def _one_line(value: str) -> str:
+    return printable(value.replace("\n", "\\n").replace("\f", "\\f"))
+
+
+def long_form(title: str, attrs: Attrs, *, wide: bool = False) -> str:
+    lines = (f"    {k} = {_one_line(v)}" if wide else wrapped(k, v) for k, v in entries(attrs))
+    return "\n".join([title, *lines, ""])
+
+
+def delimited(title: str, pairs: Iterable[tuple[str, str]], delimiter: str) -> str:
+    escaped = (f"{k}={_one_line(v).replace(delimiter, chr(92) + delimiter)}" for k, v in pairs)
+    return delimiter.join([title, *escaped])
+
+
+def _guess(text: str) -> object:
+    """PBS takes a value for a number, an array or an object if it looks like one."""
+    if _NUMBER.fullmatch(text):
+        return float(text) if "." in text else int(text)
+    try:
+        return json.loads(text) if text.startswith(("{", "[")) else text
+    except ValueError:
+        return text
+
+
+def _dump(value: object, depth: int = 0) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(_dump(item, depth) for item in value)}]"
+    if not isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
+    indent = "\t" * depth
+    members = (f"\n{indent}\t{_dump(k)}:\t{_dump(v, depth + 1)}" for k, v in value.items())
+    return f"{{{','.join(members)}\n{indent}}}"
+
+
+def members(kind: str, pairs: Iterable[tuple[str, str]]) -> dict[str, object]:
+    """Return an object's attributes as its JSON form nests and types them."""
+    nested: dict = {}
+    for key, value in pairs:
+        name, _, resource = key.partition(".")
+        if resource:
+            nested.setdefault(name, {})[resource] = _guess(value)
+        elif name == "Variable_List":
+            nested[name] = {k: _guess(v) for k, v in values.split_variables(value).items()}
+        else:
+            is_text = schema.attribute(schema.TABLES[kind], name).kind == "string"
+            nested[name] = value if is_text else _guess(value)
+    return nested
+
+
+def document(server: str, heading: str, objects: dict[str, dict[str, object]]) -> str:
+    preamble = {"timestamp": int(time.time()), "pbs_version": VERSION, "pbs_server": server}
+    return _dump(preamble | ({heading: objects} if objects else {}))

@@ -1,0 +1,1 @@
+"""Hooks, and the ``pbs`` module that they import."""

@@ -1,0 +1,186 @@
+"""Creating, changing and deleting hooks, and sending their files to the MoMs."""
+
+from pathlib import Path
+
+from ptl.lib.formats.text import encode
+from ptl.sandbox.hooks import constants, events
+from ptl.sandbox.model import logs, values
+from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
+from ptl.sandbox.model.objects import Attrs, Daemon, Hook, Requester
+from ptl.sandbox.model.world import World
+from ptl.sandbox.server import nodes
+
+_DEFAULTS = {
+    "type": "site",
+    "enabled": "true",
+    "event": '""',
+    "user": "pbsadmin",
+    "alarm": "30",
+    "freq": "120",
+    "order": "1",
+    "debug": "false",
+    "fail_action": "none",
+}
+
+Change = tuple[str, str, str]
+
+
+def refusal(text: str) -> Refusal:
+    return Refusal(Code.HOOK, text=text)
+
+
+def authorise(world: World, who: Requester) -> None:
+    if not world.is_root(who.user) or who.host != world.host:
+        raise refusal(f"{who} is unauthorized to access hooks data from server {world.host}")
+
+
+def find(world: World, name: str) -> Hook:
+    if name == "pbs_cgroups":
+        raise Unmodelled("the cgroups hook")
+    if name not in world.hooks:
+        raise refusal(f"{name} does not exist!")
+    return world.hooks[name]
+
+
+def shown(hook: Hook) -> Attrs:
+    return {k: v for k, v in hook.attrs.items() if k != "freq" or "periodic" in hook.attrs["event"]}
+
+
+def _events(now: str, operator: str, value: str) -> str:
+    named = set(values.items(value.lower())) - {'""'}
+    for event in sorted(named - constants.EVENTS.keys()):
+        known = ",".join(constants.EVENTS)
+        raise refusal(
+            f"invalid argument ({event}) to event. "
+            f'Should be one or more of: {known} or "" for no event'
+        )
+    had = set(now.split(","))
+    wanted = {"=": named, "+=": had | named, "-=": had - named}[operator]
+    for event in sorted(wanted - constants.MODELLED - {'""'}):
+        raise Unmodelled(f"{event} hooks")
+    return ",".join(event for event in constants.EVENTS if event in wanted) or '""'
+
+
+def _whole(value: str) -> int:
+    return int(value) if value.lstrip("-").isdecimal() else 0
+
+
+def _value(attrs: Attrs, name: str, operator: str, value: str) -> str:
+    if name == "event":
+        return _events(attrs["event"], operator, value)
+    if name in ("enabled", "debug"):
+        try:
+            value = values.normal("boolean", value).lower()
+        except ValueError:
+            choices = "true|t|y|1|false|f|n|0"
+            message = f"unexpected value '{value}', must be (not case sensitive) {choices}"
+            raise refusal(message) from None
+    if name == "order" and not 1 <= _whole(value) <= 1000:
+        raise refusal(
+            f"order given ({_whole(value)}) is outside the acceptable range of [1, 1000] "
+            "for type 'site'."
+        )
+    if name in ("alarm", "freq") and _whole(value) <= 0:
+        raise refusal(f"set_hook_{name}: {name} value '{value}' of a hook must be > 0")
+    if name == "freq" and "periodic" not in attrs["event"]:
+        raise refusal(
+            "set_hook_freq: Can't set hook freq value: "
+            "hook event must contain at least'exechost_periodic' or 'periodic'"
+        )
+    if name in ("type", "user", "debug", "fail_action") and value != _DEFAULTS[name]:
+        raise Unmodelled(f"hooks with {name}={value}")
+    return value
+
+
+def _changed(attrs: Attrs, changes: list[Change]) -> Attrs:
+    attrs = dict(attrs)
+    for name, operator, value in sorted(changes, key=lambda change: change[0] != "event"):
+        if name.lower() not in _DEFAULTS:
+            raise refusal(f"Undefined attribute  - {name}")
+        name = name.lower()
+        attrs[name] = _value(attrs, name, operator, value) if operator else _DEFAULTS[name]
+    return attrs
+
+
+def _files(hook: Hook) -> dict[str, bytes | None]:
+    control = f"hook_name={hook.name}\n" + "".join(f"{k}={v}\n" for k, v in shown(hook).items())
+    return {"HK": encode(control), "CF": hook.config, "PY": hook.script if hook.code else None}
+
+
+def _send(world: World, hook: Hook, daemon: Daemon, *, again: tuple[str, ...] = ()) -> None:
+    """Bring a daemon's copy of a hook's files up to date; send ``again`` even if they are."""
+    on_mom = daemon.kind == "mom"
+    wanted = world.hooks.get(hook.name) is hook and (hook.for_moms or not on_mom)
+    for suffix, data in _files(hook).items():
+        path = Path(daemon.priv, "hooks", f"{hook.name}.{suffix}")
+        had = path.read_bytes() if path.exists() else None
+        data = data if wanted else None
+        if data == had and (data is None or suffix not in again):
+            continue
+        if data is None:
+            path.unlink()
+        else:
+            path.write_bytes(data)
+        if on_mom:
+            verb = "delete" if data is None else "copy"
+            daemon.log.write(
+                logs.DEBUG, "Hook", path.name, f"{verb} hook-related file request received"
+            )
+            source = f"{world.daemon.priv}/hooks/{path.name}"
+            sent = f"successfully sent hook file {source} to {daemon.host}:15002"
+            if data is None:
+                sent = f"successfully deleted hook file {path.name} from {daemon.host}:15002"
+            world.log.write(logs.DEBUG, "Req", world.log.source, sent)
+
+
+def catch_up(world: World, mom: Daemon) -> None:
+    """Give a MoM that has been away the hooks as they are now."""
+    names = {path.stem for path in Path(mom.priv, "hooks").glob("*.HK")} | world.hooks.keys()
+    for name in names:
+        _send(world, world.hooks.get(name) or Hook(name, _DEFAULTS), mom)
+
+
+def _publish(world: World, who: Requester, hook: Hook, action: str, *again: str) -> None:
+    world.log.write(logs.ADMIN, "Hook", hook.name, f"{action} at request of {who}")
+    known = {node.mom for node in world.nodes.values()}
+    moms = [mom for mom in world.moms.values() if mom in known and nodes.reachable(world, mom)]
+    for daemon in (world.daemon, *moms):
+        _send(world, hook, daemon, again=again)
+    events.reschedule(world, hook)
+
+
+def create(world: World, who: Requester, name: str, changes: list[Change]) -> None:
+    if name in world.hooks:
+        raise refusal(f"hook name '{name}' already registered, try another name")
+    if name.startswith("PBS"):
+        raise refusal(
+            f"hook_name '{name}', cannot use PBS as a prefix it is reserved for pbs hooks"
+        )
+    hook = world.hooks[name] = Hook(name, _changed(_DEFAULTS, changes))
+    _publish(world, who, hook, "created")
+
+
+def change(world: World, who: Requester, name: str, changes: list[Change]) -> None:
+    """Set attributes, or unset those whose operator is empty."""
+    hook = find(world, name)
+    hook.attrs = _changed(hook.attrs, changes)
+    _publish(world, who, hook, "attributes set: ", "HK")
+
+
+def delete(world: World, who: Requester, name: str) -> None:
+    hook = world.hooks.pop(find(world, name).name)
+    _publish(world, who, hook, "deleted")
+
+
+def load(world: World, who: Requester, name: str, data: bytes, *, config: bool) -> None:
+    """Import a hook's script, or its configuration file."""
+    hook = find(world, name)
+    if config:
+        hook.config = data
+    else:
+        try:
+            hook.code, hook.script = compile(data, f"{name}.PY", "exec", dont_inherit=True), data
+        except (SyntaxError, ValueError):
+            message = f"Failed to compile script, hook '{name}' contents not overwritten"
+            raise refusal(message) from None
+    _publish(world, who, hook, "mgr_hook_import", "CF" if config else "PY")

@@ -1,0 +1,1 @@
+"""The MoMs: their configuration, and the jobs that they run."""

@@ -1,0 +1,88 @@
+"""What a MoM reads when she starts or gets a HUP: her ``config`` and her vnode definitions."""
+
+import os
+from pathlib import Path
+
+from ptl.sandbox.model import logs, schema
+from ptl.sandbox.model.errors import Refusal, Unmodelled
+from ptl.sandbox.model.objects import Attrs, Daemon
+from ptl.sandbox.model.world import World
+from ptl.sandbox.server import request
+
+MEMORY = "16777216kb"
+COMPUTE_NODES = 4
+
+#: Settings whose every value the sandbox already honours: all hosts trust one another and share
+#: their files, usage is always fresh, and nobody but the MoM asks for it.
+_MET = {
+    *("$clienthost", "$usecp", "$min_check_poll", "$max_check_poll", "$restricted"),
+    *("$restrict_user_maxsysid", "$vnodedef_additive", "$alps_client"),
+}
+_SHARING = {
+    *("default_shared", "default_excl", "default_exclhost"),
+    *("ignore_excl", "force_excl", "force_exclhost"),
+}
+
+
+def _lines(path: Path) -> list[str]:
+    text = path.read_text("utf-8-sig", "surrogateescape") if path.exists() else ""
+    return [line for raw in text.splitlines() if (line := raw.strip()) and line[0] != "#"]
+
+
+def _hardware(world: World, mom: Daemon) -> dict[str, Attrs]:
+    name = mom.host.partition(".")[0]
+    sizes = {"resources_available.ncpus": str(world.shape.ncpus), "resources_available.mem": MEMORY}
+    own = sizes | {"pcpus": str(world.shape.ncpus), "resources_available.arch": "linux"}
+    if world.shape.platform != "craysim":
+        return {name: own}
+    vnodes = {name: own | {"resources_available.vntype": "cray_login"}}
+    for nid in range(1, COMPUTE_NODES + 1):
+        vnodes[f"{name}_{nid}"] = sizes | {
+            "resources_available.arch": "XT",
+            "resources_available.host": f"{name}_{nid}",
+            "resources_available.vntype": "cray_compute",
+            "sharing": "force_exclhost",
+        }
+    return vnodes
+
+
+def _define(world: World, vnodes: dict[str, Attrs], line: str) -> None:
+    name, _, setting = (part.strip() for part in line.partition(":"))
+    key, _, value = (part.strip() for part in setting.partition("="))
+    row = schema.attribute(schema.NODE, key)
+    if row.name == "resources_available":
+        resource, value = request.resource_value(world, row.name, key.partition(".")[2], value)
+        key = f"{row.name}.{resource}"
+    elif row.name in ("Priority", "comment", "pcpus") or value in _SHARING:
+        key = row.name
+    elif row.name != "pnames":
+        raise Unmodelled(f"{row.name} in a vnode definition")
+    vnodes.setdefault(name, {"resources_available.arch": "linux"})[key] = value
+
+
+def load(world: World, mom: Daemon) -> None:
+    """Read the MoM's files. Report each setting that is not modelled, and go on."""
+    mom.log.mask = logs.MOM_DEFAULT
+    for line in _lines(Path(mom.priv, "config")):
+        name, value = [*line.split(None, 1), ""][:2]
+        if name == "$logevent":
+            try:
+                mom.log.mask = int(value, 0)
+            except ValueError:
+                mom.log.write(logs.ERROR, "Svr", "pbs_mom", f"parse_config, {line} failed")
+        elif name not in _MET:
+            world.record(Unmodelled(f"the MoM setting {name}"))
+    for script in ("prologue", "epilogue"):
+        if os.path.exists(f"{mom.priv}/{script}"):
+            world.record(Unmodelled(f"a MoM's {script} script"))
+    mom.vnodes = _hardware(world, mom)
+    for path in sorted(Path(mom.priv).glob("config.d/*")):
+        for line in _lines(path):
+            try:
+                if not line.startswith("$configversion"):
+                    _define(world, mom.vnodes, line)
+            except Refusal as refusal:
+                mom.log.write(logs.ERROR, "Svr", "pbs_mom", f"{path.name}: {line}: {refusal}")
+            except Unmodelled as gap:
+                world.record(gap)
+                break

@@ -1,0 +1,245 @@
+"""The MoMs' side of a run: hooks, the job's processes, its limits and its signals."""
+
+import asyncio
+import html
+import itertools
+import os
+import re
+import resource
+import shlex
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable
+
+from ptl.sandbox.hooks import events
+from ptl.sandbox.model import children, logs, values
+from ptl.sandbox.model.errors import Unmodelled
+from ptl.sandbox.model.objects import Job, Run
+from ptl.sandbox.model.world import World
+from ptl.sandbox.mom import statuses, usage
+from ptl.sandbox.mom.files import JobFiles
+
+_POLL_SECONDS = 0.5
+_CANNOT_EXECUTE = 254
+#: Linux gives no process an id as high as these.
+_made_up_sessions = itertools.count(2**22 + 1)
+
+
+def _log(job: Job, run: Run, message: str, event: int = logs.JOB) -> None:
+    run.moms[0].log.write(event, "Job", job.id, message)
+
+
+def _end(run: Run, status: int) -> None:
+    if not run.ended.done():
+        run.suspended = run.suspended or time.time()
+        run.ended.set_result(status if run.verdict is None else run.verdict)
+    for timer in run.timers:
+        timer.cancel()
+
+
+def _later(run: Run, seconds: float, action: Callable[..., None], *args: object) -> None:
+    run.timers.append(asyncio.get_running_loop().call_later(seconds, action, *args))
+
+
+def _kill(run: Run, number: int) -> None:
+    """Signal the job's processes. A job that has none acts as a ``sleep`` would."""
+    if run.ended.done():
+        return
+    if run.session:
+        children.signal_session(run.session, number)
+    elif number not in (0, signal.SIGSTOP, signal.SIGCONT, signal.SIGCHLD, signal.SIGWINCH):
+        _end(run, statuses.of_signal(number))
+
+
+def send_signal(job: Job, run: Run, name: str, number: int) -> None:
+    _log(job, run, "signal job request received", logs.DEBUG)
+    _log(job, run, f"signal job with {name}", logs.ADMIN)
+    _kill(run, number)
+
+
+def terminate(job: Job, run: Run, delay: float) -> None:
+    """Ask the job to end, and kill it if it has not after ``delay`` seconds."""
+    send_signal(job, run, "TermJob", signal.SIGTERM)
+    _log(job, run, "kill_job")
+    _kill(run, signal.SIGCONT)
+    if not run.ended.done():
+        _later(run, delay, _kill, run, signal.SIGKILL)
+
+
+def kill(run: Run, verdict: int) -> None:
+    run.verdict = verdict
+    _kill(run, signal.SIGKILL)
+
+
+def suspend(run: Run) -> None:
+    _kill(run, signal.SIGSTOP)
+    run.suspended = time.time()
+
+
+def resume(run: Run) -> None:
+    _kill(run, signal.SIGCONT)
+    run.started += time.time() - run.suspended
+    run.suspended = 0.0
+
+
+def _command(files: JobFiles) -> list[str]:
+    attrs = files.job.attrs
+    if "executable" in attrs:
+        words = re.findall(">([^<]*)</", attrs["executable"] + attrs.get("argument_list", ""))
+        return [html.unescape(word) for word in words]
+    if shells := values.items(attrs.get("Shell_Path_List", "")):
+        return [shells[0].partition("@")[0], files.script]
+    return [shutil.which("bash") or "/bin/sh", "-c", shlex.quote(files.script)]
+
+
+def _spawn(files: JobFiles) -> None:
+    job, run = files.job, files.run
+    streams: list[int] = []
+    try:
+        files.prepare()
+        streams += (files.open_stream(letter) for letter in "oe")
+    except OSError as error:
+        _log(job, run, f"Unable to open standard output/error: {error}", logs.ERROR)
+        _end(run, statuses.FAILED_TO_START)
+    else:
+        try:
+            run.session = children.spawn(
+                _command(files),
+                stdin=subprocess.DEVNULL,
+                stdout=streams[0],
+                stderr=streams[1],
+                cwd=files.home,
+                env=files.environment(),
+                umask=files.umask,
+            )
+        except (OSError, ValueError) as error:
+            files.add_line(f"pbs_mom: exec of {_command(files)[0]} failed: {error}")
+            _end(run, _CANNOT_EXECUTE)
+    for stream in streams:
+        os.close(stream)
+
+    def changed(status: int, used: resource.struct_rusage) -> None:
+        if children.has_ended(status):
+            usage.note_exit(run, used)
+            children.signal_session(run.session, signal.SIGKILL)
+            code = os.waitstatus_to_exitcode(status)
+            _end(run, code if code >= 0 else statuses.of_signal(-code))
+
+    if run.session:
+        children.watch(run.session, changed)
+
+
+def _enforce(world: World, files: JobFiles) -> None:
+    """Kill a job that has used more time than it asked for, or look again soon."""
+    job, run = files.job, files.run
+    run.timers = [timer for timer in run.timers if timer.when() > time.monotonic()]
+    usage.sample(run)
+    used = {"walltime": int(run.walltime), "cput": int(run.peaks.get("cput", 0))}
+    for status, name in statuses.EXCEEDED.items():
+        limit = job.attrs.get(f"Resource_List.{name}")
+        if limit and used[name] > (most := world.amount(name, limit)):
+            message = f"{name} {used[name]} exceeded limit {most}"
+            _log(job, run, message)
+            files.add_line(f"=>> PBS: job killed: {message}")
+            run.verdict = status
+            terminate(job, run, int(world.queues[job.attrs["queue"]].get("kill_delay", 10)))
+            return
+    _later(run, _POLL_SECONDS, _enforce, world, files)
+
+
+def _launch(world: World, files: JobFiles) -> None:
+    job, run = files.job, files.run
+    run.started = time.time()
+    if files.mom.mock:
+        session = next(_made_up_sessions)
+        walltime = world.amount("walltime", job.attrs.get("Resource_List.walltime", "0"))
+        _later(run, walltime, _end, run, 0)
+    else:
+        _later(run, _POLL_SECONDS, _enforce, world, files)
+        _spawn(files)
+        session = run.session
+    job.attrs |= {"session_id": str(session), "jobdir": files.home}
+    world.set_state(job, "R", 42)
+    _log(job, run, f"Started, pid = {session}")
+
+
+async def accept(world: World, job: Job, run: Run) -> int | None:
+    """Offer the job to its mother superior. Return the exit status if she refuses it."""
+    await run.moms[0].awake.wait()
+    if "stagein" in job.attrs and not JobFiles(world, job, run).stage_in():
+        world.record(Unmodelled("a stage-in that fails"))
+        return statuses.HOOK_DELETE
+    outcome = await events.execjob(world, "execjob_begin", job, run, run.moms[0])
+    if outcome.delete:
+        return statuses.HOOK_DELETE
+    return None if outcome.accepted and not outcome.rerun else statuses.HOOK_RERUN
+
+
+async def _start(world: World, job: Job, run: Run) -> int | None:
+    """Have the sisters join and the prologues run. Return the exit status if one refuses."""
+    for mom in run.moms[1:]:
+        outcome = await events.execjob(world, "execjob_begin", job, run, mom)
+        if outcome.delete or not outcome.accepted:
+            return statuses.HOOK_DELETE if outcome.delete else statuses.RETRY
+        mom.log.write(logs.JOB, "Job", job.id, f"JOIN_JOB as node {run.moms.index(mom)}")
+    for mom in [] if run.moms[0].mock else run.moms:
+        outcome = await events.execjob(world, "execjob_prologue", job, run, mom)
+        if outcome.delete or not outcome.accepted:
+            return statuses.PROLOGUE_DELETE if outcome.delete else statuses.PROLOGUE_RERUN
+    return None
+
+
+async def execute(world: World, job: Job, run: Run) -> int:
+    """Run the job to its end, and return its exit status."""
+    files = JobFiles(world, job, run)
+    if (refusal := await _start(world, job, run)) is not None:
+        _end(run, refusal)
+    if not run.ended.done():
+        _launch(world, files)
+    status = await asyncio.shield(run.ended)
+    await files.mom.awake.wait()
+    status = status if run.verdict is None else run.verdict
+    _log(job, run, "task 00000001 terminated", logs.DEBUG)
+    _log(job, run, "Terminated")
+    job.attrs["Exit_status"] = str(status)
+    for mom in [] if files.mom.mock else run.moms:
+        outcome = await events.execjob(world, "execjob_epilogue", job, run, mom)
+        if mom is files.mom and (outcome.rerun or outcome.delete):
+            status = statuses.HOOK_RERUN if outcome.rerun else statuses.HOOK_DELETE
+    job.attrs |= usage.so_far(world, job, run)
+    _log(job, run, "Obit sent", logs.DEBUG2)
+    world.set_state(job, "E", 51)
+    if not files.mom.mock and status not in statuses.RERUN:
+        try:
+            job.attrs |= files.stage_out(succeeded=status == 0)
+        except Unmodelled as gap:
+            world.record(gap)
+    if not files.mom.mock:
+        files.clean()
+    await _clean_up(world, files, job)
+    return status
+
+
+async def _clean_up(world: World, files: JobFiles, job: Job) -> None:
+    run = files.run
+    if run.cleaned:
+        return
+    run.cleaned = True
+    _log(job, run, "delete job request received", logs.DEBUG)
+    for mom in run.moms:
+        await events.execjob(world, "execjob_end", job, run, mom)
+
+
+def abandon(world: World, job: Job, run: Run, status: int) -> None:
+    """Kill a run that the server has already written off."""
+    kill(run, status)
+    _end(run, status)
+    _log(job, run, "kill_job")
+    last = Job(job.id, job.attrs | {"Exit_status": str(status)}, parent=job.parent)
+    files = JobFiles(world, last, run)
+    if not files.mom.mock:
+        files.clean()
+    if run.recorded:
+        world.background(_clean_up(world, files, last))

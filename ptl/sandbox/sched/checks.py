@@ -1,0 +1,149 @@
+"""What can stop a job apart from vnodes: its queue, run limits and job-wide resources."""
+
+import asyncio
+import signal
+import subprocess
+import tempfile
+
+from ptl.sandbox.model import children, limits, logs, values
+from ptl.sandbox.model.errors import Unmodelled
+from ptl.sandbox.model.objects import Attrs, Job, under
+from ptl.sandbox.model.world import World
+from ptl.sandbox.sched.placement import Obstacle, matches, shortage
+
+#: The older attributes, each with the limit of ``max_run`` or ``max_run_res`` that it stands for.
+OLD_LIMITS = {
+    "max_running": "o:PBS_ALL",
+    "max_user_run": "u:PBS_GENERIC",
+    "max_group_run": "g:PBS_GENERIC",
+    "max_user_res": "u:PBS_GENERIC",
+    "max_group_res": "g:PBS_GENERIC",
+}
+_GENERIC = {
+    "u": "User has reached {} running job limit.",
+    "g": "Group has reached {} running limit.",
+    "p": "Project has reached {} running limit.",
+}
+
+
+class LimitReached(Obstacle):
+    pass
+
+
+def _describe(breach: limits.Breach, queue: str | None) -> LimitReached:
+    scope, place = (f"Queue {queue}", f"queue {queue}") if queue else ("Server", "complex")
+    entity = limits.ENTITIES.get(breach.entity)
+    if breach.resource and entity and not breach.name:
+        return LimitReached(f"{scope} per-{entity} limit reached on resource {breach.resource}")
+    if breach.resource:
+        whose = f"{entity} {breach.name}'s" if entity else "overall"
+        return LimitReached(f"would exceed {whose} limit on resource {breach.resource} in {place}")
+    if breach.name:
+        return LimitReached(f"{scope} job limit reached for {entity} {breach.name}")
+    if not entity:
+        return LimitReached(f"{scope} job limit has been reached.", f"{scope} job limit reached")
+    holder = place + "'s" * (entity == "project") if queue else "server"
+    noun = "job limit" if queue or entity == "user" else "limit"
+    return LimitReached(
+        _GENERIC[breach.entity].format(holder), f"{scope} per-{entity} {noun} reached"
+    )
+
+
+def _run_limits(attrs: Attrs) -> dict[str, Attrs]:
+    found = limits.of(attrs, "max_run")
+    for key, value in attrs.items():
+        name, _, resource = key.partition(".")
+        if name in OLD_LIMITS:
+            found.setdefault(resource, {})[OLD_LIMITS[name]] = value
+    return found
+
+
+class Checker:
+    """Checks jobs during one cycle."""
+
+    def __init__(self, world: World, checked: set[str], dynamic: Attrs) -> None:
+        self.world = world
+        self.checked = checked
+        self.dynamic = dynamic
+        holders: dict[str | None, Attrs] = {None: world.server, **world.queues}
+        self._limits = {name: _run_limits(attrs) for name, attrs in holders.items()}
+        self._offers = {n: under(attrs, "resources_available") for n, attrs in holders.items()}
+        self._offers[None] |= dynamic
+        #: A dynamic resource's script has already taken off what running jobs hold.
+        self._before = under(world.server, "resources_assigned")
+
+    def queue_and_limits(self, job: Job) -> None:
+        name = job.attrs["queue"]
+        if self.world.queues[name].get("started") != "True":
+            raise Obstacle("Queue not started.", "Queue not started")
+        if name.startswith(("ded", "np_")):
+            raise Unmodelled("dedicated and non-prime time queues")
+        most = job.parent and job.parent.attrs.get("max_run_subjobs")
+        if most and sum(j.parent is job.parent for j in self.world.running.values()) >= int(most):
+            raise LimitReached("Number of concurrent running subjobs limit reached")
+        for queue in (name, None):
+            running = (j for j in self.world.running.values() if j.state == "R")
+            others = (j for j in running if queue in (None, j.attrs["queue"]))
+            if breach := limits.breach(self.world, self._limits[queue], job, others):
+                raise _describe(breach, queue)
+
+    def resources(self, job: Job) -> None:
+        world = self.world
+        for queue in (job.attrs["queue"], None):
+            label = f"Insufficient amount of {'queue' if queue else 'server'} resource:"
+            for name, offered in self._offers[queue].items():
+                asked = job.attrs.get(f"Resource_List.{name}")
+                if asked is None or name.lower() not in self.checked:
+                    continue
+                if world.kind(name) not in values.NUMERIC:
+                    if not matches(world, name, asked, offered):
+                        raise Obstacle(f"{label} {name} ({asked} != {offered})", never=True)
+                    continue
+                holder = world.queues[queue] if queue else world.server
+                taken = world.amount(name, holder.get(f"resources_assigned.{name}", "0"))
+                if not queue and name in self.dynamic:
+                    taken -= world.amount(name, self._before.get(name, "0"))
+                amount, total = world.amount(name, asked), world.amount(name, offered)
+                if amount > (left := max(0, total - taken)):
+                    detail = shortage(world, name, amount, left, total)
+                    raise Obstacle(f"{label} {detail}", never=amount > total)
+
+
+async def _ask_script(world: World, command: str) -> str | None:
+    scheduler = world.scheduler
+    with tempfile.TemporaryFile(dir=world.layout.root) as output:
+        pid = children.spawn(
+            ["/bin/sh", "-c", command],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            cwd=scheduler.priv,
+            env=world.environment(scheduler.host, "root"),
+        )
+        try:
+            alarm = int(world.sched["server_dyn_res_alarm"]) or None
+            await asyncio.wait_for(children.ending(pid), alarm)
+        except asyncio.TimeoutError:
+            children.signal_session(pid, signal.SIGKILL)
+            scheduler.log.write(logs.DEBUG, "Svr", "server_dyn_res", f"program {command} timed out")
+            return None
+        output.seek(0)
+        return output.readline().decode(errors="replace").strip()
+
+
+async def dynamic_resources(world: World) -> Attrs:
+    """Run each ``server_dyn_res`` script, and return the values."""
+    found = {}
+    log = world.scheduler.log
+    for setting in world.policy.get("server_dyn_res", []):
+        name, _, command = (part.strip() for part in setting.partition("!"))
+        if resource := world.resource(name):
+            answer = await _ask_script(world, command)
+            try:
+                found[resource.name] = values.normal(resource.kind, answer or "0")
+            except ValueError:
+                log.write(
+                    logs.DEBUG, "Svr", "server_dyn_res", f"Script {command} returned bad output"
+                )
+                found[resource.name] = "0"
+            log.write(logs.DEBUG2, "Svr", "server_dyn_res", f"{command} = {found[resource.name]}")
+    return found

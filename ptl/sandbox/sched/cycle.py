@@ -1,0 +1,202 @@
+"""Scheduling cycles."""
+
+import asyncio
+import contextlib
+import time
+
+from ptl.sandbox.model import logs, schema, values
+from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
+from ptl.sandbox.model.objects import Attrs, Job, Placement, Requester, Run
+from ptl.sandbox.model.world import World
+from ptl.sandbox.sched import checks, config, formula, order
+from ptl.sandbox.sched.placement import Obstacle, Placer
+from ptl.sandbox.server import allocation, control, runs
+
+#: After a cycle the scheduler rests for this many times as long, so that commands get their turn.
+_REST = 4
+_LONGEST_REST = 0.25
+
+
+class _Cycle:
+    def __init__(self, world: World, dynamic: Attrs) -> None:
+        self.world = world
+        self.log = world.scheduler.log
+        checked = config.checked_resources(world)
+        self.checker = checks.Checker(world, checked, dynamic)
+        self.placer = Placer(world, order.vnodes(world), checked)
+        self.who = Requester("Scheduler", world.host, schema.MANAGER)
+        #: Why requests that were tried since the last job ran could not be placed.
+        self._misfits: dict[tuple[str, ...], Obstacle] = {}
+
+    def _say(self, job: Job, message: str, event: int = logs.SCHED) -> None:
+        self.log.write(event, "Job", job.id, message)
+
+    def _fit(self, job: Job, *, forced: bool) -> Placement:
+        if not forced:
+            self.checker.queue_and_limits(job)
+            self.checker.resources(job)
+        if job.run:
+            self.placer.can_resume(job.run.placement)
+            return job.run.placement
+        return self.placer.place(job)
+
+    def _preempt(self, job: Job, obstacle: Obstacle, *, forced: bool) -> Placement:
+        """Suspend the youngest ordinary jobs that stand in this one's way."""
+        world = self.world
+        running = [(j, j.run) for j in reversed(world.running.values()) if j.run and j.state == "R"]
+        victims = [
+            (other, run)
+            for other, run in running
+            if run.started and (forced or not order.is_express(world, other))
+        ]
+        if victims and isinstance(obstacle, checks.LimitReached):
+            raise Unmodelled("preemption to get under a limit")
+
+        def fit_without(chosen: list[tuple[Job, Run]]) -> Placement | None:
+            with allocation.as_if_released(world, chosen), contextlib.suppress(Obstacle):
+                self.placer.forget()
+                return self._fit(job, forced=forced)
+            return None
+
+        try:
+            if not victims or not fit_without(victims):
+                raise obstacle
+            for victim in victims[::-1]:
+                if fit_without(fewer := [each for each in victims if each is not victim]):
+                    victims = fewer
+        finally:
+            self.placer.forget()
+        for other, run in victims:
+            control.suspend(world, other, run, 45)
+            self._say(other, "Job preempted by suspension")
+        self._misfits.clear()
+        world.want_cycle()
+        return self._fit(job, forced=forced)
+
+    async def start(self, job: Job, *, forced: bool = False) -> None:
+        """Run or resume one job or subjob, or raise the ``Obstacle``."""
+        world = self.world
+        attrs = job.attrs
+        kind = (attrs["queue"], attrs["euser"], attrs["egroup"], attrs["project"])
+        kind += (attrs["schedselect"], str(job.resources), job.id * bool(job.run or job.parent))
+        if kind in self._misfits:
+            raise self._misfits[kind].with_traceback(None)
+        try:
+            placement = self._fit(job, forced=forced)
+        except Obstacle as obstacle:
+            urgent = order.is_express(world, job) or forced
+            if obstacle.never or not urgent or not config.is_on(world, "preemptive_sched"):
+                self._misfits[kind] = obstacle
+                raise
+            placement = self._preempt(job, obstacle, forced=forced)
+        if job.run:
+            control.resume(world, job, job.run)
+        else:
+            try:
+                await runs.start(world, job, placement, self.who)
+            except Refusal as refusal:
+                logged = f"Failed to run: {refusal.text} ({refusal.number})"
+                raise Obstacle(f"PBS Error: {refusal.text}", logged) from None
+        self._say(job, "Job run")
+
+    def _scores(self) -> dict[Job, float]:
+        world = self.world
+        found = [job for job in world.waiting.values() if job.attrs["queue_type"] == "E"]
+        found += [job for job in world.suspended.values() if job.attrs["substate"] == "45"]
+        text = world.server.get("job_sort_formula")
+        scores = {job: formula.value(world, text, job) if text else 0.0 for job in found}
+        for job, score in scores.items() if text else ():
+            self._say(job, f"Formula Evaluation = {_number(score)}", logs.DEBUG2)
+        return scores
+
+    def _check_threshold(self, job: Job, score: float) -> None:
+        threshold = self.world.sched.get("job_sort_formula_threshold")
+        if threshold and "job_sort_formula" in self.world.server and score <= float(threshold):
+            under = f"Job's formula value {_number(score)} is under threshold {threshold}"
+            self._say(job, under, logs.DEBUG2)
+            raise Obstacle("Job is under job_sort_formula threshold value")
+
+    async def run(self) -> None:
+        scores = self._scores()
+        for job in order.jobs(self.world, scores):
+            members = [each for each in job.subjobs.values() if each.state == "Q"]
+            try:
+                self._check_threshold(job, scores[job])
+                for member in members if job.subjobs else [job]:
+                    self._say(job, "Considering job to run", logs.DEBUG)
+                    await self.start(member)
+            except Obstacle as obstacle:
+                self._say(job, obstacle.logged)
+                if obstacle.never:
+                    never = "with the resources currently configured in the complex"
+                    self._say(job, f"Job will never run {never}")
+                if job.state != "B":
+                    verdict = "Can Never Run" if obstacle.never else "Not Running"
+                    job.attrs["comment"] = f"{verdict}: {obstacle.comment}"
+
+
+def _number(score: float) -> str:
+    return values.written("float", round(score, 4))
+
+
+async def _cycle(world: World, job: Job | None = None) -> None:
+    """Run a whole cycle, or one for a single job that ``qrun`` names."""
+    log = world.scheduler.log
+    world.log.write(
+        logs.SCHED, "Svr", world.name, f"Scheduler sent command {1 if job is None else 11}"
+    )
+    log.write(logs.DEBUG, "Req", "", "Starting Scheduling Cycle")
+    try:
+        dynamic = await checks.dynamic_resources(world)
+        async with world.lock:
+            if job is not None:
+                log.write(logs.DEBUG, "Job", job.id, "Considering job to run")
+                control.require_queued(job)
+                await _Cycle(world, dynamic).start(job, forced=True)
+            elif not world.nodes:
+                log.write(logs.SCHED, "Node", "", "Error getting nodes: Server has no node list")
+            elif world.waiting or world.suspended:
+                await _Cycle(world, dynamic).run()
+    finally:
+        log.write(logs.DEBUG, "Req", "", "Leaving Scheduling Cycle")
+
+
+async def run_job(world: World, job: Job) -> None:
+    """Have the scheduler place one job, whatever its limits and whether scheduling is on or not."""
+    if not world.scheduler.pid:
+        raise Refusal(Code.NO_SCHEDULER)
+    await world.scheduler.awake.wait()
+    async with world.cycle_lock:
+        try:
+            await _cycle(world, job)
+        except Obstacle as obstacle:
+            world.scheduler.log.write(logs.SCHED, "Job", job.id, obstacle.logged)
+            raise Refusal(Code.UNAVAILABLE, text=obstacle.logged) from None
+
+
+async def catch_up(world: World) -> None:
+    """Run the cycle that is due, if one is, so that what comes next cannot overtake it."""
+    if not (world.cycle_wanted.is_set() and world.scheduler.awake.is_set()):
+        return
+    async with world.cycle_lock:
+        if world.cycle_wanted.is_set():
+            world.cycle_wanted.clear()
+            try:
+                await _cycle(world)
+            except Exception as error:
+                world.record(error)
+
+
+async def serve(world: World) -> None:
+    """Run a cycle whenever one is wanted, and every ``scheduler_iteration``."""
+    while True:
+        await world.cycle_wanted.wait()
+        await world.scheduler.awake.wait()
+        await world.daemon.awake.wait()
+        began = time.monotonic()
+        await catch_up(world)
+        period = int(world.server["scheduler_iteration"]) or 600
+        timer = asyncio.get_running_loop().call_later(period, world.want_cycle)
+        await asyncio.sleep(min(_REST * (time.monotonic() - began), _LONGEST_REST))
+        await world.cycle_wanted.wait()
+        timer.cancel()

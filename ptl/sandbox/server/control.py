@@ -1,0 +1,234 @@
+"""Requests about a job that exists: delete, alter, hold, release, move, signal and rerun."""
+
+import signal
+import time
+
+from ptl.sandbox.hooks import events
+from ptl.sandbox.model import logs, schema
+from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
+from ptl.sandbox.model.objects import Attrs, Job, Requester, Run, drop, now, under
+from ptl.sandbox.model.world import World
+from ptl.sandbox.mom import execution, statuses, usage
+from ptl.sandbox.server import accounting, admission, allocation, jobs, nodes, request, runs
+
+_HOLD_RANKS = {"u": schema.USER, "o": schema.OPERATOR, "s": schema.MANAGER, "p": schema.MANAGER}
+_WHILE_RUNNING = {
+    *("Job_Name", "Checkpoint", "Error_Path", "Execution_Time", "Hold_Types", "Mail_Points"),
+    *("Mail_Users", "Output_Path", "Priority", "Rerunable", "Shell_Path_List", "comment"),
+    *("run_count", "max_run_subjobs", "Resource_List.walltime", "Resource_List.cput"),
+}
+
+
+def find(world: World, who: Requester, job_id: str, *, history: bool = False) -> Job:
+    """Return a job that the requester may act on."""
+    job = world.find_job(job_id)
+    if job is None:
+        raise Refusal(Code.UNKNOWN_JOB)
+    if who.level < schema.OPERATOR and job.owner != who.user:
+        raise Refusal(Code.PERMISSION)
+    if job.state == "F" and not history:
+        raise Refusal(Code.FINISHED)
+    return job
+
+
+def require_operator(who: Requester) -> None:
+    if who.level < schema.OPERATOR:
+        raise Refusal(Code.PERMISSION)
+
+
+def require_queued(job: Job) -> None:
+    """Refuse to run what is not waiting to run. An operator may run a held job."""
+    if job.subjobs or job.attrs["queue_type"] != "E":
+        raise Refusal(Code.INVALID_REQUEST)
+    if job.state not in "QHW":
+        raise Refusal(Code.BAD_STATE)
+
+
+def _whole(job: Job) -> None:
+    if job.parent:
+        raise Refusal(Code.INVALID_REQUEST)
+
+
+async def delete(world: World, who: Requester, job: Job, *, force: bool, history: bool) -> None:
+    if job.state == "F":
+        world.log_job(job, f"Deleting job history upon request from {who}")
+        jobs.purge(world, job)
+        return
+    if job.state == "X":
+        raise Refusal(Code.BAD_STATE)
+    world.log_job(job, "delete job request received", logs.DEBUG)
+    if job.run and not force and not nodes.reachable(world, job.run.moms[0]):
+        raise Refusal(Code.NO_MOM)
+    job.deleted = True
+    job.forgotten = history
+    accounting.record(world, "D", job, f"requestor={who}")
+    for member in list(job.subjobs.values()) or [job]:
+        if run := member.run:
+            await _delete_running(world, who, member, run, force)
+        elif member.state not in "XF":
+            jobs.finish(world, member, jobs.TERMINATED)
+    world.log_job(job, f"Job to be deleted at request of {who}")
+    if array := job if job.subjobs else job.parent:
+        await runs.conclude_array(world, array)
+
+
+async def _delete_running(world: World, who: Requester, job: Job, run: Run, force: bool) -> None:
+    run.deleted_by = who
+    if force:
+        run.signalled = False
+        await runs.cut_short(world, job, run, statuses.of_signal(signal.SIGKILL))
+    elif not run.signalled:
+        run.signalled = True
+        world.log_job(job, "Job sent signal TermJob on delete")
+        delay = int(world.queues[job.attrs["queue"]].get("kill_delay", 10))
+        execution.terminate(job, run, delay)
+        world.set_state(job, "E", 50)
+
+
+def _check_running_change(world: World, who: Requester, job: Job, changes: Attrs) -> None:
+    for key, value in changes.items():
+        name = key.partition(".")[2]
+        resource = world.resource(name)
+        custom = resource and not resource.builtin and not set(resource.flags) & set("hq")
+        if key not in _WHILE_RUNNING and not custom:
+            raise Refusal(Code.RUNNING, key)
+        limited = name in ("walltime", "cput") and who.level < schema.OPERATOR
+        if limited and world.amount(name, value) > world.amount(name, job.attrs.get(key, value)):
+            raise Refusal(Code.PERMISSION)
+
+
+async def alter(world: World, who: Requester, job: Job, asked: Attrs) -> None:
+    _whole(job)
+    unset = {key: "" for key, value in asked.items() if not value and "." in key}
+    changes = request.checked(world, {k: v for k, v in asked.items() if k not in unset}, who.level)
+    hooked = await events.modifyjob(world, who, job, changes)
+    changes |= request.checked(world, {k: v for k, v in hooked.items() if v}, schema.MANAGER)
+    unset |= {key: "" for key, value in hooked.items() if not value}
+    if changes.keys() & {"depend", "array_indices_submitted"}:
+        raise Unmodelled("altering a job's dependencies or array indices")
+    if job.run:
+        _check_running_change(world, who, job, changes)
+    if "Hold_Types" in changes:
+        _check_holds(who, "".join(set(changes["Hold_Types"]) ^ set(job.holds)))
+    attrs = {key: value for key, value in (job.attrs | changes).items() if key not in unset}
+    attrs |= admission.identity(world, attrs)
+    new = under(changes | unset, "Resource_List")
+    wanted = {name: value for name, value in (job.asked | new).items() if value}
+    queue = world.queues[attrs["queue"]]
+    if "select" in new:
+        request.check_style(world, new)
+        wanted = {n: v for n, v in wanted.items() if "h" not in world.resources[n.lower()].flags}
+        wanted.setdefault("place", job.resources["place"])
+    if new and not job.run:
+        drop(attrs, "Resource_List")
+        attrs |= request.resources(world, wanted, queue)
+    if new and who.level < schema.OPERATOR:
+        admission.check_bounds(world, under(attrs, "Resource_List"), queue)
+    job.attrs, job.asked = attrs | {"mtime": now()}, wanted
+    world.log_job(job, f"Job Modified at request of {who}")
+    order = sorted(changes, key=lambda key: schema.attribute(schema.JOB, key).rank)
+    accounting.record(world, "a", job, " ".join(f"{key}={changes[key]}" for key in order))
+    if not job.run:
+        jobs.settle(world, job)
+
+
+def _check_holds(who: Requester, holds: str) -> None:
+    if any(_HOLD_RANKS.get(letter, 0) > who.level for letter in holds):
+        raise Refusal(Code.PERMISSION)
+
+
+def hold(world: World, who: Requester, job: Job, holds: str, *, release: bool) -> None:
+    if not release:
+        _whole(job)
+    _check_holds(who, holds)
+    kept = set(job.holds) - set(holds) if release else set(job.holds + holds)
+    job.attrs["Hold_Types"] = "".join(letter for letter in "suop" if letter in kept) or "n"
+    world.log_job(job, f"Holds {holds} {'released' if release else 'set'} at request of {who}")
+    if job.state not in "QHWB":
+        return
+    if not release:
+        job.attrs["comment"] = f"Job held by {who.user} on {time.ctime()}"
+    elif not job.holds:
+        drop(job.attrs, "comment")
+    jobs.settle(world, job)
+    jobs.route(world, job)
+
+
+def move(world: World, who: Requester, job: Job, destination: str) -> None:
+    _whole(job)
+    if job.state not in "QHW":
+        raise Refusal(Code.BAD_STATE)
+    name = destination if destination.partition("@")[0] else world.server.get("default_queue", "")
+    world.queue(name + destination * destination.startswith("@"))
+    jobs.enqueue(world, job, admission.admit(world, job, name, level=who.level))
+    world.log_job(job, f"Job moved to {name} at request of {who}")
+    jobs.route(world, job)
+
+
+def suspend(world: World, job: Job, run: Run, substate: int) -> None:
+    """Stop a job's processes and free its resources: 43 for an operator, 45 for the scheduler."""
+    used = usage.so_far(world, job, run)
+    execution.suspend(run)
+    allocation.release(world, job, run)
+    world.set_state(job, "S", substate)
+    accounting.record(world, "z", job, " ".join(accounting.usage(Job(job.id, used))))
+
+
+def resume(world: World, job: Job, run: Run) -> None:
+    allocation.hold(world, job, run)
+    execution.resume(run)
+    world.set_state(job, "R", 42)
+    job.attrs["comment"] = f"Job run at {jobs.when()} on {job.attrs['exec_vnode']}"
+    accounting.record(world, "r", job, "")
+
+
+def _signal_number(name: str) -> int:
+    if name.isdecimal() and int(name) < signal.NSIG:
+        return int(name)
+    name = "SIG" + name.upper().removeprefix("SIG")
+    if name != "SIGNULL" and name not in signal.Signals.__members__:
+        raise Refusal(Code.UNKNOWN_SIGNAL)
+    return signal.Signals.__members__.get(name, 0)
+
+
+def send_signal(world: World, who: Requester, job: Job, name: str) -> None:
+    if name.startswith("admin-"):
+        raise Unmodelled("admin-suspend and admin-resume")
+    if name in ("suspend", "resume"):
+        require_operator(who)
+    wanted = {"suspend": "R", "resume": "S"}.get(name, "RS")
+    members = job.subjobs.values() or [job]
+    targets = [(j, j.run) for j in members if j.run and j.run.started and j.state in wanted]
+    if not targets and job.state != "B":
+        raise Refusal(Code.BAD_STATE)
+    for member, run in targets:
+        if not nodes.reachable(world, run.moms[0]):
+            raise Refusal(Code.NO_MOM)
+        if name == "suspend":
+            suspend(world, member, run, 43)
+        elif name == "resume":
+            world.set_state(member, "S", 45)
+        else:
+            execution.send_signal(member, run, name, _signal_number(name))
+        world.log_job(member, f"job signaled with {name} by {who}")
+    if name in ("suspend", "resume"):
+        world.want_cycle()
+
+
+async def rerun(world: World, who: Requester, job: Job, *, force: bool) -> None:
+    require_operator(who)
+    if job.state not in "RSB":
+        raise Refusal(Code.BAD_STATE)
+    if job.attrs.get("Rerunable") == "False" and not force:
+        raise Refusal(Code.NOT_RERUNNABLE)
+    for member in list(job.subjobs.values()) or [job]:
+        if run := member.run:
+            if not force and not nodes.reachable(world, run.moms[0]):
+                raise Refusal(Code.NO_MOM)
+            world.log_job(member, "Job Rerun")
+            run.forced_again = force
+            await runs.cut_short(world, member, run, statuses.REQUEUED)
+        elif member.state == "X":
+            member.attrs = {"array_index": member.attrs["array_index"], "job_state": "Q"}
+            job.unfinished += 1
+    jobs.refresh_subjobs(job)

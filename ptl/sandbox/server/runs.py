@@ -1,0 +1,142 @@
+"""The server's side of a run: sending a job to its MoMs, and what it does when the run is over."""
+
+import asyncio
+
+from ptl.sandbox.hooks import events
+from ptl.sandbox.model import logs, select
+from ptl.sandbox.model.errors import Code, Refusal
+from ptl.sandbox.model.objects import Job, Placement, Requester, Run, drop, now
+from ptl.sandbox.model.world import World
+from ptl.sandbox.mom import execution, statuses, usage
+from ptl.sandbox.server import accounting, allocation, jobs, nodes
+
+_MOST_RUNS = 20
+_REJECTED = "Not Running: PBS Error: Execution server rejected request"
+
+
+async def start(world: World, job: Job, placement: Placement, who: Requester) -> None:
+    """Run a job on these vnodes, unless a hook refuses."""
+    moms = list(dict.fromkeys(share.node.mom for chunk in placement for share in chunk))
+    if not all(nodes.reachable(world, mom) for mom in moms):
+        raise Refusal(Code.NO_MOM)
+    exec_vnode = select.format_exec_vnode(world, placement)
+    await events.runjob(world, who, job, exec_vnode)
+    run = job.run = Run(placement, moms, asyncio.get_running_loop().create_future())
+    world.running[job.id] = job
+    allocation.hold(world, job, run)
+    attrs = job.attrs
+    drop(attrs, "Exit_status", "resources_used", "session_id")
+    attrs |= {
+        "exec_vnode": exec_vnode,
+        "exec_host": allocation.exec_host(job, run),
+        "stime": now(),
+        "hashname": job.id,
+        "comment": f"Job run at {jobs.when()} on {exec_vnode}",
+        "run_count": str(int(attrs.get("run_count", 0)) + 1),
+        "run_version": str(int(attrs.get("run_version", 0)) + 1),
+    }
+    world.set_state(job, "R", 41)
+    world.log_job(job, f"Job Run at request of {who} on exec_vnode {exec_vnode}")
+    if (array := job.parent) and "stime" not in array.attrs:
+        array.attrs |= {"stime": now(), "comment": f"Job Array Began at {jobs.when()}"}
+        world.set_state(array, "B", 70)
+        accounting.started(world, array, None)
+        jobs.release_dependents(world, array, ended=False)
+    run.task = world.background(_follow(world, job, run))
+
+
+async def _follow(world: World, job: Job, run: Run) -> None:
+    status = await execution.accept(world, job, run)
+    if status is None:
+        run.recorded = True
+        accounting.started(world, job, run)
+        if "depend" in job.attrs:
+            jobs.release_dependents(world, job, ended=False)
+        status = await execution.execute(world, job, run)
+    await world.daemon.awake.wait()
+    async with world.lock:
+        run.task = None
+        await conclude(world, job, run, status)
+
+
+async def cut_short(world: World, job: Job, run: Run, status: int) -> None:
+    """End a run at once, without waiting for its MoMs."""
+    if run.task:
+        run.task.cancel()
+    if run.started and not run.ended.done():
+        job.attrs |= usage.so_far(world, job, run)
+    execution.abandon(world, job, run, status)
+    await conclude(world, job, run, status)
+
+
+async def conclude(world: World, job: Job, run: Run, status: int) -> None:
+    """Account for a run that is over, then finish the job or queue it again."""
+    attrs = job.attrs
+    again = status in statuses.RERUN and not run.deleted_by
+    again = again and (attrs.get("Rerunable") != "False" or not run.started or run.forced_again)
+    allocation.release(world, job, run)
+    attrs["Exit_status"] = str(status)
+    if run.recorded:
+        attrs["obittime"] = now()
+        for chunk in run.placement:
+            for node, _ in chunk:
+                node.attrs["last_used_time"] = node.reported["last_used_time"] = now()
+        accounting.ended(world, "R" if again else "E", job)
+        if again:
+            drop(attrs, "resources_used")
+        else:
+            summary = " ".join([f"Exit_status={status}", *accounting.usage(job)])
+            world.log_job(job, summary, logs.USAGE)
+        world.set_state(job, "E", 63 if again else 53)
+        await events.jobobit(world, job)
+    else:
+        attrs["comment"] = _REJECTED
+    job.run = None
+    del world.running[job.id]
+    if again:
+        _requeue(world, job, run)
+    elif run.recorded or run.deleted_by:
+        jobs.finish(world, job, *_ending(run, status))
+    else:
+        jobs.abort(world, job, "hook rejected request, requiring job to be deleted", jobs.FAILED)
+    if job.parent:
+        await conclude_array(world, job.parent)
+    jobs.route_all(world)
+    world.want_cycle()
+
+
+def _ending(run: Run, status: int) -> tuple[int, str]:
+    if run.deleted_by:
+        return jobs.TERMINATED, f"terminated by {run.deleted_by}" if run.signalled else ""
+    if status in statuses.EXCEEDED:
+        return jobs.FAILED, f"exceeded resource {statuses.EXCEEDED[status]}"
+    return jobs.FAILED if status else jobs.FINISHED, ""
+
+
+def _requeue(world: World, job: Job, run: Run) -> None:
+    attrs = job.attrs
+    drop(attrs, "exec_host", "exec_vnode", "stime", "jobdir", "resources_used")
+    drop(attrs, "comment" if run.recorded else "Exit_status")
+    if not run.started and int(attrs["run_count"]) > _MOST_RUNS:
+        for member in filter(None, (job, job.parent)):
+            member.attrs["Hold_Types"] = member.holds.replace("s", "") + "s"
+        attrs["comment"] = "job held, too many failed attempts to run"
+        if array := job.parent:
+            array.attrs["comment"] = (
+                f"Job Array Held, too many failed attempts to run subjob {job.id}"
+            )
+            jobs.settle(world, array)
+    jobs.settle(world, job)
+
+
+async def conclude_array(world: World, array: Job) -> None:
+    """Finish an array if all of its subjobs are over."""
+    if array.unfinished or array.state == "F":
+        return
+    endings = {int(subjob.attrs["substate"]) for subjob in array.subjobs.values()}
+    if "stime" in array.attrs:
+        array.attrs["Exit_status"] = str(int(endings != {jobs.FINISHED}))
+        accounting.ended(world, "E", array)
+        await events.jobobit(world, array)
+    failed = jobs.FAILED if jobs.FAILED in endings else jobs.FINISHED
+    jobs.finish(world, array, jobs.TERMINATED if array.deleted else failed)

@@ -1,0 +1,60 @@
+"""The sandbox as a cluster for the runner."""
+
+import os
+from collections.abc import Sequence
+from typing import ClassVar
+
+from ptl.lib.core.errors import NotModelled
+from ptl.lib.core.users import PBS_ALL_USERS
+from ptl.lib.hosts.registry import use_resolver
+from ptl.sandbox.host import Link
+from ptl.sandbox.launch import Sandbox
+from ptl.sandbox.layout import ROOT_VARIABLE, Layout, Shape
+from ptl.utils.clusters.base import Cluster, Topology
+
+
+class SandboxCluster(Cluster):
+    """PTL's model of PBS, in a temporary folder."""
+
+    kind = "sandbox"
+
+    _link: ClassVar[Link | None] = None
+
+    def __init__(self, topology: Topology, platform: str = "linux") -> None:
+        super().__init__(topology)
+        self.platform = platform
+        self._sandbox: Sandbox | None = None
+
+    def start(self) -> None:
+        if any("@" in host for host in self.topology.hosts):
+            raise NotModelled("the sandbox does not model a second pbs.conf on a host")
+        server, *others = self.topology.servers
+        if others:
+            raise NotModelled("the sandbox does not model more than one server")
+        moms, comms, clients = self.topology.moms, self.topology.comms, self.topology.clients
+        self._sandbox = Sandbox(Shape(server, moms, comms or (server,), clients, self.platform))
+
+    def stop(self) -> None:
+        if self._sandbox:
+            self._sandbox.close()
+
+    def worker_command(self, argv: Sequence[str]) -> list[str]:
+        assert self._sandbox
+        return ["env", f"{ROOT_VARIABLE}={self._sandbox.layout.root}", *argv]
+
+    @classmethod
+    def enter_worker(cls) -> None:
+        layout = Layout(os.environ[ROOT_VARIABLE])
+        link = SandboxCluster._link = Link(layout)
+        use_resolver(link.resolve)
+        host = link.resolve(None)
+        # What a test starts by itself is in the sandbox too. Python keeps the real home.
+        os.environ.update(layout.identity(host.name, host.login), HOME=os.path.expanduser("~"))
+        os.environ["PATH"] = layout.search_path(os.environ.get("PATH", os.defpath))
+        for user in PBS_ALL_USERS:
+            user.home = layout.home(user.name)
+
+    @classmethod
+    def after_test(cls) -> None:
+        if cls._link:
+            cls._link.collect()
