@@ -69,7 +69,7 @@ def test_the_run_outlives_its_worker_and_its_cluster(folder):
             def tearDown(self): pass
             def test_wrecks(self):
                 self.server.stop()
-                shutil.rmtree(self.server.pbs_conf["PBS_EXEC"])
+                shutil.rmtree(self.server.pbs_conf["PBS_HOME"])
 
         @timeout(600)
         class TestC(PBSTestSuite):

@@ -228,7 +228,7 @@ DOUBTFUL = """
             self.scheduler.stop()
 """
 DOUBTS = {
-    "test_old_line": "earlier",
+    "test_old_line": "only a line from before",
     "test_unset": "scheduling",
     "test_key": "did you mean 'num_clients'",
     "test_slow": "more than its own @timeout(1)",
