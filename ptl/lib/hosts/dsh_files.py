@@ -315,12 +315,15 @@ class Files(Commands):
         outcome = None
         for name in host_names(hosts):
             self.logger.log(level, "%s: copy %s to %s", get_host(name).name, src, dest)
+            copy = dest
+            if (mode, uid, gid) != (None, None, None) and self.isdir(name, dest, runas=user):
+                copy = posixpath.join(dest, posixpath.basename(src.rstrip("/")))
             result = _copy(get_host(srchost), src, get_host(name), dest, flags, user, env)
             outcome = self._outcome(result, logerr)
             if result.rc:
                 break
-            self.chmod(name, dest, mode, runas=user, recursive=recursive, logerr=logerr)
-            self.chown(name, dest, uid, gid, sudo=True, recursive=recursive, logerr=logerr)
+            self.chmod(name, copy, mode, runas=user, recursive=recursive, logerr=logerr)
+            self.chown(name, copy, uid, gid, sudo=True, recursive=recursive, logerr=logerr)
         return outcome
 
     def get_tempdir(self, hostname: str | None = None) -> str:

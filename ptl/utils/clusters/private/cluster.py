@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from ptl.lib.core import context
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.users import PBSROOT_USER
 from ptl.utils.clusters.base import Cluster, Topology
@@ -30,6 +31,13 @@ _OUTSIDE = ("PBS_", "SSH_", "SUDO_", "XDG_", "DBUS_", "TMPDIR", "TZ", "MAIL", "O
 _AWAIT_DATABASE = f"""
 for _ in {{1..100}}; do [[ -e {PBS_HOME}/datastore/postmaster.pid ]] && break; sleep 0.05; done
 sleep 0.3
+"""
+# The server leaves the foreground before it listens.
+_AWAIT_SERVER = """
+until {qmgr} -c 'list server' &>/dev/null; do
+    ((SECONDS < 120)) || {{ tail "{home}"/server_logs/*; exit 1; }}
+    sleep 0.05
+done
 """
 
 
@@ -53,6 +61,10 @@ class PrivateCluster(Cluster):
     @classmethod
     def check(cls, pbs_exec: str | None = None, **options: Any) -> None:
         find_installation(pbs_exec)
+
+    @classmethod
+    def enter_worker(cls) -> None:
+        context.options.new_cluster = True
 
     def start(self) -> None:
         self._installation = installation = find_installation(self._pbs_exec)
@@ -165,6 +177,7 @@ class PrivateCluster(Cluster):
         nodes = [mom for mom in self.topology.moms if self._server_of(mom) == name]
         script = [
             f"{pbs_exec}/sbin/pbs_server",
+            _AWAIT_SERVER.format(qmgr=f"{pbs_exec}/bin/qmgr", home=PBS_HOME),
             *(f"{pbs_exec}/bin/qmgr -c 'create node {node}'" for node in nodes),
             f"{pbs_exec}/sbin/pbs_sched",
         ]

@@ -1,0 +1,122 @@
+"""What every transport promises."""
+
+import os
+import shutil
+import signal
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import psutil
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from ptl.lib.core.errors import TimeOut
+from ptl.lib.core.waiting import wait_until
+from ptl.lib.formats.text import encode
+
+AWKWARD = ["a b", "it's", '"q"', "$(false)", "`false`", "x\ny", "<script>", "=1+1", "-n", "", "\\"]
+AWKWARD += ["*", "~", "!!", "{a,b}", "é", "\udcff"]
+ECHO = ["sh", "-c", r'printf "%s\0" "$V" "$@"', "sh"]
+needs_sudo = pytest.mark.skipif(
+    os.geteuid() != 0 or not shutil.which("sudo"), reason="needs root and sudo"
+)
+
+
+def echoed(words):
+    return b"".join(encode(word) + b"\0" for word in words)
+
+
+def ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.parametrize("user", [None, pytest.param("nobody", marks=needs_sudo)])
+def test_awkward_text_arrives_unchanged(host, user):
+    value = "".join(AWKWARD)
+    result = host.run([*ECHO, *AWKWARD], user=user, env={"V": value}, cwd="/")
+    assert (result.rc, result.stdout) == (0, echoed([value, *AWKWARD]))
+
+
+@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0"))), st.binary())
+def test_any_arguments_and_input_arrive_unchanged(host, words, data):
+    result = host.run(["sh", "-c", r'printf "%s\0" "$@"; cat >&2', "sh", "x", *words], stdin=data)
+    assert (result.stdout, result.stderr) == (echoed(["x", *words]), data)
+
+
+def test_status_and_streams_are_kept_apart(host):
+    result = host.run(["sh", "-c", "printf out; printf err >&2; exit 7"])
+    assert (result.rc, result.stdout, result.stderr) == (7, b"out", b"err")
+
+
+def test_a_missing_program_is_status_127(host):
+    result = host.run(["/no/such/program"])
+    assert result.rc == 127
+    assert "/no/such/program" in result.err[0]
+
+
+def test_input_and_output_larger_than_any_buffer(host):
+    data = bytes(range(256)) * 20_000
+    assert host.run(["cat"], stdin=data).stdout == data
+    assert host.run(["true"], stdin=data).rc == 0
+
+
+def test_a_daemon_does_not_keep_its_command_from_ending(host):
+    pid = int(host.run(["sh", "-c", "sleep 600 & echo $!"], timeout=300).stdout)
+    assert not ended(pid)
+    os.kill(pid, signal.SIGKILL)
+
+
+def test_threads_get_their_own_answers(host):
+    with ThreadPoolExecutor(24) as pool:
+        answers = list(pool.map(lambda n: host.run(["echo", str(n)]).out, range(48)))
+    assert answers == [[str(n)] for n in range(48)]
+
+
+def test_a_hung_command_ends_at_its_timeout(host):
+    with pytest.raises(subprocess.TimeoutExpired):
+        host.run(["sleep", "600"], timeout=0.3)
+    assert host.run(["echo", "next"]).out == ["next"]
+
+
+def test_a_tests_timeout_kills_the_command_and_its_children(host, tmp_path):
+    record = tmp_path / "pid"
+
+    def expire(*_):
+        raise TimeOut
+
+    def when_running():
+        wait_until(lambda: record.exists() and record.read_text(), 60)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
+    previous = signal.signal(signal.SIGUSR1, expire)
+    try:
+        threading.Thread(target=when_running).start()
+        with pytest.raises(TimeOut):
+            host.run(["sh", "-c", 'sleep 600 & echo $! > "$1"; wait', "sh", str(record)])
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    assert wait_until(lambda: ended(int(record.read_text())), 60)
+
+
+def test_files(host, tmp_path):
+    path = str(tmp_path / "a 'b' $c")
+    host.write(path, b"one\0two", mode=0o640)
+    assert host.read(path, offset=4) == b"two"
+    assert host.sizes([str(tmp_path), "/no/such"]) == {path: 7}
+    assert host.existing([path, "/no/such"]) == {path}
+    [(found, file)] = host.read_files([str(tmp_path), "/no/such"]).items()
+    assert (found, file.data, file.mode) == (path, b"one\0two", 0o640)
+    host.remove([path])
+    with pytest.raises(FileNotFoundError):
+        host.read(path)
+
+
+def test_the_process_table_holds_this_process(host):
+    [own] = [each for each in host.processes() if each.pid == os.getpid()]
+    assert (own.ppid, own.sid, own.user) == (os.getppid(), os.getsid(0), host.login)
