@@ -18,6 +18,8 @@ class Options:
     #: A cap, in seconds, on every wait.
     max_wait: float | None = None
     use_current_setup: bool = False
+    #: Whether the cluster was made for this process and no test has run on it.
+    new_cluster: bool = False
 
 
 @dataclass
@@ -36,6 +38,8 @@ class Notes:
     handled: set[tuple[str, str]] = field(default_factory=set)
     #: When, by the monotonic clock, PBS was last asked to change something.
     last_request: float = 0.0
+    #: Whether it is the library's reset or clean-up that is at work, and not the test.
+    housekeeping: bool = False
 
     def doubt(self, reason: str) -> None:
         """Record a reason to distrust a pass, once."""

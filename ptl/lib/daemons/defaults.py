@@ -87,6 +87,11 @@ _KNOWN = {
 } | {name.lower(): name for table in (*_RESTORED.values(), *READ_ONLY.values()) for name in table}
 
 
+def fixed_defaults(kind: int) -> Status:
+    """Return the defaults that are the same everywhere. Some return only when PBS restarts."""
+    return {name: value for name, value in _RESTORED[kind].items() if value != ANY}
+
+
 def default_of(kind: int, status: Status, name: str) -> str | None:
     """Return the value that an attribute has when it is unset; None if it then has none."""
     if kind == c.NODE and name == "resources_available.ncpus":

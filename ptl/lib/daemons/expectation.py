@@ -22,6 +22,7 @@ _ORDER: dict[int, Callable[[Any, Any], Any]] = {
 }
 _COUNTING_KEY = re.compile(r"([^<>=!~]+)(<=|>=|!=|[<>=~])(.*)", re.DOTALL)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
+_VERSION = re.compile(r"\d+\.\d+\.\d")
 _TRUTH = {"true": True, "false": False}
 RUNNING_SUBSTATE = "42"
 
@@ -71,6 +72,8 @@ def holds(found: str, op: int, wanted: Any) -> bool:
     if isinstance(wanted, dict):
         left, right = typed_value("", found), wanted
     if op in _ORDER:
+        if _VERSION.match(found):
+            return _ORDER[op](*([*map(int, re.findall(r"\d+", v))] for v in (found, str(wanted))))
         # Text is ordered only against text: "unknown" is not more than 5.
         return isinstance(left, str) == (_decoded(str(wanted))[0] == "text") and (
             _ORDER[op](left, right)
@@ -210,7 +213,9 @@ class Expectation:
         """Return the number that a counting condition is about; None for another kind."""
         inner = counted(condition.name)
         if inner is not None:
-            return sum(self._object_meets(inner, status) for status in objects)
+            others = (counted(each.name) for each in self.conditions if self._every)
+            joint = [inner, *(each for each in others if each and each.name != inner.name)]
+            return sum(all(self._object_meets(each, s) for each in joint) for s in objects)
         if self._count and _decoded(str(condition.value))[0] in ("number", "size"):
             values = (value_of(status, condition.name) for status in objects)
             amounts = [amount(value) for value in values if value is not None]

@@ -111,7 +111,7 @@ class ServerBase(PBSService):
         return self._mode
 
     def set_op_mode(self, mode: str) -> bool:
-        """Submit through ``qsub`` (``PTL_CLI``), or through ``libpbs`` where it can (``PTL_API``)."""
+        """Submit through ``qsub`` (``PTL_CLI``), or where it can ``libpbs`` (``PTL_API``)."""
         if mode not in (c.PTL_CLI, c.PTL_API):
             raise ValueError(f"{mode!r} is not a mode: use PTL_CLI or PTL_API")
         self._mode = mode
@@ -250,6 +250,9 @@ class ServerBase(PBSService):
                     raise
         if resolve_indirectness:
             self._resolve(objects)
+        if obj_type == c.QUEUE and not id:
+            for name in self.queues.keys() - {queue["id"] for queue in objects}:
+                del self.queues[name]
         self.update_attributes(obj_type, objects, overwrite=not names)
         narrowed = only(objects, names)
         return [each for each in narrowed if not names or len(each) > 1 or "id" in names]
@@ -366,7 +369,15 @@ class ServerBase(PBSService):
 
     def _begin_test(self) -> None:
         """Forget the last test's objects."""
-        for known in (self.jobs, self.reservations, self.nodes, self.hooks, self.resources):
+        mirrors = (
+            self.jobs,
+            self.reservations,
+            self.queues,
+            self.nodes,
+            self.hooks,
+            self.resources,
+        )
+        for known in mirrors:
             known.clear()
         self.set_op_mode(options.params.get("mode") or c.PTL_CLI)
 

@@ -11,6 +11,7 @@ from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.users import MGR_USER, OPER_USER
 from ptl.lib.core.waiting import wait_until
 from ptl.lib.daemons.client import HOOK_KINDS
+from ptl.lib.daemons.defaults import fixed_defaults
 from ptl.lib.daemons.instances import short
 from ptl.lib.daemons.server_hooks import CONFIG, SCRIPT, ServerHooks, runs_on_moms
 from ptl.lib.daemons.settings import KINDS, Settings, creation, plan, settable
@@ -105,11 +106,10 @@ class ServerSetup(ServerHooks):
                 "set sched default opt_backfill_fuzzy=off",
             ]
         )
-        return bare | self._read_settings([c.SERVER]) | self._default_scheduler(bare)
-
-    def _default_scheduler(self, bare: Settings) -> Settings:
-        now = self._read_settings([c.SCHED])[c.SCHED]
-        return {c.SCHED: bare[c.SCHED] | {"default": now["default"]}}
+        left = self._read_settings([c.SERVER, c.SCHED])
+        bare[c.SERVER] = {"": fixed_defaults(c.SERVER) | left[c.SERVER][""]}
+        bare[c.SCHED] = bare[c.SCHED] | {"default": left[c.SCHED]["default"]}
+        return bare
 
     def _discard_schedulers(self, found: Settings, wanted: Settings) -> None:
         for name in set(found[c.SCHED]) - set(wanted.get(c.SCHED, found[c.SCHED])):
@@ -201,7 +201,9 @@ class ServerSetup(ServerHooks):
         """Make a plain node for each MoM, in place of all others, and return them."""
         self._qmgr([_DELETE_NODES] if self._look(c.NODE, names=["state"]) else [])
         own = [m for m in self.moms.values() if short(m.pbs_server_name) == self.shortname]
-        self._create_nodes({mom.shortname: mom._node_attributes(mom.shortname) for mom in own})
+        self._create_nodes(
+            {mom.shortname: mom._node_attributes(mom.shortname) or {} for mom in own}
+        )
         return self._read_settings([c.NODE])[c.NODE]
 
     def _apply_contents(self, wanted: Contents, every: bool) -> None:

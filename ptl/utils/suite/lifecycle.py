@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ptl.lib.core import constants as c
-from ptl.lib.core.context import options
+from ptl.lib.core.context import notes, options
 from ptl.lib.core.errors import ClusterError, PtlException
 from ptl.lib.daemons.logwatch import is_poll
 from ptl.lib.hosts.registry import get_host
@@ -19,6 +19,15 @@ from ptl.utils.suite.reset import Reset, switch, wake
 from ptl.utils.suite.watch import Watch
 
 _ROLES = ("servers", "moms", "comms", "clients")
+
+
+@contextlib.contextmanager
+def _housekeeping() -> Iterator[None]:
+    notes.housekeeping = True
+    try:
+        yield
+    finally:
+        notes.housekeeping = False
 
 
 @dataclass
@@ -37,6 +46,7 @@ class Lab:
         """The reset, which notes the present state when it is first needed."""
         return Reset(self.daemons)
 
+    @_housekeeping()
     def begin_test(self) -> None:
         """Reset the cluster, and start watching it."""
         self.in_use = self.broken = True
@@ -45,6 +55,7 @@ class Lab:
         self.broken = False
         self.watch.begin()
 
+    @_housekeeping()
     def end_test(self) -> None:
         """See what the test did to the daemons, then delete its jobs and reservations."""
         self.watch.end()
@@ -124,7 +135,7 @@ def after_test() -> None:
 def cluster_usable() -> bool:
     """Return whether the next test can be set up. A reset that failed is tried once more."""
     if _lab and _lab.broken:
-        with contextlib.suppress(ClusterError), _as_cluster_error():
+        with contextlib.suppress(ClusterError), _as_cluster_error(), _housekeeping():
             _lab.reset.everything()
             _lab.broken = False
     return not (_lab and _lab.broken)

@@ -62,16 +62,19 @@ def _reverts(kind: str) -> bool:
     return switch("revert-to-defaults") and switch(f"{kind}-revert-to-defaults")
 
 
-def default_conf(found: Mapping[str, str], kinds: set[str]) -> dict[str, str]:
-    """Return the ``pbs.conf`` of a host that runs these kinds of daemon."""
+def default_conf(found: Mapping[str, str], kinds: set[str], hub: str) -> dict[str, str]:
+    """Return the ``pbs.conf`` of a host that runs these kinds of daemon.
+
+    ``hub`` is the host of the comm that all other comms connect to.
+    """
     conf = {
         name: value
         for name, value in found.items()
         if not name.startswith("PBS_") or name.startswith(_SITE_SETTINGS) or name.endswith("_PORT")
     }
     conf |= {name: str(int(kind in kinds)) for kind, name in _START.items()}
-    if "comm" in kinds and "server" not in kinds:
-        conf["PBS_COMM_ROUTERS"] = conf["PBS_SERVER"]
+    if "comm" in kinds and hub:
+        conf["PBS_COMM_ROUTERS"] = hub
     return conf | {"PBS_CORE_LIMIT": "unlimited", "PBS_LOG_HIGHRES_TIMESTAMP": "1"}
 
 
@@ -114,7 +117,11 @@ class Reset:
         self._confs: dict[tuple[Host, str], dict[str, str]] = {}
         for key, group in daemons.by_installation().items():
             found, kinds = dict(group[0].pbs_conf), {daemon._kind for daemon in group}
-            self._confs[key] = found if options.use_current_setup else default_conf(found, kinds)
+            hub = daemons.comms.get(found["PBS_SERVER"]) or next(iter(daemons.comms.values()), None)
+            default = default_conf(found, kinds, hub.hostname if hub and hub not in group else "")
+            self._confs[key] = found if options.use_current_setup else default
+            if "PBS_LEAF_ROUTERS" in found and found["PBS_SERVER"] not in daemons.comms:
+                self._confs[key]["PBS_LEAF_ROUTERS"] = found["PBS_LEAF_ROUTERS"]
         if options.use_current_setup:
             self._keep_current()
 
@@ -153,7 +160,7 @@ class Reset:
         server._remove_extra_moms()
         if server._wanted is None:
             spared = [kind for kind, key in _SPARED_BY.items() if not switch(key)]
-            if c.NODE not in spared:
+            if c.NODE not in spared and not options.new_cluster:
                 server._qmgr(["delete node @default"])
             server._wanted = server._learn_defaults(spared)
             for kind, (key, off) in _DISABLED.items():
@@ -169,6 +176,9 @@ class Reset:
             return
         if c.NODE in wanted:
             server._apply_nodes(wanted[c.NODE])
+        elif options.new_cluster:
+            server._await_nodes(server._read_settings([c.NODE])[c.NODE])
+            wanted |= server._read_settings([c.NODE])
         else:
             wanted[c.NODE] = server._default_nodes()
 
