@@ -39,6 +39,7 @@ setup(
         ],
     },
     entry_points={
+        "pytest11": ["ptl = ptl.utils.runner.pytest_plugin"],
         "console_scripts": [
             "pbs_alloc = ptl.bin.pbs_alloc:main",
             "pbs_benchpress = ptl.bin.pbs_benchpress:main",

@@ -1,0 +1,252 @@
+"""Suites and ``pbs_cluster`` tests as pytest items, which run in a worker on the cluster."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ptl.utils.runner.collection import Suite, Test, collect
+from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.inputs import parse_params
+from ptl.utils.runner.planning import Planned, plan
+from ptl.utils.runner.pytest_plugin import SETTINGS, guest, is_suite
+from ptl.utils.runner.pytest_plugin.driver import Driver
+from ptl.utils.runner.reports.common import failure_log, printable
+from ptl.utils.runner.results import Case, Result, Status
+from ptl.utils.runner.settings import Settings
+
+_SHOWN_LOG_LINES = 100
+#: Marks that pytest, or a common plugin, acts on.
+_ACTIVE_MARKS = {"skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings"}
+_ACTIVE_MARKS |= {"timeout", "flaky", "xdist_group"}
+#: Whether the worker has set up a suite's or a module's node.
+_ENTERED = pytest.StashKey[bool]()
+
+
+class Plugin:
+    """Registered only when a kind of cluster is chosen."""
+
+    def __init__(self, config: pytest.Config, kind: str) -> None:
+        self._config = config
+        self._tests: list[Planned] = []
+        # Each xdist worker has its own cluster.
+        name = "cluster-" + getattr(config, "workerinput", {}).get("workerid", "1")
+        self._collect = functools.cache(lambda path: collect([path], self._say))
+        self._marks = {line.split(":")[0].split("(")[0] for line in config.getini("markers")}
+        given = {name: config.getoption(f"ptl_{name}") for name in SETTINGS}
+        try:
+            params = parse_params(config.getoption("ptl_param"))
+            self.settings = Settings(cluster=kind, params=params, **given)
+            self.settings.choose_cluster()
+            plan([], self.settings, {})  # checks the parameters
+        except UsageError as error:
+            raise pytest.UsageError(f"PTL: {error}") from None
+        if not 0 < (1 if self.settings.max_wait is None else self.settings.max_wait) < 1e9:
+            raise pytest.UsageError("--ptl-max-wait: expected seconds, more than 0")
+        if kind == "existing" and len(config.getoption("tx", None) or ()) > 1:
+            raise pytest.UsageError(
+                "xdist needs --ptl-cluster sandbox or private: each test resets its cluster, "
+                "so two tests cannot share an existing one"
+            )
+        config.addinivalue_line("python_files", "pbs_*.py")
+        self.driver = Driver(name, self.settings, self._tests, self._say)
+
+    def pytest_report_header(self) -> str:
+        return f"PTL cluster: {self.settings.cluster}"
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(self, collector: pytest.Collector, name: str, obj: Any) -> Any:
+        if not is_suite(obj):
+            return None
+        # The runner's own rules say what is a test: an imported suite, for one, is not.
+        return [
+            SuiteNode.from_parent(collector, name=name, plugin=self, suite=suite)
+            for suite in self._collect(collector.path)
+            if suite.cls.__name__ == name
+        ]
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Iterator[None]:
+        yield  # so that the tests are first selected and marked as what they are
+        for index, item in enumerate(items):
+            if isinstance(item, pytest.Function) and "pbs_cluster" in item.fixturenames:
+                items[index] = PlainItem.standing_for(item, self)
+        # Tests that need the same shape of cluster run together, on one.
+        ours = {index: item for index, item in enumerate(items) if isinstance(item, ClusterItem)}
+        shapes = list(dict.fromkeys(item.planned.topology for item in ours.values()))
+        grouped = sorted(ours.values(), key=lambda item: shapes.index(item.planned.topology))
+        for index, item in zip(ours, grouped, strict=True):
+            items[index] = item
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self) -> None:
+        self.driver.close()
+
+    def plan(self, test: Test, path: Path) -> Planned:
+        """Decide on which cluster a test of the file ``path`` runs."""
+        [planned] = plan([test], self.settings, {})
+        located = dataclasses.replace(planned.case, path=str(path))
+        self._tests.append(dataclasses.replace(planned, case=located))
+        return planned
+
+    def marks_for(self, tags: Sequence[str]) -> list[str]:
+        """Return the tags that can be marks. One named ``skip``, say, must not act as one."""
+        usable = [tag for tag in tags if tag.isidentifier() and tag[0] != "_"]
+        usable = [tag for tag in usable if tag not in _ACTIVE_MARKS]
+        for tag in set(usable) - self._marks:
+            self._marks.add(tag)
+            self._config.addinivalue_line("markers", f"{tag}: a PTL tag")
+        return usable
+
+    def _say(self, line: str) -> None:
+        plugins = self._config.pluginmanager
+        capture, terminal = map(plugins.get_plugin, ("capturemanager", "terminalreporter"))
+        if terminal:
+            with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
+                terminal.write(f"\nPTL: {line}\n", flush=True)
+
+
+def _fail_if_any_failed(results: Sequence[Result]) -> None:
+    texts = [
+        f"{result.status.value} in {result.case.id}\n{result.message.rstrip()}"
+        + (f"\nLog: {result.log}" if result.log else "")
+        for result in results
+        if result.status.failed
+    ]
+    if texts:
+        pytest.fail(printable("\n\n".join(texts)), pytrace=False)
+
+
+def _own_marks(target: Any) -> list[Any]:
+    marks = getattr(target, "pytestmark", [])
+    return [getattr(mark, "mark", mark) for mark in (marks if isinstance(marks, list) else [marks])]
+
+
+class SuiteNode(pytest.Collector):
+    """A suite."""
+
+    def __init__(self, *, plugin: Plugin, suite: Suite, **node: Any) -> None:
+        super().__init__(**node)
+        self._plugin, self._suite = plugin, suite
+        self.own_markers += _own_marks(suite.cls)
+
+    def collect(self) -> Iterator[pytest.Item]:
+        for test in self._suite.tests:
+            try:
+                planned = self._plugin.plan(test, test.path)
+            except UsageError as error:
+                raise self.CollectError(str(error)) from None
+            item = ClusterItem.from_parent(
+                self, name=test.name, plugin=self._plugin, planned=planned, obj=test.method
+            )
+            item.own_markers += _own_marks(test.method)
+            item.extra_keyword_matches.update(test.tags)
+            for tag in self._plugin.marks_for(test.tags):
+                item.add_marker(tag)
+            yield item
+
+
+class ClusterItem(pytest.Item):
+    """A test that runs in the worker, and ends here with the verdict that it got there."""
+
+    def __init__(self, *, plugin: Plugin, planned: Planned, obj: Any, **node: Any) -> None:
+        super().__init__(**node)
+        self._plugin = plugin
+        self.planned = planned
+        self.obj = obj
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        code = getattr(getattr(self.obj, "__wrapped__", self.obj), "__code__", None)
+        here = code and code.co_filename == str(self.path)
+        name = self.nodeid.partition("::")[2].replace("::", ".")
+        return self.path, code.co_firstlineno - 1 if code and here else 0, name
+
+    def runtest(self) -> None:
+        if self.planned.skip:
+            self._skip(self.planned.skip)
+        results = self._plugin.driver.run(self.planned)
+        self._tear_down_later()
+        result = results[-1]
+        if log := failure_log(result).splitlines()[-_SHOWN_LOG_LINES:]:
+            self.add_report_section("call", "PTL log", printable("\n".join(log)))
+        self.user_properties += [("measurement", json.dumps(each)) for each in result.measurements]
+        _fail_if_any_failed(results)
+        for warning in result.warnings:
+            self.warn(pytest.PytestWarning(f"doubtful pass: {warning}"))
+        if result.expected_failure:
+            pytest.xfail("expected failure")
+        if result.status is Status.SKIP and result.message.startswith(guest.EXPECTED):
+            pytest.xfail(result.message.removeprefix(guest.EXPECTED))
+        if result.status is Status.SKIP:
+            self._skip(result.message)
+
+    def _skip(self, reason: str) -> None:
+        raise pytest.skip.Exception(reason, _use_item_location=True)
+
+    def _tear_down_later(self) -> None:
+        """Have the worker leave the suite, and then the module, when pytest does."""
+        module = self.getparent(pytest.Module)
+        for node in {self.parent, module}:
+            if node is not None and not node.stash.get(_ENTERED, False):
+                node.stash[_ENTERED] = True
+                node.addfinalizer(functools.partial(self._leave, node, node is module))
+
+    def _leave(self, node: Any, module_too: bool) -> None:
+        node.stash[_ENTERED] = False
+        _fail_if_any_failed(self._plugin.driver.leave(self.planned, module_too=module_too))
+
+
+@dataclasses.dataclass(frozen=True)
+class _PlainCase(Case):
+    nodeid: str = ""
+
+    @property
+    def id(self) -> str:
+        return self.nodeid
+
+
+class PlainItem(ClusterItem):
+    """Takes the place of a test that uses ``pbs_cluster``; its fixtures are made in the worker."""
+
+    @classmethod
+    def standing_for(cls, item: pytest.Function, plugin: Plugin) -> PlainItem:
+        """Return the item that runs ``item`` on a cluster that meets its ``@requirements``."""
+        holder = type("PytestTest", (item.cls or object,), {"test_guest": item.function})
+        try:
+            planned = plugin.plan(Test(holder, "test_guest", Path(guest.__file__)), item.path)
+        except UsageError as error:
+            cause = str(error).partition("test_guest: ")[2]
+            raise pytest.UsageError(f"@requirements of {item.nodeid}: {cause}") from None
+        config = item.config
+        args = [*map(os.fspath, config.invocation_params.args)]
+        request = {
+            "args": args + ["--no-cov"] * hasattr(config.option, "no_cov"),
+            "folder": str(config.invocation_params.dir),
+            "file": str(item.path),
+            "nodeid": f"{item.parent and item.parent.nodeid}::{item.name}",
+        }
+        fields: dict[str, Any] = dataclasses.asdict(planned.case) | {"nodeid": item.nodeid}
+        fields["requirements"][guest.REQUEST] = request
+        assert item.parent
+        stand_in = cls.from_parent(
+            item.parent,
+            name=item.name,
+            nodeid=item.nodeid,
+            plugin=plugin,
+            planned=dataclasses.replace(planned, case=_PlainCase(**fields)),
+            obj=item.function,
+        )
+        stand_in.own_markers += item.own_markers
+        return stand_in
+
+    def iter_markers_with_node(self, name: str | None = None) -> Iterator[Any]:
+        """Leave out ``xfail``, which the session in the worker has already applied."""
+        return (pair for pair in super().iter_markers_with_node(name) if pair[1].name != "xfail")
