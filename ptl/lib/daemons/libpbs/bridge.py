@@ -25,7 +25,6 @@ _ID_BYTES = 4096
 _FIRST_PBS_ERROR = 15000
 _UNKNOWN_JOB = 15001
 _PROTOCOL_ERROR = 15031
-_DELETE_LIST_CHUNK = 1000
 
 #: ``enum resv_states``, in order.
 _RESERVATION_STATES = (
@@ -67,12 +66,6 @@ class _Status(ctypes.Structure):
     _fields_ = (("next", c_void_p), ("name", c_char_p), ("attributes", c_void_p))
 
 
-class _Undeleted(ctypes.Structure):
-    """``struct batch_deljob_status``."""
-
-    _fields_ = (("next", c_void_p), ("name", c_char_p), ("code", c_int))
-
-
 _STATUS_OF_NAMED = (c_void_p, c_int, c_char_p, c_void_p, c_char_p)
 _STATUS_OF_ALL = (c_void_p, c_int, c_void_p, c_char_p)
 
@@ -86,8 +79,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "free": (None, c_void_p),
     "get_server": (c_int, c_char_p, c_char_p, c_char_p),
     "pbs_connect": (c_int, c_char_p),
-    "pbs_deljoblist": (c_void_p, c_int, c_void_p, c_int, c_char_p),
-    "pbs_delstatfree": (None, c_void_p),
+    "pbs_deljob": (c_int, c_int, c_char_p, c_char_p),
     "pbs_disconnect": (c_int, c_int),
     "pbs_get_attributes_in_error": (c_void_p, c_int),
     "pbs_geterrmsg": (c_char_p, c_int),
@@ -258,23 +250,16 @@ class Session:
         self._disconnect()  # The server discards a half-sent job when its connection closes.
         return code or _PROTOCOL_ERROR, text or b"Error (%d) submitting job" % code
 
-    def delete(self, ids: Sequence[bytes], extend: bytes) -> list[int]:
-        """Delete jobs; return the error number of each that the server refused."""
-        codes = []
-        for start in range(0, len(ids), _DELETE_LIST_CHUNK):
+    def delete(self, ids: Sequence[bytes], extend: bytes) -> bool:
+        """Ask for jobs to be deleted.
+
+        Not ``pbs_deljoblist``: a list that ends in a job that has just gone can crash the server.
+        """
+        for id in ids:
             self._connect()
-            chunk = ids[start : start + _DELETE_LIST_CHUNK]
-            head = link = self._lib.pbs_deljoblist(
-                self._socket, _strings(chunk), len(chunk), extend
-            )
-            code, _ = self._error()
-            codes += [code] if code and not head else []
-            while link:
-                refused = _Undeleted.from_address(link)
-                codes.append(refused.code)
-                link = refused.next
-            self._lib.pbs_delstatfree(head)
-        return codes
+            self._lib.pbs_deljob(self._socket, id, extend)
+            self._error()
+        return True
 
 
 def _strings(words: Sequence[bytes]) -> Any:

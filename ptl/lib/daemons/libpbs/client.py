@@ -220,7 +220,11 @@ class Client:
         surroundings = (folder, *sorted(env.items()))
         if not (variables := channel.memo.get(surroundings)):
             done = self._host.run(
-                [self._qsub, *argv], user=str(user or self._host.login), stdin=stdin, cwd=cwd, env=env
+                [self._qsub, *argv],
+                user=str(user or self._host.login),
+                stdin=stdin,
+                cwd=cwd,
+                env=env,
             )
             if done.rc or not done.out:
                 raise PbsSubmitError(rc=done.rc, rv=None, msg=done.err)
@@ -247,17 +251,16 @@ class Client:
     def delete_jobs(
         self, ids: Iterable[str], extend: str | None = None, user: object = None
     ) -> bool:
-        """Delete jobs by their full ids; return whether each was deleted or had already gone.
+        """Ask for jobs to be deleted, by their full ids; return whether the server heard of all.
 
-        ``extend`` is IFL's: ``force``, ``nomailforce``, ``nomailforcedeletehist`` and so on.
+        It may have refused some. ``extend`` is IFL's: ``force``, ``nomailforcedeletehist``, ...
         """
         channel = self._channel(user)
         try:
             with channel.reserved():
-                codes = channel.call("delete", list(map(encode, ids)), encode(extend or ""))
+                return bool(channel.call("delete", list(map(encode, ids)), encode(extend or "")))
         except BridgeError:
             return False
-        return codes is not None and set(codes) <= {0, _UNKNOWN_JOB, _FINISHED_JOB}
 
 
 def _value(channel: Channel, function: str, id: str, name: str) -> bytes | None:
