@@ -3,11 +3,14 @@
 import functools
 import os
 import pwd
+import socket
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from typing import BinaryIO
 
-from ptl.lib.hosts.base import Host, Result, kill_group_command
+from ptl.lib.hosts.base import Result, kill_group_command
+from ptl.lib.hosts.inspected import Conversation, InspectedHost
 
 _NOT_FOUND = 127
 
@@ -18,10 +21,11 @@ def _memory_file(data: bytes = b"") -> BinaryIO:
     return open(descriptor, "r+b")
 
 
-class LocalHost(Host):
+class LocalHost(InspectedHost):
     """Runs commands as child processes."""
 
     is_local = True
+    _python = sys.executable
 
     def _execute(self, argv: Sequence[str], stdin: bytes, timeout: float | None) -> Result:
         # Files, not pipes: a daemon that inherits them must not keep the command from ending.
@@ -42,6 +46,20 @@ class LocalHost(Host):
             err.seek(0)
             return Result(child.returncode, out.read(), err.read())
 
+    def _converse(self, argv: Sequence[str]) -> Conversation:
+        ours, theirs = socket.socketpair()
+        # The shell leaves the command running, until our end closes.
+        with theirs:
+            subprocess.run(
+                ["sh", "-c", 'exec 3<&0; "$@" <&3 3<&- &', "sh", *argv],
+                stdin=theirs.fileno(),
+                stdout=theirs.fileno(),
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+        output = ours.makefile("rb")
+        return Conversation(ours.sendall, output, lambda: (output.close(), ours.close()))
+
     def terminal_command(
         self,
         argv: Sequence[str],
@@ -59,10 +77,3 @@ class LocalHost(Host):
     @property
     def conf_file(self) -> str:
         return os.environ.get("PBS_CONF_FILE", super().conf_file)
-
-    def read(self, path: str, *, user: str | None = None, offset: int = 0) -> bytes:
-        if user not in (None, self.login):
-            return super().read(path, user=user, offset=offset)
-        with open(path, "rb") as file:
-            file.seek(offset)
-            return file.read()

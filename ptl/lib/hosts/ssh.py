@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import io
 import logging
 import re
 import secrets
@@ -13,12 +14,14 @@ import subprocess
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import paramiko
 
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.formats.text import decode, encode
-from ptl.lib.hosts.base import Host, Result, kill_group_command
+from ptl.lib.hosts.base import Result, kill_group_command
+from ptl.lib.hosts.inspected import Conversation, InspectedHost
 from ptl.lib.hosts.ssh_settings import SshSettings
 
 # paramiko logs every channel, and a traceback for each failure that it then raises.
@@ -26,6 +29,7 @@ logging.getLogger("paramiko").setLevel(logging.CRITICAL)
 
 _BROKEN = (paramiko.SSHException, OSError, EOFError)
 #: sshd allows ten sessions on a connection, and frees one a moment after it is closed.
+#: Two are for the helpers that read files.
 _SESSIONS = 5
 _OPEN_TIMEOUT = 30
 _KILL_TIMEOUT = 5
@@ -105,7 +109,22 @@ class _Exchange:
         return bytes(end.string[start : end.start()])
 
 
-class SshHost(Host):
+class _Output(io.RawIOBase):
+    """A channel's standard output. paramiko's own file takes quadratic time over long reads."""
+
+    def __init__(self, channel: paramiko.Channel) -> None:
+        self._channel = channel
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._channel.recv(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+class SshHost(InspectedHost):
     """Connects on first use, and again after a drop. ``config`` is as ``ssh -F``."""
 
     def __init__(self, name: str, port: str | None = None, config: str | None = None) -> None:
@@ -172,6 +191,22 @@ class SshHost(Host):
                 with contextlib.suppress(ClusterError, subprocess.TimeoutExpired):
                     self._exchange(kill_group_command(leader), b"", _KILL_TIMEOUT, kill=False)
             raise
+
+    def _converse(self, argv: Sequence[str]) -> Conversation:
+        channel = self._session()
+
+        def close() -> None:
+            with contextlib.suppress(*_BROKEN):
+                channel.close()
+
+        def send(data: bytes) -> None:
+            try:
+                channel.sendall(data)
+            except _BROKEN as error:
+                raise OSError(str(error)) from None
+
+        send(encode(f"exec {shlex.join(argv)} 2>/dev/null\0"))
+        return Conversation(send, io.BufferedReader(_Output(channel)), close)
 
     def close(self) -> None:
         """Close the connection. The next command opens another."""

@@ -1,9 +1,12 @@
 """What every transport promises."""
 
+import contextlib
+import copy
 import os
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -84,39 +87,93 @@ def test_a_hung_command_ends_at_its_timeout(host):
     assert host.run(["echo", "next"]).out == ["next"]
 
 
-def test_a_tests_timeout_kills_the_command_and_its_children(host, tmp_path):
-    record = tmp_path / "pid"
+@contextlib.contextmanager
+def interrupted(when):
+    """Raise ``TimeOut`` in the block, as the runner does, once ``when`` has returned."""
 
     def expire(*_):
         raise TimeOut
 
-    def when_running():
-        wait_until(lambda: record.exists() and record.read_text(), 60)
+    def watch():
+        when()
         signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
 
     previous = signal.signal(signal.SIGUSR1, expire)
     try:
-        threading.Thread(target=when_running).start()
+        threading.Thread(target=watch).start()
         with pytest.raises(TimeOut):
-            host.run(["sh", "-c", 'sleep 600 & echo $! > "$1"; wait', "sh", str(record)])
+            yield
     finally:
         signal.signal(signal.SIGUSR1, previous)
+
+
+def test_a_tests_timeout_kills_the_command_and_its_children(host, tmp_path):
+    record = tmp_path / "pid"
+    with interrupted(when=lambda: wait_until(lambda: record.exists() and record.read_text(), 60)):
+        host.run(["sh", "-c", 'sleep 600 & echo $! > "$1"; wait', "sh", str(record)])
     assert wait_until(lambda: ended(int(record.read_text())), 60)
 
 
-def test_files(host, tmp_path):
+@pytest.fixture(params=["helper", "commands"])
+def reader(request, host):
+    """The host; and the same without Python, where commands do the helper's work."""
+    if request.param == "helper":
+        return host
+    plain = copy.copy(host)
+    vars(plain).pop("_helpers", None)
+    vars(plain).update(_python="/no/python", is_local=False)
+    return plain
+
+
+@pytest.fixture
+def helped(host):
+    """The host, reading through a helper of its own even if it is local."""
+    fresh = copy.copy(host)
+    vars(fresh).pop("_helpers", None)
+    vars(fresh).update(_python=sys.executable, is_local=False)
+    return fresh
+
+
+def test_one_helper_answers_every_thread_and_is_replaced_if_it_dies(helped):
+    def helper():
+        return int(helped.read("/proc/self/stat").split()[0])
+
+    with ThreadPoolExecutor(8) as pool:
+        [first] = set(pool.map(lambda _: helper(), range(32)))
+    os.kill(first, signal.SIGKILL)
+    assert wait_until(lambda: ended(first), 60)
+    helper()
+    assert helper() == helper() != first
+
+
+def test_an_interrupted_read_does_not_answer_the_next(helped, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    (tmp_path / "file").write_text("file")
+    writers = []
+    with interrupted(when=lambda: writers.append(os.open(pipe, os.O_WRONLY))):
+        helped.read(str(pipe))
+    os.write(writers[0], b"late")
+    os.close(writers[0])
+    assert helped.read(str(tmp_path / "file")) == b"file"
+
+
+def test_files(reader, tmp_path):
     path = str(tmp_path / "a 'b' $c")
-    host.write(path, b"one\0two", mode=0o640)
-    assert host.read(path, offset=4) == b"two"
-    assert host.sizes([str(tmp_path), "/no/such"]) == {path: 7}
-    assert host.existing([path, "/no/such"]) == {path}
-    [(found, file)] = host.read_files([str(tmp_path), "/no/such"]).items()
+    reader.write(path, b"one\0two", mode=0o640)
+    assert reader.read(path, offset=4) == b"two"
+    assert reader.sizes([str(tmp_path), "/no/such"]) == {path: 7}
+    assert reader.existing([path, "/no/such"]) == {path}
+    [(found, file)] = reader.read_files([str(tmp_path), "/no/such"]).items()
     assert (found, file.data, file.mode) == (path, b"one\0two", 0o640)
-    host.remove([path])
+    reader.remove([path])
     with pytest.raises(FileNotFoundError):
-        host.read(path)
+        reader.read(path)
 
 
-def test_the_process_table_holds_this_process(host):
-    [own] = [each for each in host.processes() if each.pid == os.getpid()]
-    assert (own.ppid, own.sid, own.user) == (os.getppid(), os.getsid(0), host.login)
+def test_the_process_table_is_as_ps_shows_it(reader):
+    with subprocess.Popen(["true"]) as dead:
+        assert wait_until(lambda: ended(dead.pid), 60)
+        [zombie] = [each for each in reader.processes() if each.pid == dead.pid]
+    assert (zombie.state, zombie.command) == ("Z", "[true] <defunct>")
+    [own] = [each for each in reader.processes() if each.pid == os.getpid()]
+    assert (own.ppid, own.sid, own.user) == (os.getppid(), os.getsid(0), reader.login)
