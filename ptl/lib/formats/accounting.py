@@ -211,7 +211,7 @@ def parse_fields(message: str) -> tuple[dict[str, str], tuple[str, ...]]:
     for mark, end in zip(marks, ends, strict=True):
         value = text[mark.value : end]
         fields[mark.key] = value if mark.open else _unquoted(mark.key, value.rstrip(" "))
-    fields.update(word.split("=") for word in tail[0].split())
+    fields.update(re.findall(r"(\w+)=(\S+)", tail[0]))
     return fields, tuple(doubts)
 
 
