@@ -33,6 +33,7 @@ _BROKEN = (paramiko.SSHException, OSError, EOFError)
 _SESSIONS = 5
 _OPEN_TIMEOUT = 30
 _KILL_TIMEOUT = 5
+_DETACH_SECONDS = 5
 _CHUNK = 1 << 20
 _SMALL_INPUT = 1 << 15
 # The command travels on standard input: the login shell never reads it, and it has no size limit.
@@ -96,6 +97,7 @@ class _Exchange:
                     self._err += channel.recv_stderr(_CHUNK)
                 out, err = self._ended(self._out, rb" (\d+)\."), self._ended(self._err, rb"\.")
                 if out and err:
+                    self._await_close(selector)
                     return Result(int(out[1]), self._between(out), self._between(err))
                 if closed:
                     raise EOFError(decode(self._err.replace(self._mark, b"")).strip())
@@ -103,6 +105,17 @@ class _Exchange:
                 if timeout is not None and left is not None and left <= 0:
                     raise subprocess.TimeoutExpired(list(self._argv), timeout)
                 selector.select(left)
+
+    def _await_close(self, selector: selectors.BaseSelector) -> None:
+        """Let a new daemon finish writing to our streams: closing them would kill it."""
+        channel, deadline = self._channel, time.monotonic() + _DETACH_SECONDS
+        while not (channel.closed or channel.eof_received) and time.monotonic() < deadline:
+            if channel.recv_ready():
+                channel.recv(_CHUNK)
+            elif channel.recv_stderr_ready():
+                channel.recv_stderr(_CHUNK)
+            else:
+                selector.select(deadline - time.monotonic())
 
     def _between(self, end: re.Match[bytes]) -> bytes:
         start = end.string.index(b"\n", end.string.index(self._mark)) + 1

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from ptl.lib.core.errors import TimeOut
 from ptl.lib.core.waiting import wait_until
 from ptl.lib.formats.text import encode
+from ptl.lib.hosts import ssh
 
 AWKWARD = ["a b", "it's", '"q"', "$(false)", "`false`", "x\ny", "<script>", "=1+1", "-n", "", "\\"]
 AWKWARD += ["*", "~", "!!", "{a,b}", "é", "\udcff"]
@@ -69,7 +70,14 @@ def test_input_and_output_larger_than_any_buffer(host):
     assert host.run(["true"], stdin=data).rc == 0
 
 
-def test_a_daemon_does_not_keep_its_command_from_ending(host):
+def test_a_daemon_may_print_after_its_parent_has_gone(host, tmp_path, monkeypatch):
+    monkeypatch.setattr(ssh, "_DETACH_SECONDS", 300)
+    host.run(["sh", "-c", "(sleep 0.3; echo ready && touch alive) &"], cwd=str(tmp_path))
+    assert wait_until((tmp_path / "alive").exists, 60)
+
+
+def test_a_daemon_does_not_keep_its_command_from_ending(host, monkeypatch):
+    monkeypatch.setattr(ssh, "_DETACH_SECONDS", 0.1)
     pid = int(host.run(["sh", "-c", "sleep 600 & echo $!"], timeout=300).stdout)
     assert not ended(pid)
     os.kill(pid, signal.SIGKILL)

@@ -134,10 +134,11 @@ class PrivateCluster(Cluster):
         }
         conf = base_conf(self._installation, server)
         conf |= {f"PBS_START_{daemon}": int(host in hosts) for daemon, hosts in roles.items()}
-        if topology.comms and server not in topology.comms:
-            conf["PBS_LEAF_ROUTERS"] = topology.comms[0]
-        if host in topology.comms and host != server:
-            conf["PBS_COMM_ROUTERS"] = server
+        hub = server if server in topology.comms else next(iter(topology.comms), server)
+        if hub != server:
+            conf["PBS_LEAF_ROUTERS"] = hub
+        if host in topology.comms and host != hub:
+            conf["PBS_COMM_ROUTERS"] = hub
         return conf
 
     def _boot(self, machine: Machine) -> None:
