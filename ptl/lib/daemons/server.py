@@ -1,6 +1,7 @@
 """``Server``: the PBS server, put together from its parts."""
 
 import ast
+import logging
 import operator
 import os
 import re
@@ -56,11 +57,13 @@ class Server(ServerSetup, ServerBulk):
 
     def create_node(self, name: str, level: str = "INFO", logerr: bool = False) -> int:
         """Add a MoM's node."""
-        return self.manager(ifl.MGR_CMD_CREATE, c.NODE, id=name, logerr=logerr)
+        number = getattr(logging, level)
+        return self.manager(ifl.MGR_CMD_CREATE, c.NODE, id=name, level=number, logerr=logerr)
 
     def delete_node(self, name: str, level: str = "INFO", logerr: bool = False) -> int:
         """Delete a node."""
-        return self.manager(ifl.MGR_CMD_DELETE, c.NODE, id=name, logerr=logerr)
+        number = getattr(logging, level)
+        return self.manager(ifl.MGR_CMD_DELETE, c.NODE, id=name, level=number, logerr=logerr)
 
     def delete_nodes(self) -> None:
         """Delete every node."""

@@ -34,6 +34,14 @@ _PASSES = 3
 _NODES_SECONDS = 60
 
 
+def unpacked(saved: Mapping[str, Any]) -> tuple[Settings, Contents]:
+    """Return the settings and the hooks' contents in a server's saved configuration."""
+    kinds = {c.PBS_OBJ_MAP[kind]: kind for kind in KINDS}
+    settings = {kind: dict(saved["settings"][word]) for word, kind in kinds.items()}
+    hooks = ((*hook.split(" ", 1), contents) for hook, contents in saved["hooks"].items())
+    return settings, {(kinds[word], name): contents for word, name, contents in hooks}
+
+
 class ServerSetup(ServerHooks):
     """``revert_to_defaults``, and the same for any saved state."""
 
@@ -222,6 +230,29 @@ class ServerSetup(ServerHooks):
             self._local.request(argv, None, user=ROOT, stdin=base64.encodebytes(encode(text)))
         else:
             self._qmgr([f"import {word} {name} {content} default /dev/null"])
+
+    def _to_saved(self) -> dict[str, Any]:
+        settings = self._read_settings()
+        self._mirror_schedulers(settings)
+        hooks = [(kind, name) for kind in HOOK_KINDS for name in settings[kind]]
+        return {
+            "settings": {c.PBS_OBJ_MAP[kind]: settings[kind] for kind in KINDS},
+            "hooks": {
+                f"{c.PBS_OBJ_MAP[kind]} {name}": contents
+                for (kind, name), contents in self._read_contents(hooks).items()
+            },
+        }
+
+    def _from_saved(self, kept: Mapping[str, Any]) -> None:
+        settings, contents = unpacked(kept)
+        self._apply_settings(settings)
+        self._apply_contents(contents, every=True)
+        self._mirror_schedulers(settings)
+        self._apply_nodes(settings[c.NODE])
+
+    def _mirror_schedulers(self, settings: Settings) -> None:
+        for name in settings[c.SCHED]:
+            self._mirror(c.SCHED, name, create=True)._refresh()
 
     def revert_to_defaults(
         self,

@@ -9,6 +9,8 @@ from ptl.lib.core.errors import ClusterError, PbsServiceError
 from ptl.lib.core.waiting import wait_until
 from ptl.lib.daemons.init_services import PBSInitServices
 from ptl.lib.daemons.service_logs import LogReader
+from ptl.lib.formats import saved
+from ptl.lib.formats.text import decode, encode
 from ptl.lib.hosts.base import ROOT, File, Host, Process, Result
 from ptl.lib.hosts.procutils import ProcUtils
 from ptl.lib.hosts.registry import get_host
@@ -61,6 +63,7 @@ class PBSService(LogReader):
         self.pi = PBSInitServices(hostname=self.hostname, conf=self.pbs_conf_file)
         self.pu = ProcUtils()
         self.launcher: Sequence[str] | str | None = None
+        self.saved_config: dict[str, Any] = {}
         #: The files that the reset restores in place of the defaults.
         self._baseline: Setup | None = None
 
@@ -245,6 +248,37 @@ class PBSService(LogReader):
     def _revert_files(self) -> None:
         """Put back the default files, or those that the run began with."""
         self._apply_setup(self._default_setup() if self._baseline is None else self._baseline)
+
+    # Saved configurations.
+
+    @property
+    def _saved_name(self) -> str:
+        return f"{self._kind} {self.shortname}@{self._priv_dir}"
+
+    def _to_saved(self) -> dict[str, Any]:
+        files = self._read_setup().items()
+        return {"files": {path: {"mode": f.mode, "text": decode(f.data)} for path, f in files}}
+
+    def _from_saved(self, kept: Mapping[str, Any]) -> None:
+        files = kept["files"].items()
+        self._apply_setup({path: File(encode(f["text"]), f["mode"]) for path, f in files})
+
+    def save_configuration(self, outfile: str | None = None, mode: str = "w") -> bool:
+        """Keep the configuration in ``saved_config``, and in ``outfile`` if one is named.
+
+        With ``mode="a"``, other daemons' configurations stay in the file.
+        """
+        self.saved_config = self._to_saved()
+        if outfile:
+            saved.store(outfile, self._saved_name, self.saved_config, mode.startswith("a"))
+        return True
+
+    def load_configuration(self, infile: str | None = None) -> bool:
+        """Put back what ``save_configuration`` wrote to ``infile``, or else what it last kept."""
+        if not infile and not self.saved_config:
+            raise ValueError(f"{self!r} has saved no configuration")
+        self._from_saved(saved.fetch(infile, self._saved_name) if infile else self.saved_config)
+        return True
 
 
 def _words(value: Sequence[str] | str | None) -> list[str]:

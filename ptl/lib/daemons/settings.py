@@ -15,6 +15,8 @@ Settings = dict[int, dict[str, Status]]
 KINDS = (c.RSC, c.QUEUE, c.SCHED, c.SERVER, c.NODE, c.PBS_HOOK, c.HOOK)
 #: The attributes that can only be given when an object is made.
 _AT_CREATION = {c.NODE: ("Mom", "Port"), c.QUEUE: ("queue_type",), c.RSC: ("type", "flag")}
+#: The attributes that name an object, and so keep it from being deleted.
+_REFERENCES = ("default_queue", "queue")
 #: The node states that somebody set.
 _CHOSEN_STATES = ("offline", "maintenance", "offline_by_mom", "sleep", "provisioning")
 
@@ -47,7 +49,9 @@ def _unsets(kind: int, id: str, found: Status, wanted: Status) -> Iterator[str]:
     for name, value in found.items():
         if name == "state" and name not in wanted:
             yield directive(ifl.MGR_CMD_SET, kind, {"state": "free"}, id)
-        elif name not in wanted or (value != wanted[name] and value.startswith("[")):
+        elif name not in wanted or (
+            value != wanted[name] and (value[:1] == "[" or name in _REFERENCES)
+        ):
             yield directive(ifl.MGR_CMD_UNSET, kind, name, id)
 
 

@@ -117,8 +117,8 @@ class PBSTestSuite(unittest.TestCase):
         """Reset the cluster."""
         skip_if_unsuited(type(self), self._testMethodName)
         lab().begin_test()
-        if "procmon" in self.conf:
-            names = self.conf["procmon"].replace(":", "|")
+        if names := self.conf.get("procmon") or self.conf.get("procinfo"):
+            names = names.replace("_all_", "pbs_server:pbs_sched:pbs_mom").replace(":", "|")
             self.start_proc_monitor(names, True, float(self.conf.get("procmon-freq", 10)))
 
     def tearDown(self) -> None:

@@ -1,23 +1,18 @@
 """A cluster's whole configuration as JSON text, and putting it back."""
 
 import json
-from typing import Any
 
 from ptl.lib.core import constants as c
 from ptl.lib.core.errors import ClusterError
-from ptl.lib.daemons.client import HOOK_KINDS
-from ptl.lib.daemons.server import Server
-from ptl.lib.daemons.server_setup import Contents
+from ptl.lib.daemons.server_setup import unpacked
 from ptl.lib.daemons.service import PBSService, Setup
-from ptl.lib.daemons.settings import KINDS, Settings
-from ptl.lib.formats.text import decode, encode
+from ptl.lib.formats.text import encode
 from ptl.lib.hosts.base import File
 from ptl.utils.suite.cluster import Daemons, at_once
 from ptl.utils.suite.reset import apply_conf, wake
 
 FORMAT = "ptl-configuration"
 VERSION = 1
-_KIND_OF = {c.PBS_OBJ_MAP[kind]: kind for kind in KINDS}
 
 
 def _key(daemon: PBSService) -> str:
@@ -25,30 +20,11 @@ def _key(daemon: PBSService) -> str:
     return f"{daemon._kind}{f' {name}' if name else ''} {daemon.shortname}@{daemon.pbs_conf_file}"
 
 
-def _saved_server(server: Server) -> dict[str, Any]:
-    settings = server._read_settings()
-    for name in settings[c.SCHED]:
-        server._mirror(c.SCHED, name, create=True)._refresh()
-    hooks = [(kind, name) for kind in HOOK_KINDS for name in settings[kind]]
-    return {
-        "settings": {c.PBS_OBJ_MAP[kind]: settings[kind] for kind in KINDS},
-        "hooks": {
-            f"{c.PBS_OBJ_MAP[kind]} {name}": contents
-            for (kind, name), contents in server._read_contents(hooks).items()
-        },
-    }
-
-
 def save(daemons: Daemons, hosts: dict[str, str]) -> str:
     """Return the configuration. ``hosts`` are the ``-p`` pairs that name the cluster."""
-    servers = {key: _saved_server(server) for key, server in daemons.servers.items()}
-    files = {
-        _key(daemon): {
-            path: {"mode": file.mode, "text": decode(file.data)}
-            for path, file in daemon._read_setup().items()
-        }
-        for daemon in daemons.every()
-    }
+    servers = {key: server._to_saved() for key, server in daemons.servers.items()}
+    others = [daemon for daemon in daemons.every() if daemon._kind != "server"]
+    files = {_key(daemon): daemon._to_saved()["files"] for daemon in others}
     confs = {
         f"{group[0].shortname}@{path}": host.read_conf(path)
         for (host, path), group in daemons.by_installation().items()
@@ -67,7 +43,7 @@ class Saved:
                 raise ValueError(f"it is {whole['format']} version {whole['version']}")
             self.hosts: dict[str, str] = dict(whole["hosts"])
             self.confs: dict[str, dict[str, str]] = dict(whole["pbs.conf"])
-            self.servers = {key: self._server(saved) for key, saved in whole["servers"].items()}
+            self.servers = {key: unpacked(saved) for key, saved in whole["servers"].items()}
             self.files: dict[str, Setup] = {
                 key: {path: File(encode(f["text"]), int(f["mode"])) for path, f in files.items()}
                 for key, files in whole["files"].items()
@@ -76,12 +52,6 @@ class Saved:
             raise ValueError(f"not a configuration that PTL saved: it lacks {error}") from None
         except (ValueError, TypeError, AttributeError) as error:
             raise ValueError(f"not a configuration that this PTL can read: {error}") from None
-
-    @staticmethod
-    def _server(saved: dict[str, Any]) -> tuple[Settings, Contents]:
-        settings = {kind: dict(saved["settings"][word]) for word, kind in _KIND_OF.items()}
-        hooks = ((*hook.split(" ", 1), contents) for hook, contents in saved["hooks"].items())
-        return settings, {(_KIND_OF[word], name): contents for word, name, contents in hooks}
 
     def restore(self, daemons: Daemons) -> None:
         """Make the cluster as it was. No job is deleted: one that is in the way is an error."""
@@ -95,9 +65,8 @@ class Saved:
             server = daemons.servers[key]
             server._apply_settings(settings)
             server._apply_contents(contents, every=True)
-            for name in settings[c.SCHED]:
-                scheduler = server._mirror(c.SCHED, name, create=True)
-                scheduler._refresh()
+            server._mirror_schedulers(settings)
+            for name, scheduler in server.schedulers.items():
                 if name != "default" and self.files.get(_key(scheduler)):
                     scheduler.create_scheduler()
         for daemon in daemons.every():

@@ -134,8 +134,7 @@ class Reset:
                 own[name] = ",".join(sorted({*own.get(name, users).split(","), *users.split(",")}))
             hooks = [(kind, name) for kind in HOOK_KINDS for name in wanted[kind]]
             server._wanted_contents = server._read_contents(hooks)
-            for name in wanted[c.SCHED]:
-                server._mirror(c.SCHED, name, create=True)._refresh()
+            server._mirror_schedulers(wanted)
         for daemon in self._daemons.every():
             daemon._baseline = daemon._read_setup()
 
