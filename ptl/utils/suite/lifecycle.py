@@ -170,5 +170,6 @@ def close_cluster() -> None:
             if options.mock_mom:
                 options.mock_mom = False
                 at_once(lambda mom: mom._match_mode(), _lab.daemons.moms.values())
+                at_once(lambda server: server._recount_jobs(), _lab.daemons.servers.values())
     finally:
         remove_temporaries()

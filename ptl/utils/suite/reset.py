@@ -157,6 +157,8 @@ class Reset:
         """Remove the server's jobs, and put back all but its nodes."""
         server.cleanup_jobs_and_reservations()
         server._remove_extra_moms()
+        if not options.mock_mom:
+            server._recount_jobs()
         if server._wanted is None:
             spared = [kind for kind, key in _SPARED_BY.items() if not switch(key)]
             if c.NODE not in spared and not options.new_cluster:
