@@ -15,6 +15,7 @@ from ptl.lib.daemons.scheduler_calendar import SchedulerCalendar
 from ptl.lib.daemons.scheduler_config import SchedulerConfig
 from ptl.lib.daemons.scheduler_process import DEFAULT, LONGEST_CYCLE
 from ptl.lib.daemons.service import Setup
+from ptl.lib.daemons.settings import plan, settable
 from ptl.lib.formats.cycles import CYCLE_START, PBSCycleInfo, parse_cycles
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT, File, Result
@@ -199,8 +200,16 @@ class Scheduler(SchedulerConfig, SchedulerCalendar):
             self._host.remove([usage], user=ROOT)
             self._reread()
 
+    def _revert_attributes(self) -> None:
+        """Give the scheduler the attributes that tests begin with, if it is one they begin with."""
+        wanted = (self.server._wanted or {}).get(SCHED, {}).get(self.sc_name)
+        if wanted is not None and (found := self._refresh()):
+            now = {SCHED: {self.sc_name: settable(SCHED, found)}}
+            self.server._qmgr(plan(now, {SCHED: {self.sc_name: wanted}}))
+
     def revert_to_defaults(self) -> bool:
-        """Put back the default files, forget all fairshare usage, and leave the daemon running."""
+        """Put back the default attributes and files, forget all usage, and leave it running."""
+        self._revert_attributes()
         self._held.clear()
         self._unapplied = False
         self._dedicated_path = None

@@ -136,16 +136,16 @@ class SchedulerProcess(PBSService):
     def _runs_as(self) -> str:
         return self.user
 
-    def _instances(self) -> list[Process]:
+    def _among(self, table: list[Process]) -> list[Process]:
         return [
             process
-            for process in super()._instances()
+            for process in super()._among(table)
             if [*_NAMED.findall(process.command), DEFAULT][0] == self.sc_name
         ]
 
     def all_instance_pids(self) -> list[str]:
         """Return the ids of all schedulers on the host."""
-        return [str(process.pid) for process in super()._instances()]
+        return [str(process.pid) for process in super()._among(self._host.processes())]
 
     def _process(self) -> Process | None:
         if self.sc_name == DEFAULT:

@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from ptl.lib.core.constants import SCHED
 from ptl.lib.core.context import options
 from ptl.lib.core.errors import PbsSchedConfigError, PtlLogMatchError
 from ptl.lib.daemons.scheduler import Scheduler
@@ -29,6 +30,7 @@ class Machine(Host):
     terminal_command = None
     hostname = "h1"
     pbs_conf_file = "/etc/pbs.conf"
+    _wanted = None
 
     def __init__(self):
         super().__init__("h1")
@@ -201,6 +203,17 @@ def test_the_reset_undoes_everything_and_then_does_nothing(machine, scheduler):
     hups = machine.hups
     scheduler.revert_to_defaults()
     assert machine.hups == hups
+
+
+def test_the_reset_puts_back_its_own_attributes_only(machine, scheduler):
+    sent = []
+    machine._qmgr = sent.extend
+    machine._wanted = {SCHED: {"default": {"scheduling": "False", "log_events": "767"}, "sc1": {}}}
+    scheduler.revert_to_defaults()
+    assert sent == []
+    machine.status |= {"log_events": "2047", "only_explicit_psets": "True"}
+    scheduler.revert_to_defaults()
+    assert sent == ["unset sched default only_explicit_psets", "set sched default log_events=767"]
 
 
 def test_usage_that_a_last_cycle_writes_is_removed_too(machine, scheduler):
