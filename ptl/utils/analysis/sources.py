@@ -30,7 +30,8 @@ _FETCH = 8 * 2**20
 _DAY = re.compile(r"\d{8}(\.gz)?")
 _KINDS = re.compile(
     rb"\n[\d/]{10} [\d:.]+;(?:(?P<accounting>[A-Za-z];)|\w{4};(?i:(?P<server>server@|pbs_server)"
-    rb"|(?P<scheduler> ?pbs_sched)|(?P<mom> *pbs_mom)|(?P<comm>comm@)))"
+    rb"|(?P<scheduler> ?pbs_sched|[^;\n]*;Req;;\w+ Scheduling Cycle)"
+    rb"|(?P<mom> *pbs_mom)|(?P<comm>comm@)))"
 )
 
 

@@ -99,23 +99,21 @@ class Tally(ABC):
                 self._read_file(file, advance)
 
     def _read_file(self, file: LogFile, advance: Callable[[int], object] | None) -> None:
-        stamped = blank = False
-        for number, block in enumerate(file.blocks(advance)):
-            blank = (blank or not number) and block.isspace()
-            if not stamped and _STAMPS.search(block):
-                stamped = True
-                kinds = kinds_in(block)
-                if self.kind and kinds and self.kind not in kinds:
-                    raise AnalysisError(
-                        f"{file.path} holds {kinds[0]} records, not {self.kind} records"
-                    )
+        known, blank = self.kind is None, True
+        for block in file.blocks(advance):
+            blank = blank and block.isspace()
+            if not known and (kinds := kinds_in(block)):
+                known = self.kind in kinds
+                if not known:
+                    wrong = f"{kinds[0]} records, not {self.kind} records"
+                    raise AnalysisError(f"{file.path} holds {wrong}")
             self.lines += block.count(b"\n")
             if not self.in_window:
                 self.in_window = any(self._any_within(block))
             self.feed(block)
         self.finish()
-        if self.kind and file.size and not (stamped or blank) and self.lines:
-            raise AnalysisError(f"{file.path} is not a PBS log: no line starts with a time stamp")
+        if not (known or blank):
+            raise AnalysisError(f"{file.path} is not a PBS log: it has no {self.kind} records")
 
     def _any_within(self, block: bytes) -> Iterator[bool]:
         clock = Clock()

@@ -116,7 +116,7 @@ def test_unreadable_lines_are_counted(analyzer, home):
 
 def test_bad_input_is_never_a_table_of_zeros(analyzer, home, server_log):
     Path("empty").touch()
-    Path("prose").write_text("Dear reader\n")
+    Path("prose").write_text("Dear reader\n05/06/2024 10:00:00;0008;other;Job;1.h;Hello\n")
     Path("cut.gz").write_bytes(gzip.compress(server_log.read_bytes())[:-20])
     Path("long.gz").write_bytes(gzip.compress(b"x" * (sources.LONGEST_LINE + 1) + b"\n", 1))
     os.mkdir("bare")
