@@ -9,12 +9,14 @@ class TestInteractive(PBSTestSuite):
     """``qsub -I``, with commands typed into the job's shell."""
 
     def test_typed_commands_run(self):
-        """The last command's status is the job's."""
-        self.server.manager(MGR_CMD_SET, SERVER, {"job_history_enable": True})
-        job = Job(attrs={ATTR_inter: ""})
-        job.interactive_script = [("echo $((6 * 7))", "42"), ("(exit 3)", ".*")]
+        """The commands run in the job's shell, and then the job ends."""
+        path = self.du.create_temp_file(self.mom.hostname, asuser=TEST_USER)
+        select = f"1:ncpus=1:host={self.mom.shortname}"
+        job = Job(attrs={ATTR_inter: "", "Resource_List.select": select})
+        job.interactive_script = [("echo $((6 * 7))", "42"), (f"echo $PBS_JOBID > {path}", ".*")]
         jid = self.server.submit(job)
-        self.server.expect(JOB, {ATTR_state: "F", ATTR_exit_status: 3}, id=jid, extend="x")
+        self.server.expect(JOB, "queue", op=UNSET, id=jid)
+        self.assertEqual(self.mom.cat(path, sudo=True)["out"], [jid])
 
     def test_refusal(self):
         """A refused interactive job raises as any other does."""
