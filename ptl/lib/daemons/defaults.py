@@ -80,11 +80,27 @@ READ_ONLY: dict[int, set[str]] = {
     c.RSC: {"id"},
 }
 
+#: The attributes that have no ``ATTR_*`` constant.
+_UNNAMED = """
+    Resource_List_acct Resource_List_orig Submit_Host acl_host_moms_enable acl_krb_realm_enable
+    acl_krb_realms acl_krb_submit_realms array_indices_submitted attr_update_period
+    create_resv_from_job cred_renew_cache_period cred_renew_enable cred_renew_period
+    cred_renew_tool credential_id credential_validity current_eoe exec_host_acct exec_host_orig
+    exec_vnode_acct exec_vnode_deallocated exec_vnode_orig gui has_runjob_hook
+    job_sort_formula_threshold jobscript_max_size node_set obittime only_explicit_psets
+    opt_backfill_fuzzy poweroff_eligible preempt_targets_enable prov_vnode provision_timeout ptime
+    python_restart_max_hooks python_restart_max_objects python_restart_min_interval
+    queued_jobs_threshold queued_jobs_threshold_res release_nodes_on_stageout
+    reserve_standing_revert resources_used_acct resources_used_update run_version sched_user
+    schedselect_orig show_hidden_attribs sync_mom_hookfiles_timeout topjob topjob_ineligible
+    vnode_pool flag
+"""
 _KNOWN = {
     value.lower(): value
     for name, value in vars(ifl).items()
     if name.startswith("ATTR_") and isinstance(value, str)
 } | {name.lower(): name for table in (*_RESTORED.values(), *READ_ONLY.values()) for name in table}
+_KNOWN |= {name.lower(): name for name in _UNNAMED.split()}
 
 
 def fixed_defaults(kind: int) -> Status:

@@ -6,7 +6,8 @@ import operator
 import os
 import re
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NoReturn
+from unittest import SkipTest
 
 from ptl.lib.core import constants as c
 from ptl.lib.core import ifl
@@ -54,6 +55,10 @@ def _compute(node: ast.AST) -> Any:
 
 class Server(ServerSetup, ServerBulk):
     """A PBS server. ``name`` is its host, and by default that of the cluster's first server."""
+
+    def skipTest(self, reason: str | None = None) -> NoReturn:
+        """Skip the current test."""
+        raise SkipTest(reason or "unknown")
 
     def create_node(self, name: str, level: str = "INFO", logerr: bool = False) -> int:
         """Add a MoM's node."""
