@@ -1,10 +1,8 @@
 """A MoM's ``config`` file, its scripts, and their reset."""
 
 import functools
-import json
 import posixpath
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from ptl.lib.core.context import options
@@ -18,7 +16,6 @@ from ptl.lib.hosts.registry import get_host
 from ptl.lib.hosts.temporaries import make_file
 from ptl.lib.objects import cray
 
-_SAVED_VERSION = 1
 _PELOGS = ("prologue", "epilogue")
 _ALPS_CLIENTS = ("/opt/cray/alps/default/bin/apbasil", "/opt/alps/apbasil.sh")
 # The directives that a HUP forgets once they have left the file. Others last until a restart.
@@ -171,35 +168,6 @@ class MomConfig(MomProcess):
     def delete_pelog(self) -> bool:
         """Remove the prologue and the epilogue."""
         self._host.remove(self._pelogs(), user=ROOT)
-        return True
-
-    # Saved configurations.
-
-    def save_configuration(self, outfile: str | None = None, mode: str = "w") -> bool:
-        """Save the MoM's files as JSON in ``outfile``; without one, in ``saved_config``.
-
-        With ``mode="a"`` whatever else the file holds is kept.
-        """
-        files = {p: [decode(f.data), f.mode] for p, f in self._read_setup().items()}
-        self.saved_config = {f"mom:{self.shortname}": {"version": _SAVED_VERSION, "files": files}}
-        if outfile:
-            path = Path(outfile)
-            old = path.read_bytes() if mode.startswith("a") and path.exists() else b""
-            path.write_text(json.dumps(json.loads(old or "{}") | self.saved_config))
-        return True
-
-    def load_configuration(self, infile: str | None = None) -> bool:
-        """Put back the files that ``save_configuration`` saved."""
-        try:
-            text = Path(infile).read_bytes() if infile else json.dumps(self.saved_config)
-            saved = json.loads(text)[f"mom:{self.shortname}"]
-            if saved["version"] != _SAVED_VERSION:
-                raise ValueError(f"unknown version {saved['version']}")
-            files = {p: File(encode(data), mode) for p, (data, mode) in saved["files"].items()}
-        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-            cause = f"{infile} holds no configuration of the MoM on {self.shortname}: {error!r}"
-            raise PbsMomConfigError(rv=False, rc=1, msg=cause) from None
-        self._apply_setup(files)
         return True
 
     # The reset.

@@ -1,12 +1,10 @@
 """A MoM's configuration and vnode definitions."""
 
-import json
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ptl.lib.core.errors import PbsMomConfigError
 from ptl.lib.daemons.mom import MoM
 from ptl.lib.formats.mom_config import format_config, parse_config
 
@@ -69,19 +67,3 @@ def test_attrfunc_sees_each_vnode_and_cannot_change_the_next(mom):
         "v[0]: comment=v[0]/2/0",
         "v[1]: comment=v[1]/2/1",
     ]
-
-
-def test_saved_configuration_version_1(mom, tmp_path, monkeypatch):
-    applied = {}
-    monkeypatch.setattr(mom, "_apply_setup", applied.update)
-    saved = {"mom:h": {"version": 1, "files": {"/home/mom_priv/config": ["$logevent 1\n", 420]}}}
-    (tmp_path / "saved").write_text(json.dumps(saved))
-    mom.load_configuration(str(tmp_path / "saved"))
-    assert [(file.data, file.mode) for file in applied.values()] == [(b"$logevent 1\n", 0o644)]
-
-
-@pytest.mark.parametrize("text", ["", "[]", "{}", '{"mom:h": {"version": 2, "files": {}}}'])
-def test_bad_saved_configuration(mom, tmp_path, text):
-    (tmp_path / "saved").write_text(text)
-    with pytest.raises(PbsMomConfigError, match="holds no configuration of the MoM on h"):
-        mom.load_configuration(str(tmp_path / "saved"))
