@@ -3,6 +3,7 @@
 python doc/make_reference.py > doc/reference.md
 """
 
+import functools
 import inspect
 import unittest
 from collections.abc import Iterator
@@ -40,10 +41,10 @@ def rows(kind: type, base: type) -> Iterator[str]:
         member = getattr(kind, name)
         if name.startswith(("_", "assert")) or hasattr(base, name):
             continue
-        if inspect.isroutine(member):
+        if inspect.isfunction(member) or inspect.ismethod(member):
             names = (each for each in inspect.signature(member).parameters if each != "self")
             yield f"| `{name}({', '.join(names)})` | {summary(member)} |"
-        elif isinstance(member, property):
+        elif isinstance(member, property | functools.cached_property):
             yield f"| `{name}` | {summary(member)} |"
 
 

@@ -152,6 +152,12 @@ class ServerSetup(ServerHooks):
         for name in stale:
             self._moms_lacking(f"successfully deleted hook file {name}.HK", seen, 3)
 
+    def _drop_used_workq(self) -> None:
+        """Delete ``workq`` if it has run a job: nothing else clears its ``resources_assigned``."""
+        names = [name for queue in self._look(c.QUEUE, "workq") for name in queue]
+        if any(name.startswith("resources_assigned") for name in names):
+            self._qmgr(["unset server default_queue", "delete queue workq"])
+
     def _node_steps(self, found: Mapping[str, Status], wanted: Mapping[str, Status]) -> list[str]:
         """Return the directives that take off nodes what a test put there.
 

@@ -167,6 +167,8 @@ class Reset:
             for kind, (key, off) in _DISABLED.items():
                 for name, attrs in server._wanted[kind].items() if switch(key) else ():
                     server._wanted[kind][name] = attrs if name == "workq" else attrs | off
+        if not options.use_current_setup:
+            server._drop_used_workq()
         server._apply_settings(server._wanted)
         server._apply_contents(server._wanted_contents or {}, every=False)
 
