@@ -74,9 +74,11 @@ class Display:
     def progress(self, line: str) -> None:
         """Replace the progress line, which only a terminal has."""
         if self._live:
+            line = line[: shutil.get_terminal_size().columns - 1]
             with self._lock:
-                self._foot = line[: shutil.get_terminal_size().columns - 1]
-                self.write("")
+                if line != self._foot:
+                    self._foot = line
+                    self.write("")
 
     def _line(self, result: Result) -> str:
         plain_pass = result.status is Status.PASS and not result.flaky

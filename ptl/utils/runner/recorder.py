@@ -25,6 +25,7 @@ class Recorder:
         self._settings = settings
         self._display = display
         self._outputs = outputs
+        self._encoder = results_file.Encoder(run)
         self._lock = threading.RLock()
         self._failures: collections.Counter[str] = collections.Counter()
         self._running: dict[object, str] = {}
@@ -73,7 +74,10 @@ class Recorder:
         with self._lock:
             if not self._finished:
                 done, failed = self._total - self.run.not_run, self._failures.total()
-                elapsed, busy = time.time() - self.run.start, ", ".join(self._running.values())
+                elapsed, busy = (
+                    time.time() - self.run.start,
+                    ", ".join(dict.fromkeys(self._running.values())),
+                )
                 counts = f"{done}/{self._total} done, {failed} failed"
                 self._display.progress(f"{counts}, {elapsed:.0f} s | {busy}")
 
@@ -92,6 +96,7 @@ class Recorder:
             self.run.not_run -= result.case.name != TEAR_DOWN
             self.run.additional_data.update(additional_data or {})
             footnotes = self._count_failure(result, evidence) if result.status.failed else []
+            # Skips that were decided beforehand come in crowds, and are saved with the next.
             if result.status is not Status.SKIP or result.seconds:
                 self.save()
             self._display.result(result, self._total - self.run.not_run, self._total, footnotes)
@@ -117,7 +122,7 @@ class Recorder:
         with self._lock:
             if not self._finished:
                 self.run.end = time.time()
-                results_file.save(self.run, self._settings.results_path, readable=False)
+                results_file.replace(self._settings.results_path, self._encoder.text())
                 self.saved = True
 
     def finish(self) -> None:

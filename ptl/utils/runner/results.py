@@ -24,7 +24,10 @@ class Status(str, enum.Enum):
     @property
     def failed(self) -> bool:
         """Whether the verdict fails the run."""
-        return self not in (Status.PASS, Status.SKIP)
+        return self not in _HARMLESS
+
+
+_HARMLESS = (Status.PASS, Status.SKIP)
 
 
 @dataclass(frozen=True)

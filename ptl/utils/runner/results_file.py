@@ -122,26 +122,11 @@ def _pooled(rounds: Sequence[dict[str, Any]]) -> dict[str, float]:
     }
 
 
-def to_json(run: Run) -> dict[str, Any]:
-    """Return the content of the results file."""
-    by_case = collections.defaultdict(list)
+def _head(run: Run) -> dict[str, Any]:
+    """Return all but the parts that have an entry for each test."""
     by_round = collections.defaultdict(list)
     for result in run.results:
-        by_case[result.case].append(result)
         by_round[result.repetition].append(result)
-    suites: dict[str, Any] = {}
-    averages: dict[str, Any] = {}
-    for case, results in by_case.items():
-        about = {"module": case.module, "file": case.file, "path": case.path}
-        about["docstring"] = _one_line(case.suite_doc)
-        suites.setdefault(case.suite, {**about, "testcases": {}})["testcases"][case.name] = {
-            "docstring": _one_line(case.doc),
-            "requirements": stated_requirements(case),
-            "results": {str(result.repetition): _entry(result) for result in results},
-            "tags": case.tags,
-        }
-        measured = averages.setdefault(case.suite, {"testcases": {}})["testcases"]
-        measured[case.name] = _averages(results)
     return {
         "format_version": FORMAT_VERSION,
         "command": run.command,
@@ -151,10 +136,8 @@ def to_json(run: Run) -> dict[str, Any]:
         **{key: getattr(run, key) for key in _RUN_EXTRAS},
         "test_conf": run.params,
         "machine_info": run.machines,
-        "testsuites": suites,
         "additional_data": run.additional_data,
         "test_summary": {str(number): _summary(by_round[number]) for number in sorted(by_round)},
-        "avg_measurements": {"testsuites": averages},
         "result": {
             **_failures(run.results),
             "start": _stamp(run.start),
@@ -162,6 +145,62 @@ def to_json(run: Run) -> dict[str, Any]:
             "duration": _span(run.end - run.start),
         },
     }
+
+
+def _member(name: str, value: Any) -> str:
+    return f"{json.dumps(name)}:{json.dumps(value)}"
+
+
+class Encoder:
+    """Makes the file's text for a run that grows, encoding only the tests with new results."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._seen = 0
+        self._results: dict[str, list[Result]] = collections.defaultdict(list)
+        #: By suite: the text of its description, and by test, of its entry and its averages.
+        self._about: dict[str, str] = {}
+        self._tests: dict[str, dict[str, str]] = collections.defaultdict(dict)
+        self._averages: dict[str, dict[str, str]] = collections.defaultdict(dict)
+
+    def _encode(self, case: Case, results: Sequence[Result]) -> None:
+        about = {"module": case.module, "file": case.file, "path": case.path}
+        self._about[case.suite] = json.dumps(about | {"docstring": _one_line(case.suite_doc)})[1:-1]
+        # Several workers' tear-downs of one suite may fail in a round; the last is kept.
+        entry = {
+            "docstring": _one_line(case.doc),
+            "requirements": stated_requirements(case),
+            "results": {str(result.repetition): _entry(result) for result in results},
+            "tags": case.tags,
+        }
+        self._tests[case.suite][case.name] = _member(case.name, entry)
+        self._averages[case.suite][case.name] = _member(case.name, _averages(results))
+
+    def text(self) -> str:
+        """Return the run as it is now, as one line of JSON."""
+        changed = {}
+        for result in self._run.results[self._seen :]:
+            self._results[result.case.id].append(result)
+            changed[result.case.id] = result.case
+        self._seen = len(self._run.results)
+        for name, case in changed.items():
+            self._encode(case, self._results[name])
+
+        def suites(parts: dict[str, dict[str, str]], described: bool) -> str:
+            members = (
+                f"{json.dumps(suite)}:{{{f'{self._about[suite]},' * described}"
+                f'"testcases":{{{",".join(tests.values())}}}}}'
+                for suite, tests in parts.items()
+            )
+            return f'"testsuites":{{{",".join(members)}}}'
+
+        head, tests = json.dumps(_head(self._run))[1:-1], suites(self._tests, described=True)
+        return f'{{{head},{tests},"avg_measurements":{{{suites(self._averages, False)}}}}}'
+
+
+def to_json(run: Run) -> dict[str, Any]:
+    """Return the content of the results file."""
+    return json.loads(Encoder(run).text())
 
 
 def from_json(data: dict[str, Any]) -> Run:
@@ -218,15 +257,20 @@ def load(path: Path) -> Run:
         raise UsageError(f"{path} is not a results file: {error}") from None
 
 
-def save(run: Run, path: Path, *, readable: bool = True) -> None:
-    """Replace a results file in one step. Without ``readable`` it is one line, and much faster."""
+def replace(path: Path, text: str) -> None:
+    """Replace a file in one step, so that it is whole whenever this process ends."""
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        draft.write_text(json.dumps(to_json(run), indent=2 if readable else None) + "\n")
+        draft.write_text(text + "\n")
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def save(run: Run, path: Path) -> None:
+    """Write a results file."""
+    replace(path, json.dumps(to_json(run), indent=2))
 
 
 def merge(paths: Sequence[Path]) -> Run:

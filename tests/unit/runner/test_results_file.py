@@ -47,6 +47,18 @@ def test_a_result_survives_the_file(status, message, microseconds, warnings):
     assert read == dataclasses.replace(result, seconds=pytest.approx(result.seconds, abs=1e-6))
 
 
+def test_a_growing_run_is_encoded_as_a_finished_one_is():
+    run = Run()
+    encoder = results_file.Encoder(run)
+    for suite, name, number in [('S"', "a", 1), ("T", "a", 1), ('S"', "b", 1), ('S"', "a", 2)]:
+        run.results.append(Result(Case(suite, name), Status.FAIL, "}{", repetition=number))
+        assert json.loads(encoder.text()) == results_file.to_json(run)
+    assert list(results_file.to_json(run)["testsuites"]['S"']["testcases"]["a"]["results"]) == [
+        "1",
+        "2",
+    ]
+
+
 def test_measurements_are_pooled_over_the_rounds_that_passed():
     def result(number, status, mean):
         data = {"mean": mean, "minimum": mean - 1, "maximum": mean + 1}
