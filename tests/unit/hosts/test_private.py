@@ -126,6 +126,8 @@ def test_halt_ends_every_process_and_orphans_are_reaped(boot):
     daemons = members(namespace)
     machine.halt()
     assert len(daemons) == 2 and not any(each.is_running() for each in daemons)
+    with pytest.raises(ClusterError, match="has ended"):
+        machine.command(["true"])
 
 
 def test_a_host_that_cannot_be_made_says_why(boot):

@@ -5,11 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 import shlex
+import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
-
-import psutil
 
 from ptl.lib.core.errors import ClusterError
 from ptl.utils.clusters.private.installation import NAMESPACES, system_program
@@ -17,11 +16,13 @@ from ptl.utils.clusters.private.installation import NAMESPACES, system_program
 #: Even root in a host cannot set the machine's clock, reboot it or load a module.
 _BOUNDS = "--bounding-set=-sys_time,-sys_boot,-sys_module"
 _COMMAND_TIMEOUT = 300
-_READY = "ready"
+_READY = "ptl-ready"
+# Until the host mounts its own /proc, that shows its first process under the machine's id.
+_PRELUDE = "read -r pid _ </proc/self/stat; umask 022"
 # With SIGCHLD ignored, the kernel reaps orphans. However PTL ends, the pipe closes, cat exits, and
 # the kernel kills every other process in the host.
 _INIT = f"""
-echo {_READY}
+echo {_READY} $pid
 trap '' CHLD
 exec -a init cat >/dev/null 2>&1
 """
@@ -44,7 +45,7 @@ class Machine:
 
     def boot(self, view: str) -> None:
         """Make the namespaces. ``view`` is the script that arranges their files."""
-        script = f"umask 022\nhostname {shlex.quote(self.name)}\n{view}\n{_INIT}"
+        script = f"{_PRELUDE}\nhostname {shlex.quote(self.name)}\n{view}\n{_INIT}"
         self._launcher = launcher = subprocess.Popen(
             [system_program("unshare"), *NAMESPACES, "--kill-child", "bash", "-ec", script],
             stdin=subprocess.PIPE,
@@ -58,16 +59,22 @@ class Machine:
         )
         said = []
         for line in launcher.stdout or ():
-            if line.strip() == _READY:
-                self.pid = psutil.Process(launcher.pid).children()[0].pid
+            if line.startswith(_READY):
+                self.pid = int(line.removeprefix(_READY))
                 return
             said.append(line.strip())
         raise ClusterError(f"Cannot make the host {self.name}: {' '.join(said)}")
 
     def command(self, argv: Sequence[str], privileges: Sequence[str] = ()) -> list[str]:
         """Return the command that runs ``argv`` in the host, with these ``setpriv`` options."""
-        enter = [system_program("nsenter"), f"--target={self.pid}", *NAMESPACES]
-        return [*enter, system_program("setpriv"), _BOUNDS, *privileges, *argv]
+        return [*self._enter(NAMESPACES), system_program("setpriv"), _BOUNDS, *privileges, *argv]
+
+    def _enter(self, namespaces: Sequence[str]) -> list[str]:
+        # Once the host has ended, its pid may come to mean one of the machine's own processes.
+        launcher = self._launcher
+        if launcher is None or launcher.poll() is not None:
+            raise ClusterError(f"The host {self.name} has ended")
+        return [system_program("nsenter"), f"--target={self.pid}", *namespaces]
 
     def run(self, script: str, stdin: bytes = b"") -> None:
         """Run a script as root in the host; raise ``ClusterError`` if it fails."""
@@ -92,18 +99,17 @@ class Machine:
                 raise ClusterError(f"Cannot set up the host {self.name}:\n{said}")
 
     def _configure_network(self, commands: list[str]) -> None:
-        argv = [system_program("nsenter"), f"--target={self.pid}", "--net", "ip", "-batch", "-"]
+        argv = [*self._enter(["--net"]), "ip", "-batch", "-"]
         self._check(argv, "\n".join([*commands, ""]).encode())
 
     def halt(self) -> None:
         """End every process in the host, and with them its mounts and files."""
         launcher, self._launcher = self._launcher, None
         if launcher:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                for init in psutil.Process(launcher.pid).children():
-                    init.kill()
-            with launcher:
-                pass
+            # Leaving the block closes the pipe, and waits until the last process has gone.
+            with launcher, contextlib.suppress(ProcessLookupError):
+                if self.pid and launcher.poll() is None:
+                    os.kill(self.pid, signal.SIGKILL)
 
 
 def connect(machines: Sequence[Machine]) -> None:
