@@ -104,7 +104,7 @@ class Server(ServerSetup, ServerBulk):
                 self.delete_nodes()
         except PbsManagerError:
             return False
-        made = []
+        made: list[str] = []
         for hostname in listed(momhosts) or [self.hostname]:
             for index in range(num):
                 port = init_port + index * step_port
@@ -173,7 +173,7 @@ class Server(ServerSetup, ServerBulk):
             if name in ("fair_share_perc", "fairshare_perc"):
                 scheduler = self.schedulers["default"]
                 entity = job[scheduler.sched_config["fairshare_entity"]]
-                share = scheduler.fairshare.query_fairshare(name=entity)
+                share: Any = scheduler.fairshare.query_fairshare(name=entity)
                 return str(share.perc["TREEROOT"] / 100 if share else 0)
             special = {
                 "queue_priority": queue.get("Priority"),

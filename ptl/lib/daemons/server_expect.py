@@ -22,7 +22,6 @@ from ptl.lib.daemons.expectation import (
     label,
     value_of,
 )
-from ptl.lib.daemons.logwatch import is_poll
 from ptl.lib.daemons.server_base import ServerBase, User
 from ptl.lib.formats.commands import Attributes, listed
 from ptl.lib.formats.status import Status
@@ -185,11 +184,7 @@ class ServerExpect(ServerBase):
                 for status in self._look(kind, id, extend=finished):
                     rows += [f"  comment: {status['comment']}"] if "comment" in status else []
             for daemon in (self, *self.schedulers.values(), *self.moms.values()):
-                about = [
-                    line.text
-                    for line in daemon._log.fresh()[-5000:]
-                    if f";{id};" in line.text and not is_poll(line)
-                ]
+                about = [line.text for line in daemon._log.fresh() if f";{id};" in line.text]
                 if about:
                     rows.append(f"  {daemon._kind} log on {daemon.shortname}:")
                     rows += [f"    {text}" for text in about[-_LINES_SHOWN:]]

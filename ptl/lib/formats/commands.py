@@ -57,6 +57,7 @@ def directive(cmd: int, kind: int, attrib: Attributes = None, ids: Any = None) -
     """Return the ``qmgr`` directive, such as ``set node n1,n2 comment="a b"``."""
     verb = "print" if cmd == ifl.MGR_CMD_PRINT else c.PBS_CMD_MAP[cmd]
     words = [verb, _QMGR_KINDS[kind], ",".join(listed(ids))]
+    later: list[list[str]] = []
     if cmd == ifl.MGR_CMD_DELETE:
         words[2] = words[2] or "@default"
     elif isinstance(attrib, str):
@@ -66,8 +67,11 @@ def directive(cmd: int, kind: int, attrib: Attributes = None, ids: Any = None) -
     elif cmd in (ifl.MGR_CMD_IMPORT, ifl.MGR_CMD_EXPORT):
         words += [str(attrib[key]) for key in _TRANSFER if key in attrib]
     else:
-        words.append(",".join(a for pair in attrib.items() for a in _assignments(*pair)))
-    return " ".join(filter(None, words))
+        parts = [_assignments(*pair) for pair in attrib.items()]
+        # Of two assignments to one attribute in a directive, only the first counts.
+        later = [["set", *words[1:], each] for part in parts for each in part[1:]]
+        words.append(",".join(part[0] for part in parts))
+    return "; ".join(" ".join(filter(None, each)) for each in [words, *later])
 
 
 def status_command(kind: int, id: str | None, extend: str | None, server: str) -> list[str]:

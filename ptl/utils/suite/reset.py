@@ -9,6 +9,7 @@ from ptl.lib.core.errors import PtlException
 from ptl.lib.daemons.client import HOOK_KINDS
 from ptl.lib.daemons.comm import Comm
 from ptl.lib.daemons.mom import MoM
+from ptl.lib.daemons.scheduler import Scheduler
 from ptl.lib.daemons.server import Server
 from ptl.lib.daemons.service import PBSService
 from ptl.lib.formats.pbs_conf import format_conf
@@ -37,6 +38,7 @@ _SITE_SETTINGS = (
     "PBS_SUPPORTED_AUTH_METHODS",
     "PBS_TMPDIR",
 )
+_EMPTY_CYCLE_SECONDS = 5
 _START = {kind: f"PBS_START_{kind.upper()}" for kind in ("server", "sched", "comm", "mom")}
 #: For each kind of object, the ``-p`` key that can spare it from the reset.
 _SPARED_BY = {
@@ -196,11 +198,18 @@ class Reset:
         others = [daemon for daemon in daemons.every() if daemon._kind in ("sched", "mom")]
         at_once(self._files, others)
         at_once(self.nodes, servers)
+        at_once(self._unstick, [server.schedulers["default"] for server in servers])
         for server in daemons.servers.values():
             server._begin_test()
             with contextlib.suppress(PtlException):
                 server.status(c.SERVER, level=0)
                 server.status(c.QUEUE, level=0)
+
+    def _unstick(self, scheduler: Scheduler) -> None:
+        """Restart a scheduler that still waits for an answer about a job that has gone."""
+        if not scheduler._settle(_EMPTY_CYCLE_SECONDS):
+            scheduler.terminate()
+            scheduler.start()
 
     def _files(self, daemon: PBSService) -> None:
         if _reverts(daemon._kind):

@@ -96,7 +96,10 @@ def test_only_takes_any_case_and_whole_families():
             "set node a,b state-=offline",
         ),
         ((MGR_CMD_SET, QUEUE, {"acl_users": ["a", "b"]}, "q"), 'set queue q acl_users="a,b"'),
-        ((MGR_CMD_SET, SERVER, {"f": ["A'A", 'B"B']}), "set server f=\"A'A\",f+='B\"B'"),
+        (
+            (MGR_CMD_SET, SERVER, {"f": ["A'A", 'B"B']}),
+            "set server f=\"A'A\"; set server f+='B\"B'",
+        ),
         (
             (MGR_CMD_SET, SERVER, {"comment": "x; delete queue q"}),
             'set server comment="x; delete queue q"',
