@@ -140,5 +140,7 @@ class TestAllocationLedger(PBSTestSuite):
         self.server.expect(JOB, {"job_state": "R"}, id=running)
         for _ in range(2):
             reconcile(self.ledger)
-            self.assertEqual(self.charges(), [(ended, 1, self.cost(ended))])
+            # The log may also have a job of the test before, which ended as this one began.
+            ours = [charge for charge in self.charges() if charge[0] in (ended, running)]
+            self.assertEqual(ours, [(ended, 1, self.cost(ended))])
             self.assertEqual(self.held(), [(running, CPUS * WALLTIME)])

@@ -1,5 +1,6 @@
 """What the allocation ledger costs a flood of short jobs. ``-p jobs=N,trials=N`` sets the size."""
 
+import statistics
 import tempfile
 
 from ptl.utils.pbs_allocation import Ledger, install_hooks, remove_hooks
@@ -47,7 +48,10 @@ class TestShortJobs(PBSTestSuite):
                 SERVER, {"total_jobs": 0}, interval=0.1, max_attempts=600 * self.jobs
             )
             rates.append(self.jobs / (time.perf_counter() - start))
-        self.perf_test_result(rates, name, "jobs/sec")
+        data = {"mean": statistics.mean(rates), "minimum": min(rates), "maximum": max(rates)}
+        data["std_dev"] = statistics.stdev(rates) if rates[1:] else 0
+        data["trials"] = [{"trial_no": n, "value": rate} for n, rate in enumerate(rates, 1)]
+        self.set_test_measurements({"test_measure": name, "unit": "jobs/sec", "test_data": data})
         self.assertEqual(self.ledger.holds(), [])
         return sum(entry.action == "charge" for entry in self.ledger.statement().entries)
 

@@ -50,7 +50,7 @@ class TestUntidy(PBSTestSuite):
 
 PLAIN = """
 import pytest
-from ptl.utils.pbs_testsuite import JOB, TEST_USER, Job, requirements
+from ptl.utils.pbs_testsuite import JOB, SERVER, TEST_USER, Job, requirements
 
 @pytest.fixture
 def job(pbs_cluster):
@@ -72,6 +72,9 @@ def test_xfail(pbs_cluster):
 def test_skips(pbs_cluster):
     pytest.skip("not today")
 
+def test_expects(pbs_cluster):
+    pbs_cluster.server.expect(SERVER, {"default_queue": "other"}, max_attempts=1)
+
 def test_no_cluster():
     assert 1 + 1 == 2
 """
@@ -89,6 +92,7 @@ VERDICTS = {
     "test_shape": [],
     "test_xfail": ["skipped"],
     "test_skips": ["skipped"],
+    "test_expects": ["failure"],
     "test_no_cluster": [],
 }
 PYTEST = [sys.executable, "-m", "pytest", "-p", "ptl.utils.runner.pytest_plugin"]
@@ -118,6 +122,7 @@ def test_suites_and_plain_tests_get_their_verdicts(project):
     assert (status, verdicts) == (1, VERDICTS), output
     for text in ("default_queue", "assert ['R'] == ['a b']", "left a mess", "2 xfailed"):
         assert text in output
+    assert "server_expect.py" not in output
     assert "wants mock_mom=True" in output
     assert "doubtful pass: @requirements has no key 'num_mom'" in output
 

@@ -6,6 +6,7 @@ same reset, time limit, checks and verdict as any other.
 
 import contextlib
 import os
+import sys
 import tempfile
 from typing import Any
 
@@ -61,6 +62,9 @@ class Guest:
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
         if call.excinfo and isinstance(call.excinfo.value, TimeOut | Interrupted):
             self.ending = call.excinfo.value
+        for name, module in list(sys.modules.items()) if call.excinfo else ():
+            if name.startswith("ptl.lib."):
+                vars(module)["__tracebackhide__"] = True  # the failure is the test's to show
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self.reports.append(report)

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,9 @@ from ptl.utils.runner.reports.common import failure_log, printable
 from ptl.utils.runner.results import Case, Result, Status
 from ptl.utils.runner.settings import Settings
 
-_SHOWN_LOG_LINES = 100
+_SHOWN_LOG_LINES = 40
+#: Where a log goes on to repeat the failure.
+_RAISED = re.compile(r"^.* ERROR .* raised:$", re.MULTILINE)
 #: Marks that pytest, or a common plugin, acts on.
 _ACTIVE_MARKS = {"skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings"}
 _ACTIVE_MARKS |= {"timeout", "flaky", "xdist_group"}
@@ -175,7 +178,8 @@ class ClusterItem(pytest.Item):
         results = self._plugin.driver.run(self.planned)
         self._tear_down_later()
         result = results[-1]
-        if log := failure_log(result).splitlines()[-_SHOWN_LOG_LINES:]:
+        before_failure = _RAISED.split(failure_log(result))[0]
+        if log := before_failure.splitlines()[-_SHOWN_LOG_LINES:]:
             self.add_report_section("call", "PTL log", printable("\n".join(log)))
         self.user_properties += [("measurement", json.dumps(each)) for each in result.measurements]
         _fail_if_any_failed(results)
