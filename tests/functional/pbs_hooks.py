@@ -20,6 +20,13 @@ import pbs
 pbs.event().job.resources_used["pages"] = 12
 """
 
+LINGER = """
+import time
+import pbs
+pbs.logmsg(pbs.LOG_WARNING, "lingering")
+time.sleep(300)
+"""
+
 
 @tags("hooks")
 class TestHooks(PBSTestSuite):
@@ -51,3 +58,14 @@ class TestHooks(PBSTestSuite):
         jid = self.server.submit(job)
         _, record = self.server.accounting_match(f";E;{jid};")
         self.assertIn("resources_used.pages=12", record)
+
+    def test_revert_ends_a_lingering_hook(self):
+        """A hook that outlasts its job does not hold up the next one."""
+        job = Job(attrs={"Resource_List.select": f"1:ncpus=1:host={self.mom.shortname}"})
+        self.server.create_import_hook("linger", {"event": "execjob_begin", "alarm": 300}, LINGER)
+        self.server.submit(job)
+        self.mom.log_match("lingering")
+        self.server.cleanup_jobs()
+        self.server.manager(MGR_CMD_DELETE, HOOK, id="linger")
+        self.mom.revert_to_defaults()
+        self.server.expect(JOB, {ATTR_state: "R"}, id=self.server.submit(job), max_attempts=60)

@@ -177,6 +177,7 @@ class MomConfig(MomProcess):
 
         The MoM is left running, in the run's mode. It is restarted only if a HUP will not do.
         """
+        self._drop_leftovers()
         if self.revert_to_default:
             self._keep_vnode_defs = not delvnodedefs
             try:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ptl.lib.core.constants import NODE
+from ptl.lib.core.constants import JOB, NODE
 from ptl.lib.core.context import options
 from ptl.lib.core.errors import PtlException
 from ptl.lib.core.waiting import wait_until
 from ptl.lib.daemons.service import PBSService
-from ptl.lib.hosts.base import Process, Result
+from ptl.lib.hosts.base import ROOT, Process, Result
 
 _MOCK = "-m"
 _OUT_OF_TOUCH = {"down", "state-unknown"}
@@ -80,6 +80,43 @@ class MomProcess(PBSService):
         super().stop(sig)
         wait_until(lambda: not self._in_touch(), _NOTICE_SECONDS)
         return True
+
+    def _leftovers(self) -> tuple[list[str], list[Process]]:
+        """Return the files of the jobs that the MoM holds, and the hooks that it is running."""
+        paths = self._host.sizes([f"{self._priv_dir}/jobs"], user=ROOT)
+        # A site's own periodic hooks are no test's leftovers.
+        family = [] if options.use_current_setup else self._descendants()
+        hooks = [process for process in family if "pbs_python --hook" in process.command]
+        return [path for path in paths if path.endswith(".JB")], hooks
+
+    def _descendants(self) -> list[Process]:
+        mom = self._process()
+        family = [mom] if mom else []
+        table = [process for process in self._host.processes() if process.state != "Z"]
+        for member in family:
+            family += [process for process in table if process.ppid == member.pid]
+        return family[1:]
+
+    def _drop_leftovers(self) -> None:
+        """Kill a MoM that is still busy with deleted jobs or their hooks, and make it forget them.
+
+        It would hold up the next test's jobs, and write lines that the test could take for its own.
+        """
+        if not any(self._leftovers()):
+            return
+        try:
+            if self.server._look(JOB, None, ["job_state"]):
+                return
+        except PtlException:
+            return
+        if wait_until(lambda: not any(self._leftovers()), _NOTICE_SECONDS):
+            return
+        family = self._descendants()
+        self.stop("KILL")
+        if family:
+            self._host.kill([process.pid for process in family], "KILL")
+        self._run(["find", f"{self._priv_dir}/jobs", "-mindepth", "1", "-delete"], user=ROOT)
+        self.start()
 
     def _signal(self, process: Process, name: str) -> Result:
         if name not in ("HUP", "1") or process.state == "T":
