@@ -59,14 +59,14 @@ def _parse(argv: Sequence[str] | None) -> tuple[str, argparse.Namespace]:
         allow_abbrev=False,
     )
     action = parser.add_argument_group("actions").add_mutually_exclusive_group(required=True)
-    for flag, text in {
+    for word, text in {
         "--make-ug": "make the test users and groups that are missing",
         "--check-ug": "report what is wrong with the test users and groups",
         "--del-ug": "delete the test users, their homes and the test groups",
         "--revert-config": "reset the cluster, as before a test",
         "--vnodify": "give a MoM vnodes",
     }.items():
-        action.add_argument(flag, action="store_true", help=text)
+        action.add_argument(word, action="store_true", help=text)
     for flags, text in {
         ("--save", "--save-config"): "save the cluster's configuration",
         ("--restore", "--load-config"): "put a saved configuration back on the hosts that it names",

@@ -93,8 +93,13 @@ class Files(Commands):
         runas: User = None,
         level: int = INFOCLI2,
     ) -> bool:
-        """Return whether the path is a regular file."""
-        return self._test(hostname, "-f", path, actor(sudo, runas), level)
+        """Return whether the path is a regular file.
+
+        On another host, or with ``sudo`` or ``runas``, a folder counts too: suites rely on that.
+        """
+        user = actor(sudo, runas)
+        check = "-f" if user is None and self.is_localhost(hostname) else "-e"
+        return self._test(hostname, check, path, user, level)
 
     def getmtime(
         self,

@@ -106,7 +106,7 @@ def _serve(requests: BinaryIO, answers: BinaryIO) -> None:
             answers.flush()
             name, arguments = receive(requests)
             try:
-                answer = frame((0, functions[name](*arguments)))  # type: ignore[operator]
+                answer = frame((0, functions[name](*arguments)))
             except OSError as error:
                 answer = frame((error.errno, None))
 

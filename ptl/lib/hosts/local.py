@@ -58,7 +58,12 @@ class LocalHost(InspectedHost):
                 start_new_session=True,
             )
         output = ours.makefile("rb")
-        return Conversation(ours.sendall, output, lambda: (output.close(), ours.close()))
+
+        def close() -> None:
+            output.close()
+            ours.close()
+
+        return Conversation(ours.sendall, output, close)
 
     def terminal_command(
         self,

@@ -100,7 +100,7 @@ class _Exchange:
                     self._await_close(selector)
                     return Result(int(out[1]), self._between(out), self._between(err))
                 if closed:
-                    raise EOFError(decode(self._err.replace(self._mark, b"")).strip())
+                    raise EOFError(decode(bytes(self._err).replace(self._mark, b"")).strip())
                 left = None if timeout is None else timeout - (time.monotonic() - began)
                 if timeout is not None and left is not None and left <= 0:
                     raise subprocess.TimeoutExpired(list(self._argv), timeout)

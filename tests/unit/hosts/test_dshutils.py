@@ -81,7 +81,8 @@ def test_file_methods_take_paths_literally(name, tmp_path):
     assert du.mkdir(name, folder, mode=0o750) and mode(folder) == 0o750
     file = du.create_temp_file(name, dirname=folder, suffix=" 'x'", body=["one", "two"])
     assert du.listdir(name, folder) == [file]
-    assert (du.isdir(name, folder), du.isfile(name, folder), du.isfile(name, file)) == (1, 0, 1)
+    assert du.isdir(name, folder) and du.isfile(name, file) and not du.isdir(name, file)
+    assert du.isfile(name, folder) is not du.is_localhost(name)
     assert du.cat(name, file)["out"] == ["one", "two"]
     assert du.tail(name, file, option="-n 1")["out"] == ["two"]
     assert du.getmtime(name, file) == pytest.approx(os.path.getmtime(file), abs=1e-3)

@@ -66,7 +66,7 @@ def boot(tmp_path):
         for folder in ("scratch", "spool"):
             (tmp_path / folder).mkdir(exist_ok=True)
         machines.append(Machine(name, installation.SYSTEM_PATH))
-        machines[-1].boot(view_script(tmp_path / "scratch", tmp_path / "spool", False, visible))
+        machines[-1].boot(view_script(tmp_path / "scratch", tmp_path / "spool", visible))
         return machines[-1]
 
     yield boot

@@ -81,8 +81,6 @@ class Template:
             if not self._folder.exists():
                 try:
                     self._build(partial)
-                    # A crash of the machine must not leave a template with half its data.
-                    subprocess.run(["sync", "--file-system", partial], check=True)
                     partial.rename(self._folder)
                 finally:
                     shutil.rmtree(partial, ignore_errors=True)
@@ -98,24 +96,31 @@ class Template:
 
     def view(self, visible: list[str]) -> str:
         """Return the script that gives a host its files, with a ``PBS_HOME`` of its own."""
-        return self._view(self._folder, False, visible)
+        return self._view(self._folder / "spool", visible)
 
-    def _view(self, folder: Path, keep: bool, visible: list[str]) -> str:
+    def _view(self, spool: Path | None, visible: list[str]) -> str:
         software = [self._installation.pbs_exec, os.path.dirname(self._installation.postgres_bin)]
-        return view_script(self._cache / "scratch", folder / "spool", keep, software + visible)
+        return view_script(self._cache / "scratch", spool, software + visible)
 
     def _build(self, folder: Path) -> None:
+        """Work inside a host, so that nothing is on the machine until the last moment."""
         installation, server = self._installation, self._server
-        (folder / "spool").mkdir(parents=True)
-        (folder / "spool").chmod(0o755)
-        generate = ["-q", "-t", "ed25519", "-N", "", "-C", "ptl", "-f", str(folder / KEY)]
-        subprocess.run([system_program("ssh-keygen"), *generate], check=True)
         conf = base_conf(installation, server) | {"PBS_START_SERVER": 1}
         machine = Machine(server, installation.path)
         try:
-            machine.boot(self._view(folder, True, []))
+            machine.boot(self._view(None, []))
             connect([machine])
-            machine.run(UNPACK, system_files(installation, folder, server, [server], conf))
+            root = Path(f"/proc/{machine.pid}/root")
+            machine.run(f"mkdir /run/keys; ssh-keygen -q -t ed25519 -N '' -f /run/keys/{KEY}")
+            keys = root / "run" / "keys"
+            machine.run(UNPACK, system_files(installation, keys, server, [server], conf))
             machine.run(_INITIALISE.format(exec=shlex.quote(installation.pbs_exec), home=PBS_HOME))
+            # A crash of the machine must not leave a template with half its data.
+            keep = ["sh", "-c", 'cp -a "$1" "$3" && cp -a "$2" "$3" && sync -f "$3"', "sh"]
+            done = subprocess.run(
+                [*keep, keys, root / "var" / "spool", folder], capture_output=True, text=True
+            )
+            if done.returncode:
+                raise ClusterError(f"Cannot keep a template in {self._cache}: {done.stderr}")
         finally:
             machine.halt()

@@ -74,7 +74,7 @@ def _folders(paths: Iterable[str]) -> set[Path]:
     return {Path(form(path)) for path in present for form in (os.path.abspath, os.path.realpath)}
 
 
-def _layout(wanted: set[Path]) -> list[str]:
+def _layout(wanted: set[Path], spool: Path | None) -> list[str]:
     """Return the mounts that empty the fresh folders, and show the wanted ones all the same."""
     mounts = [Path("/"), *(Path(part.mountpoint) for part in psutil.disk_partitions(all=True))]
     # What each mount in the host shows: one of the machine's file systems, or nothing.
@@ -84,7 +84,7 @@ def _layout(wanted: set[Path]) -> list[str]:
         source = _nearest(path.resolve(), mounts)
         current = showing[_nearest(path, showing)]
         if path == _SPOOL:
-            lines.append(f"spool {_SPOOL}")
+            lines.append(_line("overlay", spool, path) if spool else _line("fresh", path, 755))
             showing[path] = None
         elif path not in wanted:
             lines.append(_line("fresh", path, _FRESH[path]))
@@ -110,20 +110,18 @@ def _openings(visible: set[Path]) -> list[str]:
     return lines
 
 
-def view_script(scratch: Path, spool: Path, keep_spool: bool, visible: Iterable[str]) -> str:
+def view_script(scratch: Path, spool: Path | None, visible: Iterable[str]) -> str:
     """Return the bash commands that give a new mount namespace a host's files.
 
-    ``scratch`` is an empty folder. ``spool`` becomes ``/var/spool``; only with ``keep_spool`` do
-    changes reach it. Every user can read the ``visible`` folders, wherever they are.
+    ``scratch`` is an empty folder. ``/var/spool`` starts as a copy of ``spool``, or empty.
+    Every user can read the ``visible`` folders, wherever they are.
     """
     shown = _folders(visible)
-    attach = 'mount -n --bind {} "$root$1"' if keep_spool else 'overlay {} "$1"'
     return "\n".join(
         [
             f"scratch={_line(scratch)}",
-            f"spool() {{ {attach.format(_line(spool))}; }}",
             _PRELUDE,
-            *_layout(shown | _folders(_SYSTEM)),
+            *_layout(shown | _folders(_SYSTEM), spool),
             "fresh /root/.ssh 700",
             _SWITCH,
             *_openings(shown),
