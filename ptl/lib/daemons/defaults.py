@@ -70,11 +70,12 @@ _COUNTS = {"id", "total_jobs", "state_count", "resources_assigned"}
 #: The attributes that PBS keeps for itself.
 READ_ONLY: dict[int, set[str]] = {
     c.SERVER: {*_COUNTS, "server_state", "server_host", "license_count", "pbs_version"}
-    | {"FLicenses"},
+    | {"FLicenses", "provision_enable"},
     c.QUEUE: {*_COUNTS, "hasnodes"},
     c.SCHED: {"id", "state", "pbs_version", "comment"},
     c.NODE: {*_COUNTS, "pbs_version", "ntype", "pcpus", "jobs", "resv", "license", "license_info"}
-    | {"last_state_change_time", "last_used_time", "in_multivnode_host", "maintenance_jobs"},
+    | {"last_state_change_time", "last_used_time", "in_multivnode_host", "maintenance_jobs"}
+    | {"topology_info"},
     c.HOOK: {"id", "type"},
     c.PBS_HOOK: {"id", "type", "user"},
     c.RSC: {"id"},

@@ -4,7 +4,7 @@ import logging
 import time
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ptl.lib.formats.batchutils import BatchUtils
 from ptl.lib.hosts.dshutils import DshUtils
@@ -67,6 +67,19 @@ class PBSObject:
         for name in [attrl] if isinstance(attrl, str) else list(attrl):
             self.attributes.pop(name, None)
             self.custom_attrs.pop(name, None)
+
+    # Hidden from type checkers, which would otherwise take any name for a field.
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """Give an attribute as a field: ``job.exec_vnode``, or ``job.Resource_List["mem"]``."""
+            attributes = vars(self).get("attributes", {})
+            if name in attributes:
+                return attributes[name]
+            parts = ((key.partition("."), value) for key, value in attributes.items())
+            if family := {rest: value for (first, _, rest), value in parts if first == name}:
+                return family
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
 
     def __str__(self) -> str:
         rows = (f"    {name} = {value}" for name, value in sorted(self.attributes.items()))

@@ -34,9 +34,9 @@ class ResourceResv(PBSObject):
         """Return the hosts that were assigned, if any."""
         return self._typed(PbsTypeExecHost, ifl.ATTR_exechost)
 
-    def resvnodes(self) -> PbsTypeExecVnode | None:
-        """Return the chunks that were reserved, if any."""
-        return self._typed(PbsTypeExecVnode, ifl.ATTR_resv_nodes)
+    def resvnodes(self) -> str | None:
+        """Return the text of ``resv_nodes``, if anything was reserved."""
+        return self._typed(str, ifl.ATTR_resv_nodes)
 
     def select(self) -> PbsTypeSelect | None:
         """Return the chunks that were asked for, as the scheduler sees them."""
