@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ptl.lib.core.constants import SCHED
-from ptl.lib.core.errors import PbsSchedConfigError, PtlException
+from ptl.lib.core.errors import PbsSchedConfigError, PbsServiceError, PtlException
 from ptl.lib.core.waiting import wait_until
 from ptl.lib.daemons.service import PBSService
 from ptl.lib.formats.text import decode, encode
@@ -193,19 +193,29 @@ class SchedulerProcess(PBSService):
         sched_home: str | None = None,
         args: Sequence[str] | str | None = None,
         launcher: Sequence[str] | str | None = None,
-    ) -> bool:
-        """Start the scheduler, in ``sched_home`` if given, and let it connect to the server."""
+    ) -> dict[str, Any]:
+        """Start the scheduler, in ``sched_home`` if given, and let it connect to the server.
+
+        Return ``rc``, ``out`` and ``err``. If the default scheduler won't start, that raises
+        ``PbsServiceError`` instead; for any other, suites look at ``rc``.
+        """
         self._sched_home = sched_home or self._sched_home
         self._refresh()
         self._own(self._priv_dir, self._log_dir)
-        super().start(args, launcher)
+        try:
+            super().start(args, launcher)
+        except PbsServiceError as error:
+            if self.sc_name == DEFAULT:
+                raise
+            self.logger.error("%r did not start: %s", self, error)
+            return {"rc": error.rc, "out": [], "err": error.msg}
         wait_until(lambda: self._refresh().get("state") != "down", _SOON)
         self._settle()
-        return True
+        return {"rc": 0, "out": [], "err": []}
 
     def restart(self, args: Sequence[str] | str | None = None) -> bool:
         """Stop the scheduler if it is running, then start it."""
-        return self.stop() and self.start(args=args)
+        return self.stop() and self.start(args=args)["rc"] == 0
 
     def terminate(self) -> None:
         """Kill the scheduler."""

@@ -35,8 +35,8 @@ class ResourceResv(PBSObject):
         return self._typed(PbsTypeExecHost, ifl.ATTR_exechost)
 
     def resvnodes(self) -> str | None:
-        """Return the text of ``resv_nodes``, if anything was reserved."""
-        return self._typed(str, ifl.ATTR_resv_nodes)
+        """Return the text of ``resv_nodes``, if there is any."""
+        return self.attributes.get(ifl.ATTR_resv_nodes)
 
     def select(self) -> PbsTypeSelect | None:
         """Return the chunks that were asked for, as the scheduler sees them."""

@@ -7,7 +7,7 @@ import pytest
 
 from ptl.lib.core.constants import SCHED
 from ptl.lib.core.context import options
-from ptl.lib.core.errors import PbsSchedConfigError, PtlLogMatchError
+from ptl.lib.core.errors import PbsSchedConfigError, PbsServiceError, PtlLogMatchError
 from ptl.lib.daemons.scheduler import Scheduler
 from ptl.lib.formats.logs import day_name
 from ptl.lib.hosts.base import File, Host, Process, Result
@@ -259,3 +259,11 @@ def test_another_scheduler_has_its_own_process_and_folders(machine, scheduler):
     other._discard()
     assert [process.pid for process in machine.table] == [7, 8]
     assert machine.files == before
+
+
+def test_only_the_default_scheduler_raises_when_it_cannot_start(machine, scheduler):
+    machine._execute = lambda argv, stdin, timeout: Result(1, b"", b"chdir: no such folder\n")
+    machine.table = []
+    assert Scheduler(machine, id="sc1").start()["rc"] == 1
+    with pytest.raises(PbsServiceError, match="no such folder"):
+        scheduler.start()
