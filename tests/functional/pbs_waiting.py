@@ -78,6 +78,15 @@ class TestReset(PBSTestSuite):
         self.assertEqual(self.state(), before)
         self.assertEqual(self.server.status(JOB), [])
 
+    def test_a_node_is_busy_at_its_own_size(self):
+        """A node that a test made larger fills up, afterwards, as a new one would."""
+        name, ncpus = self.mom.shortname, "resources_available.ncpus"
+        size = self.server.status(NODE, id=name)[0][ncpus]
+        self.server.manager(MGR_CMD_SET, NODE, {ncpus: int(size) + 5}, id=name)
+        self.setUp()
+        self.server.submit(Job(TEST_USER, {"Resource_List.select": f"ncpus={size}:vnode={name}"}))
+        self.server.expect(NODE, {"state": "job-busy"}, id=name)
+
     def test_saved_configuration(self):
         """A server's configuration can be saved to a file and loaded again."""
         self.server.manager(MGR_CMD_CREATE, QUEUE, {"queue_type": "execution"}, id="kept")

@@ -1,6 +1,7 @@
 """The server's process, and reading and managing its objects."""
 
 import logging
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ from ptl.lib.objects.reservation import Reservation
 
 User = PbsUser | str | None
 
+NCPUS = "resources_available.ncpus"
 #: The server attributes that only root may change.
 _ROOT_ONLY = {"acl_roots", "job_sort_formula", "no_sched_hook_event"}
 #: The kinds that ``qmgr`` lists, always whole.
@@ -77,6 +79,8 @@ class ServerBase(PBSService):
         self._mode = options.params.get("mode") or c.PTL_CLI
         #: What was changed through ``manager`` in ways that status may not show: kind, id, name.
         self._touched: set[tuple[int, str, str]] = set()
+        #: The most cpus that ``manager`` has given a node.
+        self._most_cpus = 0
         #: The MoMs that ``create_moms`` started.
         self._extra_moms: list[Any] = []
         self._local = Client(self._host, self.pbs_conf_file, self.pbs_conf, self.hostname)
@@ -332,6 +336,8 @@ class ServerBase(PBSService):
             client.request(["qmgr", "-c", text], PbsManagerError, user=user, logerr=logerr)
         finally:
             self._client.last = client.last
+        for number in re.findall(rf"{NCPUS}\+?=(\d+)", text) if obj_type == c.NODE else ():
+            self._most_cpus = max(self._most_cpus, int(number))
         self._after_directive(cmd, obj_type, names, listed(id))
         return 0
 

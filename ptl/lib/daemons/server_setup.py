@@ -13,6 +13,7 @@ from ptl.lib.core.waiting import wait_until
 from ptl.lib.daemons.client import HOOK_KINDS
 from ptl.lib.daemons.defaults import fixed_defaults
 from ptl.lib.daemons.instances import short
+from ptl.lib.daemons.server_base import NCPUS
 from ptl.lib.daemons.server_hooks import CONFIG, SCRIPT, ServerHooks, runs_on_moms
 from ptl.lib.daemons.settings import KINDS, Settings, creation, plan, settable
 from ptl.lib.formats.commands import directive
@@ -30,6 +31,10 @@ _WORKQ = {"queue_type": "Execution", "enabled": "True", "started": "True"}
 _LICENSING = ("pbs_license_info", "pbs_license_file_location")
 _QMGR_LISTED = {c.SCHED: "Sched", c.RSC: "Resource", c.HOOK: "Hook", c.PBS_HOOK: "Hook"}
 _DELETE_NODES = "delete node @default"
+#: The attributes whose effects only go with the node.
+_NODE_FOR_LIFE = ("state", "Mom", "Port", "sharing", "vnode_pool", "current_aoe")
+#: The server takes quadratic time to shrink a node's list of slots; deleting one is linear.
+_FEW_CPUS = 2000
 _PASSES = 3
 _NODES_SECONDS = 60
 
@@ -172,13 +177,16 @@ class ServerSetup(ServerHooks):
             for name, value in attrs.items()
             if wanted[id].get(name) != value
         }
-        if any(name in ("state", "Mom", "Port") for _, name in touched):
+        if self._most_cpus > _FEW_CPUS or any(name in _NODE_FOR_LIFE for _, name in touched):
             return [_DELETE_NODES]
-        return [
-            directive(ifl.MGR_CMD_UNSET, c.NODE, name, id)
-            for id, name in sorted(touched)
-            if name in found.get(id, ())
-        ]
+        steps = []
+        for id, name in sorted(touched):
+            if name == NCPUS and name in wanted.get(id, ()):
+                # Only setting resizes the node's list of slots, which decides when it is busy.
+                steps.append(directive(ifl.MGR_CMD_SET, c.NODE, {name: wanted[id][name]}, id))
+            if name in found.get(id, ()):
+                steps.append(directive(ifl.MGR_CMD_UNSET, c.NODE, name, id))
+        return steps
 
     def _await_nodes(self, ids: Iterable[str]) -> None:
         """Wait until the server has heard from the MoMs of these nodes."""
@@ -210,6 +218,7 @@ class ServerSetup(ServerHooks):
         self._qmgr(plan(found, {c.NODE: dict(wanted)}))
         self._await_nodes(wanted)
         self._touched = {entry for entry in self._touched if entry[0] != c.NODE}
+        self._most_cpus = 0
 
     def _default_nodes(self) -> dict[str, Status]:
         """Make a plain node for each MoM, in place of all others, and return them."""
