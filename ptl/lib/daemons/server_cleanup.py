@@ -26,7 +26,8 @@ _RESERVATION = re.compile(r"[RSM]\d")
 _CLEANUP_SECONDS = 120
 #: Past this many jobs, it is quicker to restart a mock MoM, and to keep the scheduler out.
 _MANY_JOBS = 100
-_MOCK_SECONDS = 5
+_MOCK_SECONDS = 20
+_CYCLE_SECONDS = 5
 # With -1, for no mail at all, qdel sends an empty list and waits for ever for the reply.
 _LEAST_MAIL = "-Wsuppress_email=1"
 
@@ -148,11 +149,15 @@ class ServerCleanup(ServerRunning):
         if not jobs:
             return True
         mocks = self._mocks()
-        with self._schedulers_paused(len(jobs) > _MANY_JOBS), self._mocks_emptied(mocks):
+        # A scheduler waits for ever for a job that is deleted while it is being preempted.
+        states = {job.get("job_state") for job in jobs}
+        contest = "B" in states or bool("R" in states and states & {"Q", "S"})
+        with self._schedulers_paused(contest or len(jobs) > _MANY_JOBS), self._mocks_emptied(mocks):
             started = [job for job in self._jobs() if host_of(job)]
             self._sweep(extend)
             if not wait_until(lambda: self._sweep(extend), _CLEANUP_SECONDS):
-                raise PbsDeleteError(rv=False, rc=1, msg=["jobs remain", *self.last_error])
+                left = [f"{job['id']} ({job.get('job_state')})" for job in self._jobs()[:FEW_IDS]]
+                raise PbsDeleteError(rv=False, rc=1, msg=[f"jobs remain: {', '.join(left)}"])
             self._see_off(started, skipped=mocks)
         return True
 
@@ -186,7 +191,7 @@ class ServerCleanup(ServerRunning):
         # A list that ends in a job that has just gone can crash the server.
         singly = volatile and len(ids) <= FEW_IDS
         for group in [[id] for id in ids] if singly else [ids]:
-            self._delete(command, group, None, ROOT)
+            self._insist(command, group)
 
     @contextlib.contextmanager
     def _schedulers_paused(self, wanted: bool) -> Iterator[None]:
@@ -194,9 +199,14 @@ class ServerCleanup(ServerRunning):
         names = [each["id"] for each in schedulers if each.get("scheduling") == "True"]
         self._qmgr([f"set sched {name} scheduling=False" for name in names])
         try:
+            if wanted:
+                wait_until(self._schedulers_idle, _CYCLE_SECONDS)
             yield
         finally:
             self._qmgr([f"set sched {name} scheduling=True" for name in names])
+
+    def _schedulers_idle(self) -> bool:
+        return all(each.get("state") != "scheduling" for each in self._look(c.SCHED))
 
     @contextlib.contextmanager
     def _mocks_emptied(self, mocks: Mapping[Any, Process]) -> Iterator[None]:

@@ -5,16 +5,18 @@ forced. It does end a job that is sent a signal.
 """
 
 import re
+import subprocess
 from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ptl.lib.core import constants as c
+from ptl.lib.core.errors import PbsDeleteError
 from ptl.lib.core.waiting import wait_until
 from ptl.lib.daemons.instances import short
 from ptl.lib.daemons.server_jobs import ServerJobs
 from ptl.lib.formats.status import Status
-from ptl.lib.hosts.base import ROOT, Process
+from ptl.lib.hosts.base import ROOT, Host, Process
 
 IDS_PER_COMMAND = 2000
 #: Up to this many jobs are asked for one by one; more are picked from the list of all.
@@ -22,6 +24,8 @@ FEW_IDS = 20
 #: A signal takes a tenth of a second, nearly all of it waiting.
 _SIGNALS_AT_ONCE = 10
 _RELEASE_SECONDS = 5
+_ANSWER_SECONDS = 60
+_SECONDS_PER_JOB = 0.2
 _READ = ["job_state", "exec_host", "session_id", "euser"]
 _NOT_STARTED = ("Q", "H", "W", "T", "F", "M", "X")
 
@@ -70,14 +74,22 @@ class ServerRunning(ServerJobs):
         """End mock jobs. One that has ended by itself is no error."""
         ids = [job["id"] for job in jobs]
         size = min(len(ids) // _SIGNALS_AT_ONCE + 1, IDS_PER_COMMAND)
-        client = self._local
-
-        def signal(start: int) -> None:
-            argv = client.command(["qsig", "-s", "SIGKILL", *ids[start : start + size]])
-            client.host.run(argv, user=ROOT, env=client.environment())
-
+        chunks = [ids[start : start + size] for start in range(0, len(ids), size)]
         with ThreadPoolExecutor(_SIGNALS_AT_ONCE) as pool:
-            list(pool.map(signal, range(0, len(ids), size)))
+            list(pool.map(lambda chunk: self._insist(["qsig", "-s", "SIGKILL"], chunk), chunks))
+
+    def _insist(self, command: Sequence[str], ids: Sequence[str]) -> None:
+        """Run a command on jobs as root. It may fail for some, but it may not hang."""
+        client = self._local
+        for start in range(0, len(ids), IDS_PER_COMMAND):
+            chunk = ids[start : start + IDS_PER_COMMAND]
+            seconds = _ANSWER_SECONDS + len(chunk) * _SECONDS_PER_JOB
+            argv = client.command([*command, *chunk])
+            try:
+                client.host.run(argv, user=ROOT, env=client.environment(), timeout=seconds)
+            except subprocess.TimeoutExpired:
+                words = f"{' '.join(command)} {chunk[0]}: no answer in {seconds:.0f} s"
+                raise PbsDeleteError(rv=False, rc=1, msg=[words]) from None
 
     def _halt(self, mom: Any) -> None:
         """Kill a mock MoM, and make it forget its jobs."""
@@ -92,10 +104,20 @@ class ServerRunning(ServerJobs):
         for mom in self.moms.values():
             own = by_host.get(mom.shortname)
             if own and mom not in skipped and not _released(mom, own):
-                sessions = {(job.get("session_id"), job.get("euser")) for job in own}
-                table = mom._host.processes()
-                if pids := [p.pid for p in table if p.sid > 1 and (str(p.sid), p.user) in sessions]:
-                    mom._host.kill(pids, "KILL")
+                _kill_sessions(mom._host, own)
+
+
+def _kill_sessions(host: Host, jobs: Sequence[Status]) -> None:
+    """Kill the processes that are in these jobs' sessions and belong to their users."""
+    sessions = {(job.get("session_id"), job.get("euser")) for job in jobs}
+
+    def none_left() -> bool:
+        table = [p for p in host.processes() if p.sid > 1 and p.state != "Z"]
+        if pids := [p.pid for p in table if (str(p.sid), p.user) in sessions]:
+            host.kill(pids, "KILL")
+        return not pids
+
+    wait_until(none_left, _RELEASE_SECONDS)
 
 
 def _released(mom: Any, jobs: Sequence[Status]) -> bool:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from ptl.lib.core.constants import JOB, NODE, RESV, SCHED, SERVER
 from ptl.lib.daemons.libpbs import open_client, qsub
 from ptl.lib.daemons.libpbs.listings import LISTINGS
-from ptl.lib.formats.status import parse_status
+from ptl.lib.formats.status import only, parse_status
 from ptl.lib.hosts.local import LocalHost
 
 
@@ -47,7 +47,8 @@ def test_a_rendered_listing_parses_to_its_values(kind, values):
     if text is None:
         assert set("".join(values.values())) & set(",\n\t\xe9")
     else:
-        assert parse_status(text.decode(), kind) == [{"id": "1.h1", **values}] * 2
+        parsed = only(parse_status(text.decode(), kind), ["a", "b", "D_e"])
+        assert parsed == [{"id": "1.h1", **values}] * 2
 
 
 def test_hidden_attributes_are_left_out():

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
+from multiprocessing import connection
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ _LOADER = "import marshal, sys; exec(marshal.load(sys.stdin.buffer))"
 
 
 class BridgeError(Exception):
-    """The bridge is busy, did not start, or ended before it answered."""
+    """The bridge is busy, did not start, or did not answer."""
 
 
 class Channel:
@@ -61,13 +62,15 @@ class Channel:
         finally:
             self._lock.release()
 
-    def call(self, *request: Any) -> Any:
+    def call(self, *request: Any, timeout: float | None = None) -> Any:
         """Return the answer to a request, inside ``reserved``."""
         process = self._process
         if not (process and process.stdin and process.stdout):
             raise BridgeError
         try:
             bridge.send(process.stdin, request)
+            if timeout is not None and not connection.wait([process.stdout.fileno()], timeout):
+                raise BridgeError
             return bridge.receive(process.stdout)
         except BaseException as error:
             self.close()  # Else a late reply would answer the next request.

@@ -32,6 +32,8 @@ _GUEST_IDLE_SECONDS = 2
 #: This many jobs of a run of submissions go through qsub, which ordinary tests thus always use.
 BURST = 20
 _BURST_GAP_SECONDS = 1
+_DELETE_BATCH = 100
+_DELETE_SECONDS = 120
 
 _UNKNOWN_JOB, _UNKNOWN_ATTRIBUTE, _FINISHED_JOB, _UNKNOWN_NODE_ATTRIBUTE = (
     15001,
@@ -256,9 +258,15 @@ class Client:
         It may have refused some. ``extend`` is IFL's: ``force``, ``nomailforcedeletehist``, ...
         """
         channel = self._channel(user)
+        jobs, words = list(map(encode, ids)), encode(extend or "")
         try:
             with channel.reserved():
-                return bool(channel.call("delete", list(map(encode, ids)), encode(extend or "")))
+                return all(
+                    channel.call(
+                        "delete", jobs[n : n + _DELETE_BATCH], words, timeout=_DELETE_SECONDS
+                    )
+                    for n in range(0, len(jobs), _DELETE_BATCH)
+                )
         except BridgeError:
             return False
 

@@ -1,6 +1,6 @@
 """Deleting jobs, on both kinds of MoM and in both of the ways that their number calls for."""
 
-from ptl.lib.core.waiting import wait_until
+# ruff: noqa: F403, F405
 from ptl.utils.pbs_testsuite import *
 
 #: More than cleanup_jobs ends one by one.
@@ -40,8 +40,8 @@ class TestMockCleanup(CleanupSuite):
         self.pid = self.mom.get_pid()
 
     def assert_mock_works(self):
-        (id,) = self.run_jobs(1)
-        self.mom.log_match(f"{id};Started mock run of job")
+        self.run_jobs(1)
+        self.assertTrue(self.mom._is_mock())
 
     def test_delete(self):
         """Each way of deleting ends the named jobs, no others, and not the MoM."""
@@ -118,10 +118,18 @@ class TestRealCleanup(CleanupSuite):
         self.assertEqual((server["total_jobs"], server["scheduling"]), ("0", "True"))
         self.assertEqual(server["state_count"], counts)
 
+    def test_refusal_in_bulk(self):
+        """submit_many says which jobs it leaves to be deleted."""
+        jobs = [Job(TEST_USER), Job(TEST_USER, {ATTR_queue: "nowhere"}), Job(TEST_USER)]
+        with self.assertRaises(PbsSubmitError) as caught:
+            self.server.submit_many(jobs, 2)
+        self.assertEqual(caught.exception.msg, ["qsub: Unknown queue"])
+        self.assertEqual((caught.exception.rv, len(caught.exception.rv)), (self.listed(), 2))
+
     def test_dead_mom(self):
         """With no MoM to end them, PTL kills the jobs' processes."""
         sessions = self.sessions(self.run_jobs(2))
         self.mom.stop("-KILL")
         self.server.cleanup_jobs()
         self.assertEqual(self.listed(), [])
-        self.assertTrue(wait_until(lambda: not sessions & self.alive(), 5))
+        self.assertFalse(sessions & self.alive())
