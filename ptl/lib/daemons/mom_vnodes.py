@@ -40,9 +40,13 @@ def lay_out(
     prefix: str,
 ) -> dict[str, Attributes]:
     """Return each vnode's attributes, the natural one's first. ``pattern`` surrounds an index."""
+    if count == 0:
+        return {prefix: attrs}
+    # What ``attrfunc`` changes in place lasts to its next call, but never reaches the caller.
+    common = dict(attrs)
 
     def own(name: str, total: int, index: Any) -> dict[str, Any]:
-        return dict(attrfunc(name, total, index, dict(attrs)) if attrfunc else attrs)
+        return dict(attrfunc(name, total, index, common) if attrfunc else common)
 
     vnodes: dict[str, Attributes] = {natural: {_NCPUS: 0, _MEM: 0}}
     if use_natural:
@@ -51,7 +55,7 @@ def lay_out(
     for index in range(count):
         name = str(index).join(pattern)
         host = {_HOST: str(index - index % per_host).join(pattern)} if per_host else {}
-        vnodes[name] = own(name, count, index) | host
+        vnodes[name] = host | own(name, count, index)
     return vnodes
 
 
@@ -106,7 +110,8 @@ class MomVnodes(MomConfig):
         """Give the MoM ``num`` vnodes, ``vname[0]`` and so on, and wait until they are free.
 
         The natural vnode gets no cpus or memory, unless ``usenatvnode`` makes it one of the
-        ``num``. Without ``sharednode``, each ``vnodes_per_host`` of them pose as a host.
+        ``num``; with ``num=0`` it gets ``attrib``.
+        Without ``sharednode``, each ``vnodes_per_host`` of them pose as a host.
         ``delall`` first deletes every node of the server, other MoMs' too.
         """
         attrib = dict(attrib or {})
@@ -130,9 +135,9 @@ class MomVnodes(MomConfig):
         natural = natvnode or self.shortname
         if createnode and not self.server._look(NODE, natural, ["state"]):
             self.server.manager(MGR_CMD_CREATE, NODE, self._node_attributes(natural), natural)
-        if not usenatvnode:
-            del vnodes[self.shortname]
         if expect and num > 0:
+            if not usenatvnode:
+                del vnodes[self.shortname]
             self._await_vnodes(vnodes, attrib)
         return True
 

@@ -1,6 +1,5 @@
 """A MoM's configuration and vnode definitions."""
 
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -56,9 +55,9 @@ def test_vnodes_pose_as_hosts(mom):
     ]
 
 
-def test_attrfunc_sees_each_vnode_and_cannot_change_the_next(mom):
+def test_attrfunc_sees_each_vnode(mom):
     def customise(name, total, index, attrs):
-        attrs.setdefault("comment", f"{name}/{total}/{index}")
+        attrs["comment"] = f"{name}/{total}/{index}"
         return attrs
 
     text = mom.create_vnode_def("v", {}, 3, usenatvnode=True, attrfunc=customise)
@@ -67,3 +66,12 @@ def test_attrfunc_sees_each_vnode_and_cannot_change_the_next(mom):
         "v[0]: comment=v[0]/2/0",
         "v[1]: comment=v[1]/2/1",
     ]
+
+
+def test_no_vnodes_means_the_natural_one(mom):
+    assert mom.create_vnode_def("h", CPUS, 0).splitlines()[1:] == ["h: resources_available.ncpus=2"]
+
+
+def test_a_host_that_the_caller_names_is_kept(mom):
+    text = mom.create_vnode_def("v", {"resources_available.host": "x"}, 1, sharednode=False)
+    assert text.splitlines()[3:] == ["v[0]: resources_available.host=x"]
