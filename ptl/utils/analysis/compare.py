@@ -60,6 +60,8 @@ class Run:
     measures: dict[tuple[str, str], Measure] = field(default_factory=dict)
     #: Each test's verdict.
     tests: dict[str, str] = field(default_factory=dict)
+    #: The parameters that sized the work.
+    settings: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
@@ -200,6 +202,9 @@ def compare(base: Run, new: Run, directions: Mapping[str, bool] | None = None) -
     if unknown := set(directions) - {name for _, name in (*base.measures, *new.measures)}:
         raise AnalysisError(f"neither run has a measure named {', '.join(sorted(unknown))}")
     notes = [f"{run.label}: {note}" for run in (base, new) for note in run.notes]
+    for setting, value in base.settings.items():
+        if new.settings.get(setting, value) != value:
+            notes.append(f"the runs differ in {setting}: {value} and {new.settings[setting]}")
     pairs = {}
     for key in {**base.measures, **new.measures}:
         old, fresh = base.measures.get(key), new.measures.get(key)

@@ -12,6 +12,7 @@ from ptl.utils.analysis.sources import AnalysisError
 from ptl.utils.analysis.stats import Sample
 
 LARGEST_FILE = 2**28
+_HOST_KEYS = {"server", "servers", "mom", "moms", "comms", "client", "clients"}
 _NEWEST_FORMAT = 1
 _LARGEST_VALUE = 1e100
 
@@ -40,6 +41,8 @@ def parse_results(content: Any, label: str) -> Run:
     if content.get("format_version", 1) > _NEWEST_FORMAT:
         raise AnalysisError(f"{label} was written by a newer PTL: upgrade to read it")
     run = Run(label, str(content.get("product_version") or ""))
+    params = content.get("test_conf") or {}
+    run.settings = {f"-p {key}": str(params[key]) for key in params if key not in _HOST_KEYS}
     if content.get("stopped"):
         run.notes.append(f"the run stopped early ({content['stopped']})")
     for suite_name, suite in content["testsuites"].items():
@@ -60,6 +63,8 @@ def _add_test(run: Run, test: str, rounds: list[Any]) -> None:
             named = isinstance(entry, dict) and "test_measure" in entry
             if named and (sample := _sample(entry.get("test_data"))):
                 found[str(entry["test_measure"]), str(entry.get("unit", ""))][number].append(sample)
+            elif isinstance(entry, dict) and isinstance(entry.get("test_config"), dict):
+                run.settings |= {f"{test} {k}": str(v) for k, v in entry["test_config"].items()}
             else:
                 what = entry["test_measure"] if named else "a measurement with no test_measure"
                 note = f"{test}: left out {what}, which has no usable numbers"

@@ -177,6 +177,17 @@ def test_names_stay_text(comparer):
     assert 'class="dots c1"' in page
 
 
+def test_runs_of_different_sizes_are_noted(comparer):
+    def sized(size):
+        run = content(t=passed({"test_config": {"users": size, "tries": 1}}))
+        return run | {"test_conf": {"jobs": size, "servers": f"h{size}"}}
+
+    assert comparer.json(*files(sized(5), sized(9)))["notes"] == [
+        "the runs differ in -p jobs: 5 and 9",
+        "the runs differ in S.t users: 5 and 9",
+    ]
+
+
 def test_odd_measurements_are_named(comparer):
     odd = content(
         t=passed({"test_config": {}}, measure([1, float("nan"), 2]), measure(["1.5"], "m"))
