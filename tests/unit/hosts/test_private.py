@@ -182,6 +182,14 @@ def test_the_machines_pbs_settings_do_not_reach_tests(inside, monkeypatch):
     assert inside('echo "${PBS_CONF_FILE-unset}" "$MINE" "$PWD"') == ["unset", "kept", os.getcwd()]
 
 
+def test_only_the_first_worker_finds_the_cluster_new(inside):
+    program = (
+        "from ptl.utils.clusters.private import PrivateCluster; PrivateCluster.enter_worker(); "
+        "from ptl.lib.core.context import options; print(options.new_cluster)"
+    )
+    assert inside(f"{sys.executable} -c '{program}'\n" * 2) == ["True", "False"]
+
+
 def test_pbs_config_mends_accounts_and_restores_a_configuration(inside):
     config = f"{sys.executable} -m ptl.bin.pbs_config"
     script = f"""

@@ -1,5 +1,6 @@
 """The SSH transport against a real sshd: connections, configuration and host keys."""
 
+import os
 import socket
 import subprocess
 import threading
@@ -122,6 +123,7 @@ def test_a_bad_configuration_is_named(connect):
         connect(options="Nonsense yes")
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only an sshd run by root can give out a terminal")
 def test_the_terminal_command_has_a_terminal(connect):
     command = connect(options="KexAlgorithms curve25519-sha256").terminal_command(
         ["sh", "-c", 'test -t 0 && echo "[$V]"'], env={"V": "$(a) 'b'"}

@@ -23,6 +23,8 @@ from ptl.utils.clusters.private.system_files import UNPACK, system_files
 from ptl.utils.clusters.private.template import Template, base_conf
 
 MAX_HOSTS = 250
+#: In the first server's host: tells a later worker that tests have run there.
+_USED = Path("/dev/shm/.ptl-used")
 _HOST_NAME = re.compile(r"(?!localhost$)[A-Za-z0-9][A-Za-z0-9.-]{0,63}")
 #: Variables that speak of the machine, or of a PBS job that PTL itself runs in.
 _OUTSIDE = ("PBS_", "SSH_", "SUDO_", "XDG_", "DBUS_", "TMPDIR", "TZ", "MAIL", "OLDPWD")
@@ -64,7 +66,8 @@ class PrivateCluster(Cluster):
 
     @classmethod
     def enter_worker(cls) -> None:
-        context.options.new_cluster = True
+        context.options.new_cluster = not _USED.exists()
+        _USED.touch()
 
     def start(self) -> None:
         self._installation = installation = find_installation(self._pbs_exec)
