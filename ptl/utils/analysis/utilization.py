@@ -57,9 +57,11 @@ class Utilization:
         self._listed.pop(record.id, None)
         self._open.pop(record.id, None)
         if record.type == "S":
-            self._open[record.id] = _run(record.fields, start or record.time, math.inf)
+            self._open[record.id] = _run(record.fields, record.time, math.inf)
         elif start:
-            self._runs.append(_run(record.fields, start, record.number("end") or record.time))
+            # Go by the stamps, which differ from the epoch fields in a log from another time zone.
+            length = (record.number("end") or record.time) - start
+            self._runs.append(_run(record.fields, record.time - length, record.time))
 
     def figures(self, start: float | None, end: float | None) -> Summary:
         """Return the hours held and their share, in the part of the window that the logs cover."""

@@ -167,7 +167,9 @@ def test_intervals(analyzer, server_log):
     assert found["custom_groups"]["job"] == list("01234")
 
 
-def test_utilization(analyzer, write_log):
+@pytest.mark.parametrize("reader_zone", ["UTC", "MST7"])
+def test_utilization(analyzer, write_log, zone, reader_zone):
+    zone(reader_zone)
     run = f"start={T0} exec_host=n1/0*2 Resource_List.ncpus=2"
     rows = [(0, "S", "1.h", run), (1800, "E", "1.h", f"{run} end={T0 + 1800}")]
     log = write_log("log", None, [*rows, (3600, "D", "3.h", "requestor=root")])
