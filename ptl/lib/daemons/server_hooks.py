@@ -11,7 +11,7 @@ from ptl.lib.core.errors import PbsManagerError, PtlLogMatchError
 from ptl.lib.core.waiting import wait_until
 from ptl.lib.daemons.instances import short
 from ptl.lib.daemons.server_reservations import ServerReservations
-from ptl.lib.formats.accounting import parse_record
+from ptl.lib.formats.accounting import parse_records
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.formats.usage import missing_moms, typed_usage
 from ptl.lib.hosts.base import ROOT
@@ -158,8 +158,11 @@ class ServerHooks(ServerReservations):
             return self.status(c.JOB, id=jobid, extend="x" * self.is_history_enabled())[0]
         if source != "accounting":
             raise ValueError(f"source is 'qstat' or 'accounting', not {source!r}")
-        records: Any = self.accounting_match(f";E;{jobid};", n="ALL", allmatch=True)
-        return parse_record(records[-1][1]).fields
+        self.accounting_match(f";E;{jobid};", n="ALL")
+        # A record whose values hold newlines spans several lines.
+        lines = [*self._accounting.earlier(None), *self._accounting.fresh()]
+        records = parse_records(line.text for line in lines)
+        return [each for each in records if (each.type, each.id) == ("E", jobid)][-1].fields
 
     def job_usage(self, jobid: str, source: str = "qstat") -> dict[str, Any]:
         """Return a job's ``resources_used`` as typed values, JSON as a dict.
