@@ -3,7 +3,7 @@
 import contextlib
 import tempfile
 
-from ptl.utils.pbs_allocation import Ledger, install_hooks, reconcile, remove_hooks
+from ptl.utils.pbs_allocation import Ledger, LedgerError, install_hooks, reconcile, remove_hooks
 from ptl.utils.pbs_testsuite import *
 
 REJECT = """
@@ -32,7 +32,7 @@ class TestAllocationLedger(PBSTestSuite):
         self.server.manager(MGR_CMD_SET, SERVER, {"job_history_enable": "True"})
 
     def tearDown(self):
-        remove_hooks()
+        remove_hooks(self.ledger)
         super().tearDown()
 
     def submit(self, seconds, attrs=None):
@@ -128,6 +128,8 @@ class TestAllocationLedger(PBSTestSuite):
         """Going over to charge-only ends holds and the check of funds, but not charges."""
         install_hooks(self.ledger)
         install_hooks(self.ledger, charge_only=True)
+        with self.assertRaisesRegex(LedgerError, "another ledger"):
+            remove_hooks(Ledger("other.db"))
         jid = self.submit(1, {"Resource_List.walltime": 10 * WALLTIME})
         self.wait_until_finished(jid)
         self.assertEqual(self.charges(), [(jid, 1, self.cost(jid))])

@@ -31,7 +31,7 @@ class TestShortJobs(PBSTestSuite):
         self.server.manager(MGR_CMD_SET, NODE, cpus, id=self.mom.shortname)
 
     def tearDown(self):
-        remove_hooks()
+        remove_hooks(self.ledger)
         super().tearDown()
 
     def measure(self, name):

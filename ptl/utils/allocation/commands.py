@@ -203,8 +203,8 @@ def install_hooks(ledger: Ledger, args: Namespace) -> None:
 
 
 def remove_hooks(ledger: Ledger, args: Namespace) -> None:
-    """Delete the hooks from this host's PBS server. The ledger stays as it is."""
-    print(f"Successfully deleted {_count(install.remove_hooks(), 'hook')}")
+    """Delete this ledger's hooks from this host's PBS server. The ledger stays as it is."""
+    print(f"Successfully deleted {_count(install.remove_hooks(ledger), 'hook')}")
 
 
 def _log_lines(paths: Sequence[str]) -> Iterator[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from importlib import resources
 from string import Template
 
@@ -100,10 +101,15 @@ def install_hooks(
         _qmgr(host, f"delete hook {name}")
 
 
-def remove_hooks(host: Host | None = None) -> int:
-    """Delete the ledger's hooks from the server on ``host``. Return how many there were."""
+def remove_hooks(ledger: Ledger, *, host: Host | None = None) -> int:
+    """Delete this ledger's hooks from the server on ``host``. Return how many there were."""
     host = host or get_host()
     present = _installed(host)
+    for name in present:
+        script = _qmgr(host, f"export hook {name} application/x-python default")
+        bound = re.search(r"^LEDGER = (.*)", script, re.MULTILINE)
+        if bound and bound[1] != ascii(os.path.abspath(ledger.path)):
+            raise LedgerError(f"the server's hooks are for another ledger, {bound[1]}")
     for name in present:
         _qmgr(host, f"delete hook {name}")
     return len(present)
