@@ -14,6 +14,7 @@ from ptl.lib.daemons.server_expect import ServerExpect
 from ptl.lib.formats.commands import Attributes, listed, names_of
 from ptl.lib.objects import interactive
 from ptl.lib.objects.arguments import flags
+from ptl.lib.objects.environment import exported
 from ptl.lib.objects.reservation import Reservation
 
 #: What each command's failure raises.
@@ -77,7 +78,7 @@ class ServerJobs(ServerExpect):
         argv = [*w_option(extend), *what.argv]
         user = user_name(obj.username)
         cwd = submit_dir or self._home_of(user)
-        env = {**what.env, **(env or {})}
+        env = what.env | exported(client.host, env or {})
         id = None
         if is_job and ifl.ATTR_inter in obj.custom_attrs:
             command = client.host.terminal_command(

@@ -9,10 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ptl.lib.core.constants import EQ, GT, MATCH
+from ptl.lib.core.errors import PbsSubmitError
 from ptl.lib.hosts.registry import get_host
 from ptl.lib.hosts.temporaries import remove_temporaries
 from ptl.lib.objects import resources
 from ptl.lib.objects.arguments import api_to_cli, flags
+from ptl.lib.objects.environment import exported
 from ptl.lib.objects.job import Job, sleep_command
 from ptl.lib.objects.reservation import Reservation
 
@@ -197,3 +199,10 @@ def test_where_a_job_runs():
 )
 def test_variables_escaped_for_a_shell(written, passed):
     assert line(Job(attrs={"Variable_List": written})) == f"-v {passed} -- sleep 100"
+
+
+def test_shell_function_in_the_environment():
+    env = exported(get_host(), {"greet()": "{ echo hello $WHO; }", "WHO": "you"})
+    assert get_host().run(["bash", "-c", "greet"], env=env).out == ["hello you"]
+    with pytest.raises(PbsSubmitError, match="syntax error"):
+        exported(get_host(), {"greet()": "{ echo"})
