@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from ptl.lib.core import constants as c
@@ -15,6 +16,7 @@ from ptl.lib.daemons.server_running import (
     IDS_PER_COMMAND,
     ServerRunning,
     family,
+    held_by,
     host_of,
     number,
 )
@@ -144,10 +146,18 @@ class ServerCleanup(ServerRunning):
 
         MoMs are left working and in their mode, and scheduling as it was.
         """
+        # A mock MoM's reports on thousands of jobs can keep the server from answering at all.
+        mocks = self._mocks() if len(self.jobs) > _MANY_JOBS else {}
+        swamped = any(len(held_by(mom)) > _MANY_JOBS for mom in mocks)
+        with self._halted(mocks if swamped else {}):
+            self._delete_every_job()
+        return True
+
+    def _delete_every_job(self) -> None:
         extend = "x" if self.is_history_enabled() else None
         jobs = self._look(c.JOB, names=["job_state"], extend=extend)
         if not jobs:
-            return True
+            return
         mocks = self._mocks()
         # A scheduler waits for ever for a job that is deleted while it is being preempted.
         states = {job.get("job_state") for job in jobs}
@@ -159,7 +169,6 @@ class ServerCleanup(ServerRunning):
                 left = [f"{job['id']} ({job.get('job_state')})" for job in self._jobs()[:FEW_IDS]]
                 raise PbsDeleteError(rv=False, rc=1, msg=[f"jobs remain: {', '.join(left)}"])
             self._see_off(started, skipped=mocks)
-        return True
 
     def _sweep(self, extend: str | None) -> bool:
         """Delete by force all that the server holds; return whether that was nothing."""
@@ -208,13 +217,14 @@ class ServerCleanup(ServerRunning):
     def _schedulers_idle(self) -> bool:
         return all(each.get("state") != "scheduling" for each in self._look(c.SCHED))
 
-    @contextlib.contextmanager
-    def _mocks_emptied(self, mocks: Mapping[Any, Process]) -> Iterator[None]:
+    def _mocks_emptied(self, mocks: Mapping[Any, Process]) -> AbstractContextManager[None]:
         """Make it safe to force deletions: end the mock MoMs' jobs, or else halt those MoMs."""
         frozen = any(process.state == "T" for process in mocks.values())
-        if not mocks or (not frozen and self._end_mock_jobs({mom.shortname for mom in mocks})):
-            yield
-            return
+        empty = not mocks or (not frozen and self._end_mock_jobs({mom.shortname for mom in mocks}))
+        return self._halted({} if empty else mocks)
+
+    @contextlib.contextmanager
+    def _halted(self, mocks: Mapping[Any, Process]) -> Iterator[None]:
         try:
             for mom in mocks:
                 self._halt(mom)

@@ -4,6 +4,7 @@ A mock MoM (``pbs_mom -m``) ignores the request to end a deleted job, and crashe
 forced. It does end a job that is sent a signal.
 """
 
+import os
 import re
 import subprocess
 from collections.abc import Collection, Iterable, Sequence
@@ -45,6 +46,12 @@ def host_of(job: Status) -> str | None:
     if job.get("job_state") in _NOT_STARTED or "exec_host" not in job:
         return None
     return short(re.split("[/:]", job["exec_host"])[0])
+
+
+def held_by(mom: Any) -> set[str]:
+    """Return the numbers of the jobs that a MoM has files for."""
+    paths = mom._host.sizes([f"{mom._priv_dir}/jobs"], user=ROOT)
+    return {number(os.path.basename(path)) for path in paths if path.endswith(".JB")}
 
 
 class ServerRunning(ServerJobs):
@@ -122,12 +129,10 @@ def _kill_sessions(host: Host, jobs: Sequence[Status]) -> None:
 
 def _released(mom: Any, jobs: Sequence[Status]) -> bool:
     """Wait for a working MoM to drop these jobs; return whether it has."""
-    folder = f"{mom._priv_dir}/jobs"
     numbers = {number(job["id"]) for job in jobs}
 
     def held() -> int:
-        paths = mom._host.sizes([folder], user=ROOT)
-        return sum(p.endswith(".JB") and number(p[len(folder) + 1 :]) in numbers for p in paths)
+        return len(held_by(mom) & numbers)
 
     while left := held():
         process = mom._process()
