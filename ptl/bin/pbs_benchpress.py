@@ -190,6 +190,7 @@ def _settings(given: dict[str, Any]) -> Settings:
     settings.params = inputs.parse_params(given.get("pairs", ()))
     if "param_file" in given:
         settings.params |= inputs.read_params(given["param_file"])
+    inputs.check_params(settings.params)
     if "log_conf" in given:
         settings.log_conf = inputs.read_text(given["log_conf"], "logging configuration")
     in_all = settings.cumulative_tc_failure_threshold

@@ -44,8 +44,11 @@ def _choose(
     settings: Settings, display: Display, suites: Sequence[Suite] | None = None
 ) -> list[Test]:
     """Return the selected tests. There are none only if none failed, or in a spare shard."""
+    shard = settings.shard
     if settings.failed:
-        cases = [result.case for result in results_file.load(settings.results_path).failures]
+        last = results_file.load(settings.results_path)
+        # One shard's failures are that shard's already.
+        cases, shard = [result.case for result in last.failures], None if last.shard else shard
         if not cases:
             return []
         settings.files = settings.files or [case.path or case.file for case in cases]
@@ -55,7 +58,7 @@ def _choose(
         tests = [test for test in tests if {test.id, test.suite.__name__} & failed]
         if not tests:
             raise UsageError("no tests to run: none of the last run's failures is selected")
-    return planning.shard(tests, *settings.shard) if settings.shard else tests
+    return planning.shard(tests, *shard) if shard else tests
 
 
 def show(listing: str, settings: Settings) -> int:
@@ -124,8 +127,8 @@ def run_tests(settings: Settings) -> int:
     """Run the selected tests, and return the exit status."""
     display = Display(live=settings.log_level is None and not settings.pdb)
     tests = _plan(settings, display)
-    if settings.failed and not tests and not settings.shard:
-        display.say(f"Nothing to run: no test failed in {settings.results_path}")
+    if settings.failed and not tests:
+        display.say(f"Nothing to run: no failures in {settings.results_path} are left for this run")
         return Exit.OK
     reports.check(settings)
     session = Session(tests, settings, display)

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Iterable, Mapping
 
+from ptl.lib.core.constants import PTL_API, PTL_CLI
 from ptl.utils.clusters.base import ROLES
 from ptl.utils.clusters.requirements import PLACEMENT_FLAGS
 from ptl.utils.runner.errors import UsageError
@@ -11,12 +12,20 @@ from ptl.utils.suite.decorators import to_bool
 
 LARGEST_FILE = 2**20
 
+#: The keys that are true or false.
+_SWITCHES = (
+    *PLACEMENT_FLAGS,
+    *("skip-setup", "skip-teardown", "revert-to-defaults"),
+    *(f"del-{kind}" for kind in ("hooks", "queues", "scheds", "vnodes")),
+    *(f"revert-{kind}" for kind in ("hooks", "queues", "resources")),
+    *(f"{kind}-revert-to-defaults" for kind in ("server", "sched", "mom", "comm")),
+)
 #: Keys whose letter case does not matter. Suites' own keys are left as they are.
 _OWN_KEYS = {
     *ROLES,
     *(role[:-1] for role in ROLES),
-    *PLACEMENT_FLAGS,
-    *("nomom", "mode", "default-testcase-timeout", "skip-setup", "skip-teardown"),
+    *_SWITCHES,
+    *("nomom", "mode", "default-testcase-timeout"),
 }
 _COMMENT = re.compile(r"(^|\s)#.*")
 _QUOTED = re.compile(r"""(["'])([^"']*)\1|[\u201c\u2018]([^"']*)[\u201d\u2019]""")
@@ -82,6 +91,8 @@ def read_params(path: str) -> dict[str, str]:
             raise UsageError(f"the parameter file {path} has {key!r}, which is not key=value")
         if params.setdefault(key, _unquoted(value)) != _unquoted(value):
             raise UsageError(f"the parameter file {path} sets {key} to {params[key]} and {value}")
+    if not params:  # going on would reset whichever cluster is the default
+        raise UsageError(f"the parameter file {path} sets nothing")
     return params
 
 
@@ -100,3 +111,12 @@ def flag_param(params: Mapping[str, str], key: str) -> bool:
         return to_bool(params[key] or "true")
     except ValueError as error:
         raise UsageError(f"-p {key}: {error}") from None
+
+
+def check_params(params: Mapping[str, str]) -> None:
+    """Refuse a value that one of PTL's own keys cannot take."""
+    for key in _SWITCHES:
+        if key in params:
+            flag_param(params, key)
+    if params.get("mode", PTL_CLI) not in (PTL_CLI, PTL_API):
+        raise UsageError(f"-p mode={params['mode']}: expected {PTL_CLI} or {PTL_API}")

@@ -40,6 +40,7 @@ def test_a_parameter_file_reads_the_same_however_saved(tmp_path, data):
         (b"moms=a\nmoms=b", "sets moms to a and b"),
         (b"moms a", "not key=value"),
         (b"moms: a", "not key=value"),
+        (b"# nothing\n", "sets nothing"),
         (b"=a", "has no name"),
         (b"x=caf\xe9", "not UTF-8"),
         ("x=1".encode("utf-16-le"), "NUL"),

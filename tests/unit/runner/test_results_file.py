@@ -118,6 +118,13 @@ def test_a_merge_never_hides_a_failure_or_a_gap(folder, call, statuses, fields, 
     assert (ran.status, said in ran.out + ran.err) == (status, True)
 
 
+def test_a_shards_failures_are_all_run_again(folder, call):
+    folder.write("class S(PBSTestSuite):\n def test_a(self): ...\n def test_b(self): ...")
+    failed = {"test_a": "FAIL", "test_b": "TIMEDOUT"}
+    saved(folder.path / "ptl_test_results_1_of_2.json", failed, shard="1/2")
+    assert "2 would run" in call("--failed", "--shard", "1/2", "-f", ".", "--dry-run").out
+
+
 def test_upstreams_builder_adds_a_test_at_a_time():
     start, took = datetime.datetime(2024, 5, 6, 10), datetime.timedelta(seconds=2)
     data = dict.fromkeys(

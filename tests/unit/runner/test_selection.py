@@ -135,6 +135,8 @@ def test_a_file_that_does_not_import_is_named_with_its_cause(folder, call, chose
         ("-p moms=-oProxyCommand=x", "is not a host name"),
         ("-p default-testcase-timeout=soon", "default-testcase-timeout=soon"),
         ("-p mom_on_server=oops", "neither true nor false"),
+        ("-p del-hooks=maybe", "-p del-hooks: 'maybe' is neither"),
+        ("-p mode=fast", "expected cli or api"),
         ("--min-pyver 4", "--min-pyver rules out this Python"),
         ("--max-pyver 3.9", "--max-pyver rules out this Python"),
         ("--tc-failure-threshold 5 --cumulative-tc-failure-threshold 4", "is more than"),
