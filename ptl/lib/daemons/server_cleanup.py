@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -19,6 +20,7 @@ from ptl.lib.daemons.server_running import (
     held_by,
     host_of,
     number,
+    wipe_jobs,
 )
 from ptl.lib.formats.commands import listed
 from ptl.lib.formats.status import Status
@@ -149,11 +151,12 @@ class ServerCleanup(ServerRunning):
         # A mock MoM's reports on thousands of jobs can keep the server from answering at all.
         mocks = self._mocks() if len(self.jobs) > _MANY_JOBS else {}
         swamped = any(len(held_by(mom)) > _MANY_JOBS for mom in mocks)
-        with self._halted(mocks if swamped else {}):
-            self._delete_every_job()
+        halted = mocks if swamped else {}
+        with self._halted(halted):
+            self._delete_every_job(halted)
         return True
 
-    def _delete_every_job(self) -> None:
+    def _delete_every_job(self, halted: Mapping[Any, Process]) -> None:
         extend = "x" if self.is_history_enabled() else None
         jobs = self._look(c.JOB, names=["job_state"], extend=extend)
         if not jobs:
@@ -168,7 +171,7 @@ class ServerCleanup(ServerRunning):
             if not wait_until(lambda: self._sweep(extend), _CLEANUP_SECONDS):
                 left = [f"{job['id']} ({job.get('job_state')})" for job in self._jobs()[:FEW_IDS]]
                 raise PbsDeleteError(rv=False, rc=1, msg=[f"jobs remain: {', '.join(left)}"])
-            self._see_off(started, skipped=mocks)
+            self._see_off(started, skipped={*mocks, *halted})
 
     def _sweep(self, extend: str | None) -> bool:
         """Delete by force all that the server holds; return whether that was nothing."""
@@ -226,9 +229,13 @@ class ServerCleanup(ServerRunning):
     @contextlib.contextmanager
     def _halted(self, mocks: Mapping[Any, Process]) -> Iterator[None]:
         try:
-            for mom in mocks:
-                self._halt(mom)
-            yield
+            with ThreadPoolExecutor() as pool:
+                for mom in mocks:
+                    mom.stop("KILL")
+                # Removing thousands of files takes about as long as the server's share.
+                wiped = pool.map(wipe_jobs, mocks)
+                yield
+                list(wiped)
         finally:
             for mom, process in mocks.items():
                 if not mom._process():
@@ -251,9 +258,15 @@ class ServerCleanup(ServerRunning):
         return self._await_end([job["id"] for job in doomed])
 
     def _recount_jobs(self) -> None:
-        """Restart a server whose ``state_count`` includes jobs that are gone, as mock jobs do."""
-        (server,) = self._look(c.SERVER, names=["state_count", "total_jobs"])
-        if server.get("total_jobs") == "0" and re.search("[1-9]", server.get("state_count", "")):
+        """Restart an empty server that still counts jobs, or resources assigned to them.
+
+        Mock jobs leave ``state_count`` wrong, and some reservations ``resources_assigned``.
+        """
+        (server,) = self._look(c.SERVER, names=["state_count", "total_jobs", "resources_assigned"])
+        counts = (
+            v for k, v in server.items() if k.startswith(("state_count", "resources_assigned"))
+        )
+        if server.get("total_jobs") == "0" and any(re.search("[1-9]", text) for text in counts):
             self.restart()
 
     def cleanup_reservations(self) -> bool:

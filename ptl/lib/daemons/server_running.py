@@ -54,6 +54,11 @@ def held_by(mom: Any) -> set[str]:
     return {number(os.path.basename(path)) for path in paths if path.endswith(".JB")}
 
 
+def wipe_jobs(mom: Any) -> None:
+    """Make a MoM that is down forget its jobs."""
+    mom._run(["find", f"{mom._priv_dir}/jobs", "-mindepth", "1", "-delete"], user=ROOT)
+
+
 class ServerRunning(ServerJobs):
     """The MoMs' side of ``delete`` and ``cleanup_jobs``."""
 
@@ -97,11 +102,6 @@ class ServerRunning(ServerJobs):
             except subprocess.TimeoutExpired:
                 words = f"{' '.join(command)} {chunk[0]}: no answer in {seconds:.0f} s"
                 raise PbsDeleteError(rv=False, rc=1, msg=[words]) from None
-
-    def _halt(self, mom: Any) -> None:
-        """Kill a mock MoM, and make it forget its jobs."""
-        mom.stop("KILL")
-        mom._run(["find", f"{mom._priv_dir}/jobs", "-mindepth", "1", "-delete"], user=ROOT)
 
     def _see_off(self, jobs: Iterable[Status], skipped: Collection[Any]) -> None:
         """Wait until MoMs have let go of deleted jobs, or else kill those jobs' processes."""
