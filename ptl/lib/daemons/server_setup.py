@@ -7,10 +7,10 @@ from typing import Any
 
 from ptl.lib.core import constants as c
 from ptl.lib.core import ifl
-from ptl.lib.core.errors import ClusterError
+from ptl.lib.core.errors import ClusterError, PbsStatusError
 from ptl.lib.core.users import MGR_USER, OPER_USER
 from ptl.lib.core.waiting import wait_until
-from ptl.lib.daemons.client import HOOK_KINDS
+from ptl.lib.daemons.client import HOOK_KINDS, is_gone
 from ptl.lib.daemons.defaults import fixed_defaults
 from ptl.lib.daemons.instances import short
 from ptl.lib.daemons.server_base import NCPUS
@@ -56,13 +56,22 @@ class ServerSetup(ServerHooks):
 
     def _read_settings(self, kinds: Iterable[int] = KINDS) -> Settings:
         kinds = list(kinds)
-        listings = {kind: self._look(kind) for kind in kinds if kind not in _QMGR_LISTED}
+        listings = {kind: self._see_all(kind) for kind in kinds if kind not in _QMGR_LISTED}
         if listed := [kind for kind in kinds if kind in _QMGR_LISTED]:
             listings |= self._list_as_root(listed)
         return {
             kind: {"" if kind == c.SERVER else s["id"]: settable(kind, s) for s in objects}
             for kind, objects in listings.items()
         }
+
+    def _see_all(self, kind: int) -> list[Status]:
+        """List as root on the server's host: anyone else may be shown only some attributes."""
+        try:
+            return self._local.status(kind, user=ROOT)
+        except PbsStatusError as error:
+            if is_gone(error):
+                return []
+            raise
 
     def _list_as_root(self, kinds: list[int]) -> dict[int, list[Status]]:
         """List several kinds with one command."""
