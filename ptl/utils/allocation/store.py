@@ -127,7 +127,7 @@ class Store:
             with contextlib.ExitStack() as on_error:
                 db = sqlite3.connect(
                     os.path.abspath(self.path),
-                    self._timeout,
+                    timeout=self._timeout,
                     isolation_level=None,
                     check_same_thread=False,
                 )

@@ -73,6 +73,8 @@ class Guest:
 class PytestTest(PBSTestSuite):
     """What ``pbs_cluster`` gives."""
 
+    requirements: dict[str, Any]
+
     def test_guest(self) -> None:
         """Run the pytest test, and end as it did."""
         request = self.requirements.pop(REQUEST)
