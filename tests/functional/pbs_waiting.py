@@ -28,6 +28,13 @@ class TestWaiting(PBSTestSuite):
         for part in ("job_state = Q", "Insufficient amount of resource", "Job Queued"):
             self.assertIn(part, str(failure.exception))
 
+    def test_a_short_wait_sees_a_start_through(self):
+        """A job that has been sent to its MoM gets the time to start there."""
+        self.server.manager(MGR_CMD_SET, SERVER, {"scheduling": False})
+        jid = self.server.submit(Job(TEST_USER))
+        self.server.runjob(jid)
+        self.server.expect(JOB, {"job_state": "R"}, id=jid, max_attempts=2)
+
     def test_no_wait_for_a_job_that_is_gone(self):
         """A wait for a deleted job to run ends early."""
         jid = self.held()

@@ -24,7 +24,7 @@ _COUNTING_KEY = re.compile(r"([^<>=!~]+)(<=|>=|!=|[<>=~])(.*)", re.DOTALL)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
 _VERSION = re.compile(r"\d+\.\d+\.\d")
 _TRUTH = {"true": True, "false": False}
-RUNNING_SUBSTATE = "42"
+_STARTING, _RUNNING = "41", "42"
 
 
 @functools.lru_cache(maxsize=4096)
@@ -205,7 +205,7 @@ class Expectation:
             return default is not None and (default == "*" or holds(found, c.EQ, default))
         if condition.op == c.SET:
             return Condition(condition.name, c.SET, None).met_by(status)
-        if self._means_running(condition) and status.get("substate") != RUNNING_SUBSTATE:
+        if self._means_running(condition) and status.get("substate") != _RUNNING:
             return False
         return condition.met_by(status)
 
@@ -244,6 +244,11 @@ class Expectation:
         if self._means_running(condition) and found == "R":
             text += f", substate = {status.get('substate')}"
         return f"{status['id']}: {text}" if named else text
+
+    def only_start_pending(self, jobs: Sequence[Status]) -> bool:
+        """Return whether all would be well if the jobs that are starting had started."""
+        started = {"substate": _RUNNING}
+        return self.judge([j | started if j.get("substate") == _STARTING else j for j in jobs])[0]
 
     def judge(self, objects: Sequence[Status]) -> tuple[bool, str]:
         """Return whether the objects are as expected, and what was found."""

@@ -29,8 +29,8 @@ User = PbsUser | str | None
 NCPUS = "resources_available.ncpus"
 #: The server attributes that only root may change.
 _ROOT_ONLY = {"acl_roots", "job_sort_formula", "no_sched_hook_event"}
-#: The kinds that ``qmgr`` lists, always whole.
-_LISTED_WHOLE = (c.SCHED, c.RSC, *HOOK_KINDS)
+#: The kinds whose status is always given whole.
+_LISTED_WHOLE = (c.RESV, c.SCHED, c.RSC, *HOOK_KINDS)
 _QTERM_MANNERS = {ifl.SHUT_IMMEDIATE: "immediate", ifl.SHUT_DELAY: "delay", ifl.SHUT_QUICK: "quick"}
 _QTERM_ALSO = {
     ifl.SHUT_WHO_SCHED: "-s",
@@ -236,7 +236,8 @@ class ServerBase(PBSService):
     ) -> list[Status]:
         """Return a dict of strings for each object, with its ``id``. Raises ``PbsStatusError``.
 
-        ``attrib`` narrows the attributes, and leaves out the objects that have none of them.
+        For jobs, queues, nodes and the server, ``attrib`` narrows the attributes, and leaves out
+        the objects that have none of them.
         """
         _no_database(db_access)
         self.logger.log(level, "status: %s %s", c.PBS_OBJ_MAP.get(obj_type), id or "")
@@ -349,6 +350,10 @@ class ServerBase(PBSService):
             return
         if kind in (c.NODE, *HOOK_KINDS):
             self._touched.update((kind, id, name) for id in ids for name in names or [""])
+        if kind == c.NODE and cmd == ifl.MGR_CMD_CREATE:
+            for mom in self.moms.values():
+                if mom.shortname in (id.partition(".")[0] for id in ids):
+                    mom._await_report()
         known = {c.QUEUE: self.queues, c.RSC: self.resources, c.SCHED: self.schedulers}.get(kind)
         if known is None:
             return

@@ -31,6 +31,8 @@ from ptl.lib.hosts.base import ROOT
 _ATTEMPT_COST = 0.22
 #: How long the scheduler may take to look at a new job.
 _FIRST_CYCLE = 0.3
+#: How long a MoM may take to report that a job has started. A wait is stretched for that.
+_START_SECONDS = 3
 #: How long a job must stay finished or gone before a wait for it to be live is given up.
 _GONE_SECONDS = 0.5
 #: The kinds that can be many, of which only some attributes are read: the wanted ones, and this.
@@ -78,7 +80,7 @@ class ServerExpect(ServerBase):
         history: list[tuple[float, str]] = []
         next_cycle = pace - _ATTEMPT_COST
         ended_at = None
-        for waited in looks(seconds):
+        for waited in looks(seconds + _START_SECONDS):
             objects, met, found = self._attempt(obj_type, wanted, id, extend, user_name(runas))
             if met and objects is not None:
                 if waited < seconds and self._unconsidered(obj_type, wanted, objects):
@@ -88,6 +90,8 @@ class ServerExpect(ServerBase):
             if not history or history[-1][1] != found:
                 self.logger.log(level, "expect: %s: found %s", subject, found)
                 history.append((waited, found))
+            if waited >= seconds and not (objects and wanted.only_start_pending(objects)):
+                break
             if obj_type == c.JOB and wanted.wants_live_job and self._ended(id, objects, history):
                 ended_at = waited if ended_at is None else ended_at
                 if waited - ended_at >= _GONE_SECONDS:
