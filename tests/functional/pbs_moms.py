@@ -80,3 +80,14 @@ class TestTwoMoms(PBSTestSuite):
         second.add_config({"$max_check_poll": 20})
         self.assertIn("$max_check_poll", second.parse_config())
         self.assertNotIn("$max_check_poll", first.parse_config())
+
+    @skipOnCray
+    def test_nodes_keep_the_order_they_were_made_in(self):
+        """One MoM's vnodes come before the next MoM's node."""
+        first, second = self.moms.values()[:2]
+        self.server.manager(MGR_CMD_DELETE, NODE, id="@default")
+        first.insert_vnode_def(first.create_vnode_def("socket", TWO_CPUS, 1))
+        for mom in (first, second):
+            self.server.manager(MGR_CMD_CREATE, NODE, id=mom.shortname)
+        names = [node["id"] for node in self.server.status(NODE)]
+        self.assertEqual(names, [first.shortname, "socket[0]", second.shortname])

@@ -25,6 +25,7 @@ _MEM = "resources_available.mem"
 _HOST = "resources_available.host"
 _CPUSET_MARKS = ("/etc/sgi-compute-node-release", "/etc/sgi-known-distributions")
 _USUAL_PORT = "15002"
+_FIRST_REPORT_SECONDS = 5
 _REPORT_SECONDS = 120
 _SECONDS_PER_VNODE = 0.1
 
@@ -147,6 +148,14 @@ class MomVnodes(MomConfig):
         if (port := self.pbs_conf.get("PBS_MOM_SERVICE_PORT", _USUAL_PORT)) != _USUAL_PORT:
             attributes["Port"] = port
         return attributes or None
+
+    def _await_report(self) -> None:
+        """Give the MoM of a new node time to add its vnodes, before any other node is made.
+
+        The scheduler tries nodes in the order in which they were made, and suites rely on that.
+        """
+        if self.has_vnode_defs() and self._process():
+            wait_until(lambda: self._in_touch() is not False, _FIRST_REPORT_SECONDS)
 
     def _await_vnodes(self, vnodes: Mapping[str, Attributes], common: Attributes) -> None:
         """Wait for all vnodes with one request a look, and check the attributes of two."""
