@@ -15,7 +15,7 @@ from ptl.sandbox.hooks import store
 from ptl.sandbox.layout import VERSION
 from ptl.sandbox.model import children, logs
 from ptl.sandbox.model.errors import Unmodelled
-from ptl.sandbox.model.objects import Daemon
+from ptl.sandbox.model.objects import Daemon, under
 from ptl.sandbox.model.world import World
 from ptl.sandbox.mom import config as mom_config
 from ptl.sandbox.mom import execution, statuses
@@ -53,10 +53,13 @@ def _open_log(daemon: Daemon) -> None:
     _say(daemon, daemon.log.source, f"pbs_version={VERSION}")
 
 
-def _hear_all(world: World) -> None:
-    for mom in world.moms.values():
+def _hear_all(world: World, cause: Daemon) -> None:
+    """Bring the server and the MoMs up to date with each other, after a daemon came or went."""
+    moms = {"mom": [cause], "sched": []}.get(cause.kind, list(world.moms.values()))
+    for mom in moms:
         nodes.hear(world, mom)
-        if world.daemon.pid and nodes.reachable(world, mom) and nodes.of(world, mom):
+    for mom in store.listening(world) if world.daemon.pid else ():
+        if mom in moms:
             store.catch_up(world, mom)
 
 
@@ -102,6 +105,8 @@ def _ended(world: World, daemon: Daemon, status: int, core_limit: str) -> None:
     if code >= 0:
         _say(daemon, daemon.log.source, f"caught signal {code}")
         _say(daemon, "Log", "Log closed")
+        if daemon.kind == "server":
+            _lock_file(daemon).unlink(missing_ok=True)
     if daemon.kind == "sched":
         world.cycle_wanted.clear()
     for job in world.running.values() if daemon.kind == "mom" else ():
@@ -112,7 +117,7 @@ def _ended(world: World, daemon: Daemon, status: int, core_limit: str) -> None:
                 execution.kill(run, statuses.REQUEUED)
     if daemon.kind == "mom":
         world.background(_await_failure(world, daemon))
-    _hear_all(world)
+    _hear_all(world, daemon)
 
 
 async def _spawn(world: World, daemon: Daemon, args: Sequence[str], core_limit: str) -> None:
@@ -143,6 +148,7 @@ async def _spawn(world: World, daemon: Daemon, args: Sequence[str], core_limit: 
             daemon.awake.clear()
         elif os.WIFCONTINUED(status):
             daemon.awake.set()
+            _hear_all(world, daemon)
         else:
             loop.remove_reader(reports)
             os.close(reports)
@@ -155,6 +161,18 @@ async def _spawn(world: World, daemon: Daemon, args: Sequence[str], core_limit: 
     loop.add_reader(reports, reported)
     children.watch(pid, changed)
     _lock_file(daemon).write_text(f"{pid}\n")
+
+
+def _recover(world: World) -> None:
+    """A server that starts counts again what jobs hold, and reads ``resourcedef``."""
+    for attrs in (world.server, *world.queues.values()):
+        for name, value in under(attrs, "resources_assigned").items():
+            if not world.amount(name, value):
+                del attrs[f"resources_assigned.{name}"]
+    path = Path(world.daemon.priv, "resourcedef")
+    if (path.read_text(errors="replace") if path.exists() else "") != store.definitions(world):
+        world.record(Unmodelled("a resourcedef file that was edited by hand"))
+        store.publish_resources(world)
 
 
 async def start(world: World, daemon: Daemon, args: Sequence[str] = ()) -> None:
@@ -180,8 +198,9 @@ async def start(world: World, daemon: Daemon, args: Sequence[str] = ()) -> None:
     elif daemon.kind == "comm":
         daemon.log.append(f"0c06;{source};TPP;{source}(Thread 0);Thread ready")
     else:
+        _recover(world)
         _say(daemon, source, f"Server pid = {daemon.pid} ready;  using ports Server:15001")
-    _hear_all(world)
+    _hear_all(world, daemon)
     world.want_cycle()
 
 
@@ -199,8 +218,9 @@ async def send_signal(world: World, daemon: Daemon, number: int) -> None:
         await daemon.gone.wait()
     elif number == signal.SIGSTOP:
         daemon.awake.clear()
-    elif number == signal.SIGCONT:
+    elif number == signal.SIGCONT and not daemon.awake.is_set():
         daemon.awake.set()
+        _hear_all(world, daemon)
 
 
 async def stop(world: World, daemon: Daemon) -> None:

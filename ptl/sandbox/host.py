@@ -12,7 +12,7 @@ import site
 import stat
 import subprocess
 import threading
-from _socket import socket
+from _socket import gethostname, socket
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -39,9 +39,10 @@ class Link:
 
     def resolve(self, name: str | None) -> Host:
         """Return the host with this name. Tests run on the server's."""
-        found = self.layout.shape.server if name in (None, "localhost") else None
-        if host := found or self.layout.find_host(str(name).partition("+")[0]):
+        if host := self.layout.find_host((name or "").partition("+")[0]):
             return self.hosts[host]
+        if name is None or name.partition(".")[0] in ("localhost", gethostname().partition(".")[0]):
+            return self.hosts[self.layout.shape.server]
         raise ClusterError(f"the sandbox has no host {name}: it has {', '.join(self.hosts)}")
 
     def _news(self, path: str) -> str:
@@ -67,7 +68,7 @@ class Link:
 
     def check(self) -> None:
         """End the test now, and not after a long wait, if it has met something not modelled."""
-        if gaps := self.collect():
+        if (gaps := self.collect()) and not notes.housekeeping:
             raise NotModelled(gaps[0])
 
     def ask(self, message: tuple, timeout: float | None) -> Result:
@@ -127,8 +128,9 @@ class SandboxHost(LocalHost):
 
     def _guard(self, text: str, user: str | None) -> None:
         if what := self._layout.off_limits(text, user or self.login):
-            self._layout.report(what)
-            self._link.check()
+            sentence = self._layout.report(what)
+            self._link.collect()
+            raise NotModelled(sentence)
 
     def _wrap(
         self, argv: Sequence[str], user: str | None, cwd: str | None, env: Mapping[str, str] | None

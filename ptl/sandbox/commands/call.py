@@ -104,6 +104,5 @@ class Call:
                 yield who
             except Refusal as refusal:
                 if refusal.code is not Code.HOOK:
-                    line = f"Reject reply code={refusal.number}, aux=0, type={request}, from {who}"
-                    world.log.write(logs.DEBUG, "Req", "req_reject", line)
+                    world.log_refusal(refusal, request, who)
                 raise

@@ -149,11 +149,17 @@ async def qrun(call: Call) -> int:
         control.require_operator(who)
         control.require_queued(job)
         if where:
-            await runs.start(world, job, select.parse_exec_vnode(world, where), who)
+            async with world.lock:
+                control.require_queued(job)
+                await runs.start(world, job, select.parse_exec_vnode(world, where), who)
         else:
             await cycle.run_job(world, job)
+        if (started := job.run) and "a" not in dict(options):
+            await started.answered.wait()
+            if started.objection:
+                raise Refusal(Code.HOOK, text=started.objection)
 
-    return 2 if await _each(call, 15, ids, run, lock=bool(where)) else 0
+    return 2 if await _each(call, 15, ids, run, lock=False) else 0
 
 
 async def qmsg(call: Call) -> int:

@@ -77,8 +77,9 @@ class _Session:
         if kind == "sched" and name != "default":
             return
         attrs = listings.attributes(self.world, who, kind, name)
-        if asked := {change.key.lower() for change in directive.changes}:
-            attrs = {k: v for k, v in attrs.items() if asked & {k.lower(), k.lower().split(".")[0]}}
+        if asked := [change.key.lower() for change in reversed(directive.changes)]:
+            keys = (k for a in asked for k in attrs if a in (k.lower(), k.lower().split(".")[0]))
+            attrs = {key: attrs[key] for key in keys}
         if directive.verb == "list":
             self.call.print("\n".join(listings.listed(kind, name, attrs)))
             return
@@ -185,7 +186,8 @@ class _Session:
             names = self._names(directive)
         except Refusal as refusal:
             return self._report(directive, "", refusal)
-        if directive.verb == "print" and (lines := listings.heading(directive.kind)):
+        headed = not directive.names if directive.kind == "resource" else directive.verb == "print"
+        if shows and headed and (lines := listings.heading(directive.kind)):
             self.call.print("\n".join(lines))
         result = 0
         for name in names:

@@ -61,7 +61,7 @@ def _wanted(job: Job, flags: Attrs) -> bool:
 
 
 def _explain(call: Call, refusal: Refusal, name: str) -> int:
-    name = call.full_id(name) if JOB_ID.fullmatch(name) else name
+    name = call.full_id(name) if JOB_ID.fullmatch(name) else name.partition("@")[0]
     if refusal.code is Code.FINISHED:
         advice = "use -x or -H to obtain historical job information"
         call.complain(f"qstat: {name} {refusal.text}, {advice}")

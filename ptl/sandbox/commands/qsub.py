@@ -3,6 +3,7 @@
 import asyncio
 import html
 import os
+import re
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 from ptl.lib.formats.text import decode
 from ptl.sandbox.commands import jobflags
 from ptl.sandbox.commands.call import Call, Exit
-from ptl.sandbox.model import select, values
+from ptl.sandbox.model import logs, select, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs
 from ptl.sandbox.server.submit import submit
@@ -82,12 +83,15 @@ def _variables(call: Call, flags: Attrs) -> str:
         "PBS_O_WORKDIR": call.cwd,
         "PBS_O_SYSTEM": "Linux",
     }
-    named = {}
+    named, refused = {}, Exit(1, "qsub: cannot send environment with the job")
+    if set("\"'") & set(re.sub(r""""[^"]*"|'[^']*'""", "", flags.get("v", ""))):
+        raise refused
     for word in select.split(flags.get("v", "").replace("\\,", "\0"), ","):
         name, equals, value = word.strip().replace("\0", ",").partition("=")
         if not equals and name not in call.env:
-            raise Exit(1, "qsub: cannot send environment with the job")
-        named[name] = select.unquote(value) if equals else call.env[name]
+            raise refused
+        # As in PBS, a backslash reaches the job doubled.
+        named[name] = select.unquote(value).replace("\\", "\\\\") if equals else call.env[name]
     if "V" in flags:
         variables |= {k: v for k, v in call.env.items() if not k.startswith("PBS_O_")}
     return values.join_variables(variables | named)
@@ -116,6 +120,8 @@ async def qsub(call: Call) -> int:
     if len(operands) + (cut < len(call.args)) > 1 or (cut < len(call.args) and not command):
         raise Exit(2, _USAGE)
     script = None if command else await _script(call, operands)
+    if script and script.partition(b"\n")[0].endswith(b"\r"):
+        raise Exit(1, "qsub: script contains cr, lf")
     wishes = _Wishes()
     wishes.take(call, _words(call.world.server.get("default_qsub_arguments", "")))
     prefix = typed.flags.get("C", call.env.get("PBS_DPREFIX", "#PBS"))
@@ -142,11 +148,13 @@ async def qsub(call: Call) -> int:
         raise Exit(status, f"qsub: {refusal.text}") from None
     if "z" not in flags:
         call.print(job.id)
-    if job.attrs.get("block") != "True":
+    if job.attrs.get("block") != "True" or "job_state" not in job.attrs:
         return 0
     call.flush()
     job.over = asyncio.get_running_loop().create_future()
     outcome = None if job.state == "F" else await job.over
+    told = f"check_block_wt: Write successful to client {call.host} for job {job.id}"
+    call.world.log_job(job, told, logs.DEBUG)
     if outcome is None or job.deleted:
         raise Exit(3, f"qsub: {job.id} job deleted")
     return outcome

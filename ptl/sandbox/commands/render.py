@@ -1,6 +1,7 @@
 """An object's attributes in the long, JSON and delimited forms."""
 
 import functools
+import itertools
 import json
 import re
 import time
@@ -34,8 +35,7 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: "^" + chr(ord(match[0]) + 64), text)
 
 
-@functools.lru_cache(maxsize=4096)
-def wrapped(key: str, value: str) -> str:
+def _wrapped(key: str, value: str) -> str:
     """Return a line of ``qstat -f``, broken before long list members and in mid-word."""
     parts = [f"    {key} = "]
     column = len(parts[0])
@@ -58,9 +58,14 @@ def _one_line(value: str) -> str:
     return printable(value.replace("\n", "\\n").replace("\f", "\\f"))
 
 
+@functools.lru_cache(maxsize=4096)
+def _long_lines(key: str, value: str, wide: bool) -> str:
+    pairs = entries({key: value})
+    return "\n".join(f"    {k} = {_one_line(v)}" if wide else _wrapped(k, v) for k, v in pairs)
+
+
 def long_form(title: str, attrs: Attrs, *, wide: bool = False) -> str:
-    lines = (f"    {k} = {_one_line(v)}" if wide else wrapped(k, v) for k, v in entries(attrs))
-    return "\n".join([title, *lines, ""])
+    return "\n".join([title, *map(_long_lines, attrs, attrs.values(), itertools.repeat(wide)), ""])
 
 
 def delimited(title: str, pairs: Iterable[tuple[str, str]], delimiter: str) -> str:

@@ -1,6 +1,7 @@
 """Each hook event: what its hooks see, and what comes of what they do."""
 
 import asyncio
+import time
 
 from ptl.sandbox.hooks import script
 from ptl.sandbox.hooks.objects import Backing
@@ -10,9 +11,9 @@ from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Daemon, Hook, Job, Requester, Run, drop, under
 from ptl.sandbox.model.world import World
 from ptl.sandbox.mom import usage
-from ptl.sandbox.server import nodes, request, status
+from ptl.sandbox.server import accounting, nodes, request, status
 
-_FAILED = "PBS server internal error (15011) in Error evaluating Python script"
+_FAILED = "Error evaluating Python script"
 
 
 def _enabled(world: World, name: str) -> list[Hook]:
@@ -25,14 +26,17 @@ def _explain(hook: Hook, event: Event, outcome: Outcome) -> None:
     log, name = event.daemon.log, event.name
     apology = f"request rejected as filter hook '{hook.name}' {{}}. Please inform Admin"
     if outcome.alarm:
-        interrupted = "alarm call received, interrupting hook execution."
-        log.write(logs.DEBUG2, "Hook", "catch_hook_alarm", interrupted)
+        line = "alarm call received, interrupting hook execution."
+        log.write(logs.DEBUG2, "Hook", "catch_hook_alarm", line)
         line = f"alarm call while running {name} hook '{hook.name}', request rejected"
         log.write(logs.DEBUG2, "Hook", hook.name, line)
         outcome.message = apology.format("got an alarm call")
     elif outcome.error:
+        interrupted = "KeyboardInterrupt" in outcome.error[0]
+        cause = "Python script received a KeyboardInterrupt" if interrupted else _FAILED
         for part in outcome.error:
-            log.write(logs.ERROR, "Svr", log.source, f"{_FAILED}, {part}")
+            text = f"PBS server internal error (15011) in {cause}, {part}"
+            log.write(logs.ERROR, "Svr", log.source, text)
         line = f"{name} hook '{hook.name}' encountered an exception, request rejected"
         log.write(logs.DEBUG2, "Hook", hook.name, line)
         outcome.accepted, outcome.message = False, apology.format("encountered an exception")
@@ -111,7 +115,9 @@ async def runjob(world: World, who: Requester, job: Job, exec_vnode: str) -> Non
         if any(key.startswith("Resource_List") for key in outcome.job):
             world.record(Unmodelled("a runjob hook that changes a job's resources"))
         elif outcome.accepted:
-            job.attrs |= request.checked(world, outcome.job, schema.MANAGER)
+            changes = request.checked(world, outcome.job, schema.MANAGER)
+            job.attrs |= changes
+            accounting.altered(world, job, changes)
         if not outcome.accepted:
             raise Refusal(Code.HOOK, text=outcome.message)
 
@@ -167,11 +173,13 @@ async def _repeat(world: World, hook: Hook, daemon: Daemon) -> None:
     await asyncio.sleep(0 if on_mom else int(hook.attrs["freq"]))
     while True:
         await daemon.awake.wait()
+        began, period = time.monotonic(), int(hook.attrs["freq"])
         if on_mom:
             await _exechost_periodic(world, hook, daemon)
         else:
             await _run(world, [hook], Event("periodic", daemon, vnodes=list(world.nodes)))
-        await asyncio.sleep(int(hook.attrs["freq"]))
+        # The server keeps to its beat, and skips a turn if the last run is not over.
+        await asyncio.sleep(period - (0 if on_mom else (time.monotonic() - began) % period))
 
 
 def reschedule(world: World, hook: Hook) -> None:

@@ -175,7 +175,7 @@ def _evaluate(world: World, hook: Hook, event: Event) -> Outcome:
             if current.vnode_list.keys() - current._vnodes.keys():
                 objects.unmodelled(world, "vnodes that hooks create")
             outcome.vnodes = {name: v._backing.collect() for name, v in current._vnodes.items()}
-    except Exception as error:
+    except BaseException as error:
         kind = str(type(error)).replace(types.__name__, "pbs.v1._exc_types")
         outcome.error = [kind, str(error)]
     return outcome

@@ -138,14 +138,51 @@ def catch_up(world: World, mom: Daemon) -> None:
     names = {path.stem for path in Path(mom.priv, "hooks").glob("*.HK")} | world.hooks.keys()
     for name in names:
         _send(world, world.hooks.get(name) or Hook(name, _DEFAULTS), mom)
+    _send_definitions(world, mom)
+
+
+def definitions(world: World) -> str:
+    """Return the ``resourcedef`` file: the custom resources."""
+    custom = (resource for resource in world.resources.values() if not resource.builtin)
+    return "".join(
+        f"{each.name} type={each.kind}" + f" flag={each.flags}" * bool(each.flags) + "\n"
+        for each in custom
+    )
+
+
+def _send_definitions(world: World, mom: Daemon) -> None:
+    """A MoM is told of the custom resources only while there are hooks for her."""
+    path, text = Path(mom.priv, "hooks", "resourcedef"), definitions(world)
+    if not text or not any(hook.for_moms for hook in world.hooks.values()):
+        path.unlink(missing_ok=True)
+    elif not path.exists() or path.read_text() != text:
+        path.write_text(text)
+        mom.log.write(logs.DEBUG, "Hook", path.name, "copy hook-related file request received")
+        source = f"{world.daemon.priv}/hooks/resourcedef"
+        sent = f"successfully sent rescdef file {source} to {mom.host}:15002"
+        world.log.write(logs.DEBUG, "Req", world.log.source, sent)
+
+
+def listening(world: World) -> list[Daemon]:
+    """Return the MoMs that the server can send files to now."""
+    known = {node.mom for node in world.nodes.values()}
+    moms = (mom for mom in world.moms.values() if mom in known and mom.awake.is_set())
+    return [mom for mom in moms if nodes.reachable(world, mom)]
+
+
+def publish_resources(world: World) -> None:
+    """Write ``resourcedef`` again, wherever it is kept."""
+    for folder in ("", "hooks"):
+        Path(world.daemon.priv, folder, "resourcedef").write_text(definitions(world))
+    for mom in listening(world):
+        _send_definitions(world, mom)
 
 
 def _publish(world: World, who: Requester, hook: Hook, action: str, *again: str) -> None:
     world.log.write(logs.ADMIN, "Hook", hook.name, f"{action} at request of {who}")
-    known = {node.mom for node in world.nodes.values()}
-    moms = [mom for mom in world.moms.values() if mom in known and nodes.reachable(world, mom)]
-    for daemon in (world.daemon, *moms):
+    for daemon in (world.daemon, *listening(world)):
         _send(world, hook, daemon, again=again)
+    publish_resources(world)
     events.reschedule(world, hook)
 
 

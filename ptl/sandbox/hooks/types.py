@@ -142,6 +142,9 @@ def coded(name: str, codes: dict[str, int]) -> Callable[[str], int]:
     return lambda text: kind(sum(codes[word] for word in text.split(",")))
 
 
+for _type in (pbs_int, pbs_float, pbs_str, pbs_bool, duration, size, *TEXT_TYPES.values()):
+    _type.__module__ = "pbs.v1._base_types"
+
 BY_KIND: dict[str, Callable[[str], Any]] = {
     "long": pbs_int,
     "time": pbs_int,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import functools
 import heapq
 import itertools
 import time
@@ -19,16 +20,27 @@ def now() -> str:
     return str(int(time.time()))
 
 
+@functools.lru_cache(maxsize=1024)
+def _by_attribute(keys: tuple[str, ...]) -> dict[str, list[tuple[str, str]]]:
+    """Group keys by attribute, each with its resource. Most jobs have the same keys."""
+    groups: dict[str, list[tuple[str, str]]] = {}
+    for key in keys:
+        name, _, resource = key.partition(".")
+        groups.setdefault(name, []).append((key, resource))
+    return groups
+
+
 def under(attrs: Attrs, name: str) -> Attrs:
     """Return the values of a per-resource attribute, by resource."""
-    prefix = name + "."
-    return {key[len(prefix) :]: value for key, value in attrs.items() if key.startswith(prefix)}
+    return {resource: attrs[key] for key, resource in _by_attribute(tuple(attrs)).get(name, ())}
 
 
 def drop(attrs: Attrs, *names: str) -> None:
     """Unset attributes, each with all of its resources."""
-    for key in [key for key in attrs if key in names or key.partition(".")[0] in names]:
-        del attrs[key]
+    groups = _by_attribute(tuple(attrs))
+    for name in names:
+        for key, _ in groups.get(name, [(name, "")]):
+            attrs.pop(key, None)
 
 
 class Requester(NamedTuple):
@@ -73,6 +85,8 @@ class Daemon:
     #: What follows is a MoM's alone: whether it is ``pbs_mom -m``, and what it offers the server.
     mock: bool = False
     vnodes: dict[str, Attrs] = field(default_factory=dict)
+    #: Her ``$usecp`` lines: a host pattern, a folder there, and the folder here that it is.
+    shared_folders: list[tuple[str, str, str]] = field(default_factory=list)
     #: One number for each chunk that runs on the host.
     slots: Numbers = field(default_factory=Numbers)
     #: A MoM runs one job hook at a time.
@@ -147,6 +161,9 @@ class Run:
     #: Whether the mother superior took the job, and whether the MoMs have let go of it.
     recorded: bool = False
     cleaned: bool = False
+    #: Set when the mother superior has taken or refused the job; and her hook's words, if any.
+    answered: asyncio.Event = field(default_factory=asyncio.Event)
+    objection: str | None = None
     started: float = 0.0
     suspended: float = 0.0
     session: int = 0

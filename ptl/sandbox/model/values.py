@@ -10,6 +10,8 @@ from ptl.lib.core.units import duration_seconds, format_duration, size_bytes
 NUMERIC = ("long", "float", "size", "duration")
 
 _UNITS = ("b", "kb", "mb", "gb", "tb", "pb")
+_ESCAPES = {ord(mark): f"\\{mark}" for mark in ",\\'\""}
+_ESCAPED = re.compile(r"\\([,\\'\"])")
 _BOOLEANS = dict.fromkeys(("true", "t", "y", "1"), "True")
 _BOOLEANS |= dict.fromkeys(("false", "f", "n", "0"), "False")
 
@@ -86,7 +88,7 @@ def written(kind: str, number: float) -> str:
 
 
 def _power(size: str) -> int:
-    return _UNITS.index(size.lstrip("0123456789").replace("w", "b"))
+    return _UNITS.index(size.lstrip("0123456789").replace("w", "b") or "b")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -101,12 +103,12 @@ def add(kind: str, total: str | None, value: str, times: int = 1) -> str:
 
 def split_variables(text: str) -> dict[str, str]:
     """Return the variables in a ``Variable_List``."""
-    entries = (entry.partition("=") for entry in re.findall(r"(?:\\.|[^,])+", text, re.DOTALL))
-    return {name: re.sub(r"\\([,\\'\"])", r"\1", value) for name, _, value in entries}
+    entries = (entry.partition("=") for entry in re.findall(r"(?:[^,\\]+|\\.?)+", text, re.DOTALL))
+    return {
+        name: _ESCAPED.sub(r"\1", value) if "\\" in value else value for name, _, value in entries
+    }
 
 
 def join_variables(variables: dict[str, str]) -> str:
     """Return the ``Variable_List`` that holds these variables."""
-    return ",".join(
-        name + "=" + re.sub(r"([,\\'\"])", r"\\\1", value) for name, value in variables.items()
-    )
+    return ",".join(f"{name}={value.translate(_ESCAPES)}" for name, value in variables.items())

@@ -197,6 +197,10 @@ class World:
     def log_job(self, job: Job, message: str, event: int = logs.JOB) -> None:
         self.log.write(event, "Job", job.id, message)
 
+    def log_refusal(self, refusal: Refusal, request: int, who: Requester) -> None:
+        line = f"Reject reply code={refusal.number}, aux=0, type={request}, from {who}"
+        self.log.write(logs.DEBUG, "Req", "req_reject", line)
+
     def want_cycle(self) -> None:
         """Have the scheduler run a cycle, if scheduling is on."""
         if self.server["scheduling"] == "True" and self.scheduler.pid:

@@ -1,6 +1,7 @@
 """What a MoM reads when she starts or gets a HUP: her ``config`` and her vnode definitions."""
 
 import os
+import re
 from pathlib import Path
 
 from ptl.sandbox.model import logs, schema
@@ -15,7 +16,7 @@ COMPUTE_NODES = 4
 #: Settings whose every value the sandbox already honours: all hosts trust one another and share
 #: their files, usage is always fresh, and nobody but the MoM asks for it.
 _MET = {
-    *("$clienthost", "$usecp", "$min_check_poll", "$max_check_poll", "$restricted"),
+    *("$clienthost", "$min_check_poll", "$max_check_poll", "$restricted"),
     *("$restrict_user_maxsysid", "$vnodedef_additive", "$alps_client"),
 }
 _SHARING = {
@@ -62,7 +63,7 @@ def _define(world: World, vnodes: dict[str, Attrs], line: str) -> None:
 
 def load(world: World, mom: Daemon) -> None:
     """Read the MoM's files. Report each setting that is not modelled, and go on."""
-    mom.log.mask = logs.MOM_DEFAULT
+    mom.log.mask, mom.shared_folders = logs.MOM_DEFAULT, []
     for line in _lines(Path(mom.priv, "config")):
         name, value = [*line.split(None, 1), ""][:2]
         if name == "$logevent":
@@ -70,6 +71,8 @@ def load(world: World, mom: Daemon) -> None:
                 mom.log.mask = int(value, 0)
             except ValueError:
                 mom.log.write(logs.ERROR, "Svr", "pbs_mom", f"parse_config, {line} failed")
+        elif name == "$usecp" and (match := re.fullmatch(r"(\S+?):(\S+)\s+(\S+)", value)):
+            mom.shared_folders.append((match[1], match[2], match[3]))
         elif name not in _MET:
             world.record(Unmodelled(f"the MoM setting {name}"))
     for script in ("prologue", "epilogue"):

@@ -22,6 +22,8 @@ from ptl.sandbox.mom import statuses, usage
 from ptl.sandbox.mom.files import JobFiles
 
 _POLL_SECONDS = 0.5
+#: PBS needs about this long for the shortest job, and tests count on a look at it meanwhile.
+_SHORTEST_RUN = 0.2
 _CANNOT_EXECUTE = 254
 #: Linux gives no process an id as high as these.
 _made_up_sessions = itertools.count(2**22 + 1)
@@ -162,7 +164,7 @@ def _launch(world: World, files: JobFiles) -> None:
         session = run.session
     job.attrs |= {"session_id": str(session), "jobdir": files.home}
     world.set_state(job, "R", 42)
-    _log(job, run, f"Started, pid = {session}")
+    _log(job, run, "Started mock run of job" if files.mom.mock else f"Started, pid = {session}")
 
 
 async def accept(world: World, job: Job, run: Run) -> int | None:
@@ -172,6 +174,7 @@ async def accept(world: World, job: Job, run: Run) -> int | None:
         world.record(Unmodelled("a stage-in that fails"))
         return statuses.HOOK_DELETE
     outcome = await events.execjob(world, "execjob_begin", job, run, run.moms[0])
+    run.objection = outcome.message
     if outcome.delete:
         return statuses.HOOK_DELETE
     return None if outcome.accepted and not outcome.rerun else statuses.HOOK_RERUN
@@ -199,10 +202,16 @@ async def execute(world: World, job: Job, run: Run) -> int:
     if not run.ended.done():
         _launch(world, files)
     status = await asyncio.shield(run.ended)
+    if run.session and not run.deleted_by:
+        await asyncio.sleep(run.started + _SHORTEST_RUN - time.time())
     await files.mom.awake.wait()
     status = status if run.verdict is None else run.verdict
     _log(job, run, "task 00000001 terminated", logs.DEBUG)
     _log(job, run, "Terminated")
+    used = usage.measured(world, job, run)
+    _log(job, run, f"task 00000001 cput={used['cput']}", logs.DEBUG2)
+    _log(job, run, "kill_job")
+    _log(job, run, f"{files.mom.host} cput={used['cput']} mem={used['mem']}", logs.DEBUG2)
     job.attrs["Exit_status"] = str(status)
     for mom in [] if files.mom.mock else run.moms:
         outcome = await events.execjob(world, "execjob_epilogue", job, run, mom)
@@ -228,6 +237,7 @@ async def _clean_up(world: World, files: JobFiles, job: Job) -> None:
         return
     run.cleaned = True
     _log(job, run, "delete job request received", logs.DEBUG)
+    _log(job, run, "kill_job")
     for mom in run.moms:
         await events.execjob(world, "execjob_end", job, run, mom)
 

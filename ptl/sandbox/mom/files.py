@@ -1,6 +1,7 @@
 """A job's files and environment on its mother superior."""
 
 import contextlib
+import fnmatch
 import os
 import shutil
 from pathlib import Path
@@ -26,9 +27,16 @@ class JobFiles:
         self.letters = "oe" if joined == "n" else joined[0]
         self.keep = job.attrs.get("Keep_Files", "n")
 
+    def _mapped(self, host: str, path: str) -> str:
+        for pattern, there, here in self.mom.shared_folders:
+            if fnmatch.fnmatch(host, pattern) and path.startswith(there):
+                return here + path.removeprefix(there)
+        return path
+
     def _destination(self, letter: str) -> str:
         key, suffix = _STREAMS[letter]
-        path = self.job.attrs[key].partition(":")[2] or self.job.attrs[key]
+        host, _, path = self.job.attrs[key].partition(":")
+        path = self._mapped(host, path) if path else host
         return f"{path}/{self.job.id}.{suffix}" if os.path.isdir(path) else path
 
     def stream(self, letter: str) -> str:
@@ -64,7 +72,8 @@ class JobFiles:
         for shares, chunk in zip(self.run.placement, self._chunks(), strict=False):
             ranks = chunk.get("mpiprocs", chunk.get("ncpus") != "0")
             hosts += [shares[0].node.mom.host + "\n"] * int(ranks)
-        Path(self.node_file).write_text("".join(hosts))
+        for mom in self.run.moms:
+            Path(mom.home, "aux", self.job.id).write_text("".join(hosts))
         os.makedirs(self.tmp, exist_ok=True)
         if self.job.script is not None:
             Path(self.script).write_bytes(self.job.script)
@@ -108,7 +117,9 @@ class JobFiles:
             host, _, there = there.partition(":")
             if "*" in entry or not self.world.layout.find_host(host):
                 raise Unmodelled("staging with wildcards, or from a host outside the cluster")
-            pairs.append((os.path.join(self.home, here), os.path.join(self.home, there)))
+            pairs.append(
+                (os.path.join(self.home, here), self._mapped(host, os.path.join(self.home, there)))
+            )
         return pairs
 
     def _copy(self, source: str, target: str) -> bool:
@@ -139,6 +150,10 @@ class JobFiles:
             elif letter not in self.keep and os.path.exists(self.stream(letter)):
                 moves.append((self.stream(letter), self._destination(letter)))
         copied = [self._copy(source, target) for source, target in moves]
+        if moves:
+            staged = f"Staged {sum(copied)}/{len(copied)} items out over 0:00:00"
+            self.mom.log.write(logs.DEBUG, "Job", self.job.id, "copy file request received")
+            self.mom.log.write(logs.DEBUG2, "Job", self.job.id, staged)
         for (source, target), done in zip(moves, copied, strict=True):
             if done:
                 self._remove_copy(source, target)
@@ -157,5 +172,6 @@ class JobFiles:
 
     def clean(self) -> None:
         Path(self.script).unlink(missing_ok=True)
-        Path(self.node_file).unlink(missing_ok=True)
+        for mom in self.run.moms:
+            Path(mom.home, "aux", self.job.id).unlink(missing_ok=True)
         shutil.rmtree(self.tmp, ignore_errors=True)

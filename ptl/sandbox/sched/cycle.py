@@ -77,7 +77,7 @@ class _Cycle:
         """Run or resume one job or subjob, or raise the ``Obstacle``."""
         world = self.world
         attrs = job.attrs
-        kind = (attrs["queue"], attrs["euser"], attrs["egroup"], attrs["project"])
+        kind: tuple[str, ...] = (attrs["queue"], attrs["euser"], attrs["egroup"], attrs["project"])
         kind += (attrs["schedselect"], str(job.resources), job.id * bool(job.run or job.parent))
         if kind in self._misfits:
             raise self._misfits[kind].with_traceback(None)
@@ -146,6 +146,7 @@ async def _cycle(world: World, job: Job | None = None) -> None:
         logs.SCHED, "Svr", world.name, f"Scheduler sent command {1 if job is None else 11}"
     )
     log.write(logs.DEBUG, "Req", "", "Starting Scheduling Cycle")
+    log.write(logs.DEBUG2, "Svr", "", "It is primetime.  It will never end")
     try:
         dynamic = await checks.dynamic_resources(world)
         async with world.lock:

@@ -115,11 +115,18 @@ class Placer:
         attempt = _Attempt(self, how)
         for group in ([host] for host in hosts) if how.arrangement == "pack" else [hosts]:
             if placement := attempt.fill(needs, group):
-                return placement
+                return placement + self._rest_of_hosts(placement, how)
         usable = self._usable(job)
         self._check_sums(needs, how, usable, total=True)
         self._check_sums(needs, how, usable, total=False)
         raise attempt.obstacle
+
+    def _rest_of_hosts(self, placement: Placement, how: select.Place) -> Placement:
+        """Return an empty chunk for each other vnode of the hosts that the job holds whole."""
+        used = {share.node for chunk in placement for share in chunk}
+        whole = {node.host for node in used if allocation.sharing(node, how.sharing) == "exclhost"}
+        rest = (node for node in self.nodes if node.host in whole and node not in used)
+        return [[Share(node, {})] for node in rest] if whole else []
 
     def _check_sums(
         self, needs: list[Need], how: select.Place, nodes: list[Node], *, total: bool

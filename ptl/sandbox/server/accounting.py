@@ -1,6 +1,6 @@
 """The records of the accounting log."""
 
-from ptl.sandbox.model import values
+from ptl.sandbox.model import schema, values
 from ptl.sandbox.model.objects import Attrs, Job, Run, now, under
 from ptl.sandbox.model.world import World
 
@@ -44,6 +44,12 @@ def queued(world: World, job: Job) -> None:
     names = {"depend": "depend", "array_indices": "array_indices_submitted"}
     extra = [f"{label}={job.attrs[name]}" for label, name in names.items() if name in job.attrs]
     record(world, "Q", job, " ".join([*_describe(job, *extra), ""]))
+
+
+def altered(world: World, job: Job, changes: Attrs) -> None:
+    order = sorted(changes, key=lambda key: schema.attribute(schema.JOB, key).rank)
+    if words := [f"{key}={changes[key]}" for key in order]:
+        record(world, "a", job, " ".join(words))
 
 
 def started(world: World, job: Job, run: Run | None) -> None:

@@ -2,7 +2,7 @@
 
 from ptl.sandbox.model import limits, schema, values
 from ptl.sandbox.model.errors import Code, Refusal
-from ptl.sandbox.model.objects import Attrs, Job, under
+from ptl.sandbox.model.objects import Attrs, Job, drop, under
 from ptl.sandbox.model.world import World, allows
 from ptl.sandbox.server import request
 
@@ -95,7 +95,8 @@ def admit(world: World, job: Job, name: str, *, routed: bool = False, level: int
     """Return the job's attributes as they would be in this queue, or refuse it."""
     queue = world.queue(name)
     name = name.partition("@")[0]
-    attrs = {key: value for key, value in job.attrs.items() if not key.startswith("Resource_List")}
+    attrs = dict(job.attrs)
+    drop(attrs, "Resource_List")
     attrs |= request.resources(world, job.asked, queue)
     attrs |= {"queue": name, "queue_type": queue.get("queue_type", "U")[0]}
     if level == schema.MANAGER:

@@ -13,7 +13,7 @@ def sharing(node: Node, asked: str) -> str:
     rule, _, mode = node.attrs.get("sharing", "default_shared").partition("_")
     if rule == "ignore":
         return "shared"
-    return mode if rule == "force" else asked or mode
+    return mode if rule == "force" and asked != "exclhost" else asked or mode
 
 
 def _count(world: World, job: Job, run: Run, sign: int) -> None:

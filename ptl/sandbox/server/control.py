@@ -126,8 +126,7 @@ async def alter(world: World, who: Requester, job: Job, asked: Attrs) -> None:
         admission.check_bounds(world, under(attrs, "Resource_List"), queue)
     job.attrs, job.asked = attrs | {"mtime": now()}, wanted
     world.log_job(job, f"Job Modified at request of {who}")
-    order = sorted(changes, key=lambda key: schema.attribute(schema.JOB, key).rank)
-    accounting.record(world, "a", job, " ".join(f"{key}={changes[key]}" for key in order))
+    accounting.altered(world, job, changes | {key: attrs.get(key, "UNSET") for key in unset})
     if not job.run:
         jobs.settle(world, job)
 

@@ -137,6 +137,8 @@ def check_dependencies(attrs: Attrs) -> None:
 def link(world: World, job: Job) -> str | None:
     """Hold a job for those that it depends on. Return why it can never run, if so."""
     links = []
+    named = _awaited(job)
+    _set_links(world, job, [(k, n if "." in n else f"{n}.{world.name}") for k, n in named])
     for kind, name in _awaited(job):
         other = world.find_job(name)
         if other is None:
@@ -184,8 +186,9 @@ def abort(world: World, job: Job, reason: str, substate: int = FINISHED) -> None
 def finish(world: World, job: Job, substate: int, ending: str = "") -> None:
     """End a job for good. It stays as history if the server keeps that."""
     if job.parent:
-        job.attrs["comment"] = f"Subjob {_ENDINGS[substate]}"
-        world.set_state(job, "X", substate)
+        ran = "run_version" in job.attrs
+        job.attrs["comment"] = f"Subjob {_ENDINGS[substate if ran else FINISHED]}"
+        world.set_state(job, "X", substate if ran else 70)
         job.parent.unfinished -= 1
         return
     if "comment" in job.attrs:

@@ -254,6 +254,7 @@ def create_resource(world: World, who: Requester, name: str, changes: list[Chang
     if world.resource(name):
         raise Refusal(Code.DUPLICATE)
     world.resources[name.lower()] = _defined(name, "string", "", changes)
+    store.publish_resources(world)
     world.log.write(logs.ADMIN, "Resc", name, f"created at request of {who}")
 
 
@@ -262,6 +263,7 @@ def set_resource(world: World, who: Requester, name: str, changes: list[Change])
     for kind, _, _ in _uses(world, old) if any(c.key == "type" for c in changes) else ():
         raise Refusal(Code.RESOURCE_BUSY, kind)
     world.resources[name.lower()] = _defined(old.name, old.kind, old.flags, changes)
+    store.publish_resources(world)
 
 
 def delete_resource(world: World, who: Requester, name: str) -> None:
@@ -278,4 +280,5 @@ def delete_resource(world: World, who: Requester, name: str) -> None:
         for report in job.run.reports.values() if job.run else ():
             report.pop(resource.name, None)
     del world.resources[name.lower()]
+    store.publish_resources(world)
     world.log.write(logs.ADMIN, "Resc", name, f"deleted at request of {who}")

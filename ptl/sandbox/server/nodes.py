@@ -2,12 +2,16 @@
 
 from ptl.sandbox.layout import VERSION
 from ptl.sandbox.model import logs, values
-from ptl.sandbox.model.errors import Code, Refusal
+from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Daemon, Node, now
 from ptl.sandbox.model.world import World
 
 _LOST = "node down: communication closed"
 _STATES = ("free", "offline", "down")
+_OTHER_STATES = {
+    *("busy", "job-busy", "job-exclusive", "resv-exclusive", "stale", "state-unknown", "sleep"),
+    *("provisioning", "wait-provisioning", "maintenance", "unresolvable", "offline_by_mom"),
+}
 
 
 def reachable(world: World, mom: Daemon) -> bool:
@@ -36,6 +40,8 @@ def mark(node: Node, marks: set[str]) -> None:
 def set_state(node: Node, operator: str, text: str) -> None:
     """Apply a manager's ``state = ...``, ``+=`` or ``-=``."""
     named = set(values.items(text.lower()))
+    for state in named & _OTHER_STATES:
+        raise Unmodelled(f"setting a vnode's state to {state}")
     if not named or not named <= set(_STATES):
         raise Refusal(Code.BAD_NODE_STATE)
     if operator == "-=":

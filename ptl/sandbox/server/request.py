@@ -1,5 +1,6 @@
 """A job's attributes as asked for: checking them, and working out its resources."""
 
+import functools
 import re
 
 from ptl.sandbox.model import schema, select, values
@@ -23,6 +24,7 @@ _SHAPES = {
 }
 
 
+@functools.lru_cache(maxsize=256)
 def well_formed(name: str, value: str) -> bool:
     """Tell whether a value has the shape that both the commands and the server insist on."""
     if name == "Priority":

@@ -47,6 +47,7 @@ async def start(world: World, job: Job, placement: Placement, who: Requester) ->
 
 async def _follow(world: World, job: Job, run: Run) -> None:
     status = await execution.accept(world, job, run)
+    run.answered.set()
     if status is None:
         run.recorded = True
         accounting.started(world, job, run)
@@ -56,6 +57,9 @@ async def _follow(world: World, job: Job, run: Run) -> None:
     await world.daemon.awake.wait()
     async with world.lock:
         run.task = None
+        hops = "momhop:{0} serverhop:{0}".format(job.attrs["run_version"])
+        if run.recorded:
+            world.log_job(job, f"Obit received {hops} state:R substate:42", logs.DEBUG)
         await conclude(world, job, run, status)
 
 
@@ -63,7 +67,8 @@ async def cut_short(world: World, job: Job, run: Run, status: int) -> None:
     """End a run at once, without waiting for its MoMs."""
     if run.task:
         run.task.cancel()
-    if run.started and not run.ended.done():
+    run.answered.set()
+    if run.started:
         job.attrs |= usage.so_far(world, job, run)
     execution.abandon(world, job, run, status)
     await conclude(world, job, run, status)

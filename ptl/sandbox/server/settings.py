@@ -75,7 +75,7 @@ def apply(world: World, kind: str, attrs: Attrs, change: Change, level: int, usu
         value = _combined(row, value_kind, attrs.get(key, ""), change)
     except ValueError:
         raise Refusal(Code.BAD_VALUE) from None
-    if not row.modelled and value not in (usual.get(key), "False", ""):
+    if not row.modelled and value not in (usual.get(key, "False"), ""):
         raise Unmodelled(f"the {kind} attribute {row.name}")
     attrs[key] = value
     if not value:

@@ -47,7 +47,7 @@ def node(world: World, vnode: Node, level: int = schema.MANAGER) -> Attrs:
     attrs = vnode.attrs | {"state": vnode.state}
     for resource in world.resources.values():
         name = resource.name
-        if resource.consumable and (resource.builtin or name in vnode.available | vnode.assigned):
+        if resource.consumable and (resource.builtin or name in vnode.assigned):
             amount = values.written(resource.kind, vnode.assigned.get(name, 0))
             attrs[f"resources_assigned.{name}"] = amount
     if held := vnode.cpus.held:

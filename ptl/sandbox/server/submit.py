@@ -42,7 +42,8 @@ async def submit(
     attrs = request.checked(world, asked, who.level)
     changes = await events.queuejob(world, who, attrs, destination)
     destination = changes.pop("queue", destination) or world.server.get("default_queue", "")
-    attrs = {key: value for key, value in attrs.items() if key not in changes}
+    for key in changes:
+        attrs.pop(key, None)
     attrs |= request.checked(world, {k: v for k, v in changes.items() if v}, schema.MANAGER)
     if not destination:
         raise Refusal(Code.NO_DEFAULT_QUEUE)
@@ -50,10 +51,12 @@ async def submit(
     jobs.check_dependencies(attrs)
     number, world.next_number = world.next_number, world.next_number + 1
     most = values.amount("size", world.server.get("jobscript_max_size", _MOST_SCRIPT_BYTES))
-    if script and len(script) > most:
-        raise Refusal(Code.SCRIPT_SIZE)
     is_array = "array_indices_submitted" in attrs
     job = Job(f"{number}{'[]' * is_array}.{world.name}", attrs, script)
+    if script and len(script) > most:
+        # PBS 23.06 logs this refusal and drops the job, but its qsub prints the id all the same.
+        world.log_refusal(Refusal(Code.SCRIPT_SIZE), 3, who)
+        return job
     job.asked = under(attrs, "Resource_List")
     request.check_style(world, job.asked)
     attrs |= {"Job_Owner": str(who), "server": world.host, "ctime": now(), "job_state": "T"}

@@ -1,6 +1,9 @@
 """The sandbox as a cluster for the runner."""
 
+import functools
 import os
+import socket
+import sys
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -11,6 +14,16 @@ from ptl.sandbox.host import Link
 from ptl.sandbox.launch import Sandbox
 from ptl.sandbox.layout import ROOT_VARIABLE, Layout, Shape
 from ptl.utils.clusters.base import Cluster, Topology
+
+_LOOKUPS = {"socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"}
+
+
+def _refuse_lookups(layout: Layout, event: str, args: tuple) -> None:
+    """Keep the names of the sandbox's hosts from being looked up on the network."""
+    if event in _LOOKUPS and isinstance(args[0], str) and args[0] != "localhost":
+        host = layout.find_host(args[0])
+        if host and host != layout.find_host(socket.gethostname()):
+            raise NotModelled(layout.report("the network addresses of hosts"))
 
 
 class SandboxCluster(Cluster):
@@ -51,6 +64,7 @@ class SandboxCluster(Cluster):
         # What a test starts by itself is in the sandbox too. Python keeps the real home.
         os.environ.update(layout.identity(host.name, host.login), HOME=os.path.expanduser("~"))
         os.environ["PATH"] = layout.search_path(os.environ.get("PATH", os.defpath))
+        sys.addaudithook(functools.partial(_refuse_lookups, layout))
         for user in PBS_ALL_USERS:
             user.home = layout.home(user.name)
 
