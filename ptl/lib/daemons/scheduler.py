@@ -30,6 +30,8 @@ _DEFAULT_FILES = {
 }
 _USAGE_FILES = ("usage", "usage.bak", "usage.touch")
 _FILE_MODE = 0o644
+#: How long a reset waits for a cycle to end, before it restarts the scheduler.
+_STUCK_SECONDS = 3
 #: The bit of ``log_events`` under which cycles are logged.
 _LOGS_CYCLES = 0x80
 _FORMULA = re.compile(r";Job;([^;]+);Formula Evaluation = (\S+)")
@@ -192,7 +194,11 @@ class Scheduler(SchedulerConfig, SchedulerCalendar):
         }
 
     def _reload(self, changed: set[str]) -> None:
-        self._reread()
+        if process := self._process():
+            self._signal(process, "HUP", _STUCK_SECONDS)
+            if not self._hup_done(process):  # In a cycle that waits for a script, for example.
+                self.terminate()
+                self.start()
         # A last cycle under the old settings may have written the usage again.
         usage = f"{self._priv_dir}/usage"
         unwanted = usage in changed and usage not in (self._baseline or {})

@@ -218,5 +218,10 @@ class SchedulerProcess(PBSService):
         return self.stop() and self.start(args=args)["rc"] == 0
 
     def terminate(self) -> None:
-        """Kill the scheduler."""
+        """Kill the scheduler, and the scripts that it is running."""
+        # They hold its connections open, and the server would refuse the next scheduler.
+        pid = self.get_pid()
+        scripts = self.pu.get_proc_children(self.hostname, pid) if pid else []
         self.stop("-KILL")
+        if scripts:
+            self._host.kill(map(int, scripts), "KILL")

@@ -97,6 +97,7 @@ class Machine(Host):
             self.hups += 1
             self.steps += [lambda: None, lambda: None, self.load]
         else:
+            pids = set(pids)
             self.table = [process for process in self.table if process.pid not in pids]
         return Result(0, b"", b"")
 
@@ -267,3 +268,13 @@ def test_only_the_default_scheduler_raises_when_it_cannot_start(machine, schedul
     assert Scheduler(machine, id="sc1").start()["rc"] == 1
     with pytest.raises(PbsServiceError, match="no such folder"):
         scheduler.start()
+
+
+def test_the_reset_restarts_a_scheduler_that_takes_no_hup(machine, scheduler, monkeypatch):
+    monkeypatch.setattr(options, "max_wait", 0.05)
+    monkeypatch.setattr(scheduler, "start", lambda: machine.table.append("new"))
+    machine.step = lambda: None
+    machine.table.append(Process(8, 7, 8, "S", "root", "sleep 40"))
+    machine.files[f"{PRIV}/holidays"] = b"YEAR 2024\n"
+    scheduler.revert_to_defaults()
+    assert machine.table == ["new"]
