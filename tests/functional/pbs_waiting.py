@@ -48,6 +48,10 @@ class TestWaiting(PBSTestSuite):
             self.server.status(QUEUE, id="nowhere")
         self.assertEqual(refusal.exception.msg, ["qstat: Unknown queue nowhere"])
         self.assertEqual(refusal.exception.rc, 170)
+        with self.assertRaises(PbsSubmitError) as refusal:
+            self.server.submit(Job(TEST_USER, {ATTR_queue: "nowhere"}))
+        self.assertEqual(refusal.exception.msg, ["qsub: Unknown queue"])
+        self.assertIsNone(refusal.exception.rv)
 
     def test_awkward_text(self):
         """Text that a shell would act on reaches PBS as it is."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ptl.lib.core import constants as c
 from ptl.lib.core.context import notes, options
-from ptl.lib.core.errors import PbsStatusError, PtlException
+from ptl.lib.core.errors import PbsStatusError, PbsSubmitError, PtlException
 from ptl.lib.daemons.libpbs import open_client
 from ptl.lib.formats.commands import status_command
 from ptl.lib.formats.status import Status, parse_status
@@ -69,7 +69,8 @@ class Client:
         notes.last_request = time.monotonic()
         if result.rc and error:
             logger.log(logging.ERROR if logerr else logging.DEBUG, "%s: %s", argv[0], result.err)
-            raise error(rv=False, rc=result.rc, msg=result.err)
+            # ``rv`` stands for what the call would have returned: an id, or else a truth.
+            raise error(rv=None if error is PbsSubmitError else False, rc=result.rc, msg=result.err)
         return result
 
     def status(

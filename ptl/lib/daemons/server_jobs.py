@@ -113,7 +113,7 @@ class ServerJobs(ServerExpect):
             return host.home(user or host.login)
         except KeyError:
             raise errors.PbsSubmitError(
-                rv=False, rc=1, msg=[f"{host.name} has no user {user}: run pbs_config --make-ug"]
+                rc=1, msg=[f"{host.name} has no user {user}: run pbs_config --make-ug"]
             ) from None
 
     def select(
