@@ -1,8 +1,7 @@
 """The defaults that jobs get on a Cray or the ALPS simulator."""
 
-from ptl.utils.pbs_testsuite import *
-
 from ptl.utils.pbs_crayutils import CrayUtils
+from ptl.utils.pbs_testsuite import *
 
 SELECT = "Resource_List.select"
 

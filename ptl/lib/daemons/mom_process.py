@@ -85,9 +85,17 @@ class MomProcess(PBSService):
         """Return the files of the jobs that the MoM holds, and the hooks that it is running."""
         paths = self._host.sizes([f"{self._priv_dir}/jobs"], user=ROOT)
         # A site's own periodic hooks are no test's leftovers.
-        family = [] if options.use_current_setup else self._descendants()
-        hooks = [process for process in family if "pbs_python --hook" in process.command]
+        hooks = [] if options.use_current_setup else self._hooks()
         return [path for path in paths if path.endswith(".JB")], hooks
+
+    def _hooks(self) -> list[Process]:
+        return [child for child in self._descendants() if "pbs_python --hook" in child.command]
+
+    def _kill_with_children(self) -> None:
+        family = self._descendants()
+        self.stop("KILL")
+        if family:
+            self._host.kill([process.pid for process in family], "KILL")
 
     def _descendants(self) -> list[Process]:
         mom = self._process()
@@ -111,10 +119,7 @@ class MomProcess(PBSService):
             return
         if wait_until(lambda: not any(self._leftovers()), _NOTICE_SECONDS):
             return
-        family = self._descendants()
-        self.stop("KILL")
-        if family:
-            self._host.kill([process.pid for process in family], "KILL")
+        self._kill_with_children()
         self._run(["find", f"{self._priv_dir}/jobs", "-mindepth", "1", "-delete"], user=ROOT)
         self.start()
 

@@ -222,7 +222,8 @@ class ServerCleanup(ServerRunning):
 
     def _mocks_emptied(self, mocks: Mapping[Any, Process]) -> AbstractContextManager[None]:
         """Make it safe to force deletions: end the mock MoMs' jobs, or else halt those MoMs."""
-        frozen = any(process.state == "T" for process in mocks.values())
+        # A MoM that is in a hook may answer nothing until the hook's alarm.
+        frozen = any(process.state == "T" or mom._hooks() for mom, process in mocks.items())
         empty = not mocks or (not frozen and self._end_mock_jobs({mom.shortname for mom in mocks}))
         return self._halted({} if empty else mocks)
 
@@ -231,7 +232,7 @@ class ServerCleanup(ServerRunning):
         try:
             with ThreadPoolExecutor() as pool:
                 for mom in mocks:
-                    mom.stop("KILL")
+                    mom._kill_with_children()
                 # Removing thousands of files takes about as long as the server's share.
                 wiped = pool.map(wipe_jobs, mocks)
                 yield
