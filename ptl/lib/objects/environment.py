@@ -15,7 +15,7 @@ def exported(host: Host, env: Mapping[str, str]) -> dict[str, str]:
     for function in [name.removesuffix("()") for name in env if name not in variables]:
         result = host.run(["bash", "-c", _EXPORT, "bash", function, env[f"{function}()"]])
         if result.rc:
-            raise PbsSubmitError(rv=False, rc=result.rc, msg=result.err)
+            raise PbsSubmitError(rc=result.rc, msg=result.err)
         pairs = (entry.partition("=") for entry in decode(result.stdout).split("\0"))
         variables |= {
             name: value for name, _, value in pairs if name.rstrip("%()") == f"BASH_FUNC_{function}"
