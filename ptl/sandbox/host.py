@@ -228,7 +228,7 @@ class SandboxHost(LocalHost):
             return Result(1, b"", os.fsencode(f"kill: unknown signal {signal}\n"))
         wanted = set(map(int, pids))
         here = wanted & {process.pid for process in self.processes()}
-        message = (["signal", str(int(number)), *map(str, here)], "/", {}, b"", False)
+        message: tuple = (["signal", str(int(number)), *map(str, here)], "/", {}, b"", False)
         for pid in here - set(map(int, self._link.ask(message, None).out)):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, number)

@@ -7,8 +7,8 @@ from ptl.sandbox.commands.call import Exit
 from ptl.sandbox.model import limits, schema, select
 from ptl.sandbox.server.settings import Change
 
-_VERBS = ("create", "delete", "set", "unset", "list", "print", "active", "import", "export")
-_VERBS += ("quit", "exit", "help", "history")
+_VERBS = ["create", "delete", "set", "unset", "list", "print", "active", "import", "export"]
+_VERBS += ["quit", "exit", "help", "history"]
 _KINDS = ("server", "queue", "node", "resource", "sched", "hook", "pbshook")
 _KNOWN = {"type", "flag"}.union(*(schema.TABLES[k] for k in ("server", "queue", "node", "sched")))
 _WORD = re.compile(r"\s*(\S*)")

@@ -38,7 +38,9 @@ def date_time(text: str) -> int:
         int((century or "20") + year) if year else today.year,
         int(month or today.month),
         int(day or today.day),
-        *(int(part or 0) for part in (hour, minute, second)),
+        int(hour),
+        int(minute),
+        int(second or 0),
     )
     if not day and then < today.replace(microsecond=0):
         then += datetime.timedelta(days=1)

@@ -154,7 +154,7 @@ async def qrun(call: Call) -> int:
                 await runs.start(world, job, select.parse_exec_vnode(world, where), who)
         else:
             await cycle.run_job(world, job)
-        if (started := job.run) and "a" not in dict(options):
+        if where and (started := job.run) and "a" not in dict(options):
             await started.answered.wait()
             if started.objection:
                 raise Refusal(Code.HOOK, text=started.objection)

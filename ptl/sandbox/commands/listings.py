@@ -1,7 +1,7 @@
 """What ``qmgr`` prints for ``list`` and ``print``."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ptl.sandbox.commands import render
 from ptl.sandbox.hooks import store
@@ -26,8 +26,9 @@ def everything(world: World, kind: str) -> list[str]:
     if kind == "node" and not world.nodes:
         raise Refusal(Code.NO_NODES)
     custom = [resource.name for resource in world.resources.values() if not resource.builtin]
-    names = {"queue": world.queues, "node": world.nodes, "hook": world.hooks, "resource": custom}
-    return list(names.get(kind) or {"server": [world.host], "sched": ["default"]}.get(kind, ()))
+    names: dict[str, Iterable[str]] = {"server": [world.host], "sched": ["default"]}
+    names |= {"queue": world.queues, "node": world.nodes, "hook": world.hooks, "resource": custom}
+    return list(names.get(kind, ()))
 
 
 def attributes(world: World, who: Requester, kind: str, name: str) -> Attrs:
@@ -90,10 +91,10 @@ def printed(world: World, kind: str, name: str, attrs: Attrs, *, whole: bool) ->
         yield from banner(f"Create and define {'scheduler' if kind == 'sched' else kind} {name}")
         other_host = kind == "node" and attrs.get("Mom", name).partition(".")[0] != name
         yield f"create {kind} {name}" + (f" Mom={attrs['Mom']}" if other_host else "")
-    target = "server" if kind == "server" else f"{kind} {name}"
+    target = kind if kind in ("server", "sched") else f"{kind} {name}"
     for key, value in render.entries(attrs, dates=False):
         row = schema.TABLES.get(kind, {}).get(key.partition(".")[0].lower())
-        if row and (row.writer == schema.NOBODY or row.name in _NOT_PRINTED):
+        if row and kind != "sched" and (row.writer == schema.NOBODY or row.name in _NOT_PRINTED):
             continue
         resource = world.resource(key.partition(".")[2])
         value_kind = resource.kind if resource else row.kind if row else ""

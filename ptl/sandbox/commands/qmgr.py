@@ -161,7 +161,8 @@ class _Session:
     def _report(self, directive: Directive, name: str, refusal: Refusal) -> int:
         name = "" if directive.kind == "server" else name
         if refusal.text and not refusal.text.endswith(" sharing"):
-            self.complain(f"qmgr obj={name} svr=default: {refusal.text}")
+            server = "".join(directive.names[:1]).partition("@")[2] or "default"
+            self.complain(f"qmgr obj={name} svr={server}: {refusal.text}")
         if refusal.code is Code.HOOK:
             self.complain("qmgr: hook error returned from server")
         elif not refusal.text.endswith(" sharing"):

@@ -60,11 +60,13 @@ def _wanted(job: Job, flags: Attrs) -> bool:
     return all(job.state in states for letter, states in _STATES.items() if letter in flags)
 
 
-def _explain(call: Call, refusal: Refusal, name: str) -> int:
+def _explain(call: Call, refusal: Refusal, kind: str, name: str) -> int:
     name = call.full_id(name) if JOB_ID.fullmatch(name) else name.partition("@")[0]
     if refusal.code is Code.FINISHED:
         advice = "use -x or -H to obtain historical job information"
         call.complain(f"qstat: {name} {refusal.text}, {advice}")
+    elif refusal.code is Code.UNKNOWN_QUEUE and kind == "job":
+        call.complain(f"qstat: {refusal.text} destination {name}")
     else:
         call.complain(f"qstat: {refusal.text} {name}")
     return 0 if refusal.code is Code.NO_HISTORY else refusal.number
@@ -133,7 +135,7 @@ async def qstat(call: Call) -> int:
         try:
             rows |= await _rows(call, kind, name, flags)
         except Refusal as refusal:
-            result = _explain(call, refusal, name)
+            result = _explain(call, refusal, kind, name)
     if lines := _lines(call, kind, rows, flags):
         call.print("\n".join(lines))
     return result

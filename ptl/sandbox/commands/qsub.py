@@ -8,7 +8,7 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ptl.lib.formats.text import decode
+from ptl.lib.formats.text import decode, encode
 from ptl.sandbox.commands import jobflags
 from ptl.sandbox.commands.call import Call, Exit
 from ptl.sandbox.model import logs, select, values
@@ -128,6 +128,9 @@ async def qsub(call: Call) -> int:
     for words in _directives(script or b"", prefix):
         if wishes.take(call, words):
             raise Exit(1, f"qsub: directive error: {' '.join(words)}")
+    if script and prefix:
+        continued = re.escape(encode(prefix)) + rb"(?:.*\\\n)+"
+        script = re.sub(b"(?m)^" + continued, lambda m: m[0].replace(b"\\\n", b""), script)
     flags = wishes.flags | typed.flags
     name = os.path.basename(operands[0]) if operands not in ([], ["-"]) else "STDIN"
     attrs = _DEFAULTS | {"Job_Name": name} | wishes.attrs | typed.attrs

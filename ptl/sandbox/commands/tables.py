@@ -27,7 +27,7 @@ def _short_id(job_id: str) -> str:
 
 def _done(attrs: Attrs) -> str:
     if "array_state_count" not in attrs:
-        return "100 " if attrs["job_state"] == "X" else "-- "
+        return "100" if attrs["job_state"] == "X" else "-- "
     counts = [int(count) for count in re.findall(r"\d+", attrs["array_state_count"])]
     return f"{100 * counts[-1] // sum(counts) if sum(counts) else 100:3} "
 

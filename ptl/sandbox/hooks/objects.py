@@ -81,6 +81,9 @@ class Backing:
 class pbs_resource:
     """One attribute's resources. An unset one reads as None."""
 
+    _backing: Backing
+    _row: schema.Attribute
+
     def __init__(self, backing: Backing, row: schema.Attribute) -> None:
         vars(self).update(_backing=backing, _row=row)
 

@@ -57,6 +57,7 @@ class Code(Enum):
     MIXED_LIMITS = 15141, "Cannot mix old and new style queue/run limit enforcement types"
     JOB_LIMIT = 15142, ""
     RESOURCE_LIMIT = 15143, ""
+    FINISHED_SUBJOB = 15159, "Request invalid for finished array subjob"
     RESOURCE_BUSY = 15174, "Resource busy on"
     SCRIPT_SIZE = 15175, "jobscript size exceeded the jobscript_max_size"
     SCHEDULER_STAYS = 15214, "Can not delete Scheduler"

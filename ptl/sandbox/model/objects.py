@@ -124,7 +124,7 @@ class Node:
 
     @property
     def state(self) -> str:
-        states = [
+        states: list[str] = [
             mark for mark in ("state-unknown", "down", "Stale", "offline") if mark in self.marks
         ]
         if self.exclusive:

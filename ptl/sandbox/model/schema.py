@@ -185,5 +185,8 @@ _BUILTIN = """
 
 def builtin_resources() -> dict[str, Resource]:
     """Return the resources that every server has, by name."""
-    rows = ((word[0] != "!", *word.lstrip("!").split(":")) for word in _BUILTIN.split())
-    return {name: Resource(name, kind, flags, True, known) for known, name, kind, flags in rows}
+    found = {}
+    for word in _BUILTIN.split():
+        name, kind, flags = word.lstrip("!").split(":")
+        found[name] = Resource(name, kind, flags, builtin=True, modelled=word[0] != "!")
+    return found

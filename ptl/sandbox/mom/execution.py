@@ -90,7 +90,9 @@ def _command(files: JobFiles) -> list[str]:
     attrs = files.job.attrs
     if "executable" in attrs:
         words = re.findall(">([^<]*)</", attrs["executable"] + attrs.get("argument_list", ""))
-        return [html.unescape(word) for word in words]
+        program, *arguments = map(html.unescape, words)
+        # PBS does not look for the program on PATH.
+        return [os.path.join(files.home, program), *arguments]
     if shells := values.items(attrs.get("Shell_Path_List", "")):
         return [shells[0].partition("@")[0], files.script]
     return [shutil.which("bash") or "/bin/sh", "-c", shlex.quote(files.script)]

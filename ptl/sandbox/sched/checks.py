@@ -65,7 +65,8 @@ class Checker:
         self.world = world
         self.checked = checked
         self.dynamic = dynamic
-        holders: dict[str | None, Attrs] = {None: world.server, **world.queues}
+        holders: dict[str | None, Attrs] = {None: world.server}
+        holders.update(world.queues.items())
         self._limits = {name: _run_limits(attrs) for name, attrs in holders.items()}
         self._offers = {n: under(attrs, "resources_available") for n, attrs in holders.items()}
         self._offers[None] |= dynamic

@@ -31,10 +31,10 @@ def _describe(job: Job, *extra: str) -> list[str]:
     ]
 
 
-def _where(job: Job) -> list[str]:
+def _where(job: Job, *, starting: bool = False) -> list[str]:
     attrs = job.attrs
     if job.subjobs:
-        places = [f"array_indices={attrs['array_indices_submitted']}"]
+        places = [f"array_indices={attrs['array_indices_submitted']}"] * starting
     else:
         places = [f"{name}={attrs[name]}" for name in ("exec_host", "exec_vnode")]
     return [f"start={attrs.get('stime', 0)}", *places]
@@ -59,7 +59,11 @@ def started(world: World, job: Job, run: Run | None) -> None:
             for name, amount in share.amounts.items():
                 totals[name] = totals.get(name, 0) + amount
     assigned = {name: values.written(world.kind(name), total) for name, total in totals.items()}
-    words = [*_describe(job, *_where(job)), *_pairs("resource_assigned", assigned), ""]
+    words = [
+        *_describe(job, *_where(job, starting=True)),
+        *_pairs("resource_assigned", assigned),
+        "",
+    ]
     record(world, "S", job, " ".join(words))
 
 

@@ -55,7 +55,7 @@ async def delete(world: World, who: Requester, job: Job, *, force: bool, history
         jobs.purge(world, job)
         return
     if job.state == "X":
-        raise Refusal(Code.BAD_STATE)
+        raise Refusal(Code.FINISHED_SUBJOB)
     world.log_job(job, "delete job request received", logs.DEBUG)
     if job.run and not force and not nodes.reachable(world, job.run.moms[0]):
         raise Refusal(Code.NO_MOM)

@@ -35,7 +35,7 @@ def settle(world: World, job: Job) -> None:
         asyncio.get_running_loop().call_later(wait, _wake, world, job)
     else:
         world.set_state(job, *(("B", 70) if job.subjobs and "stime" in job.attrs else ("Q", 10)))
-        if job.attrs["queue_type"] == "E":
+        if job.attrs["queue_type"] == "E" and job.state == "Q":
             job.attrs.setdefault("etime", now())
         world.want_cycle()
     refresh_subjobs(job)
@@ -154,7 +154,7 @@ def link(world: World, job: Job) -> str | None:
             _set_links(world, other, [*_links(other), (kind.replace("after", "before"), job.id)])
     _set_links(world, job, links)
     if links:
-        job.attrs["Hold_Types"] = job.holds.replace("s", "") + "s"
+        job.attrs["Hold_Types"] = "s" + job.holds.replace("s", "")
     return None
 
 
@@ -196,7 +196,9 @@ def finish(world: World, job: Job, substate: int, ending: str = "") -> None:
     for member in (job, *job.subjobs.values()):
         world.set_state(member, "F", substate if member is job else int(member.attrs["substate"]))
         member.attrs["history_timestamp"] = now()
-    if "depend" in job.attrs:
+    # A job that is deleted before it runs, and kept as history, leaves its dependents held.
+    unrun = job.deleted and world.keeps_history and "Exit_status" not in job.attrs
+    if "depend" in job.attrs and not unrun:
         release_dependents(world, job, ended=True)
     if job.over and not job.over.done():
         job.over.set_result(int(job.attrs["Exit_status"]) if "Exit_status" in job.attrs else None)

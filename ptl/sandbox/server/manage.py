@@ -127,8 +127,8 @@ def set_queue(world: World, who: Requester, name: str, changes: list[Change]) ->
 def delete_queue(world: World, who: Requester, name: str) -> None:
     _need(who, schema.MANAGER)
     world.queue(name)
-    users = [*world.live_jobs(), *world.nodes.values()]
-    if any(user.attrs.get("queue") == name for user in users):
+    users = [job.attrs for job in world.live_jobs()] + [n.attrs for n in world.nodes.values()]
+    if any(attrs.get("queue") == name for attrs in users):
         raise Refusal(Code.BUSY)
     for job in [job for job in world.jobs.values() if job.attrs["queue"] == name]:
         jobs.purge(world, job)

@@ -124,7 +124,7 @@ def _requeue(world: World, job: Job, run: Run) -> None:
     drop(attrs, "comment" if run.recorded else "Exit_status")
     if not run.started and int(attrs["run_count"]) > _MOST_RUNS:
         for member in filter(None, (job, job.parent)):
-            member.attrs["Hold_Types"] = member.holds.replace("s", "") + "s"
+            member.attrs["Hold_Types"] = "s" + member.holds.replace("s", "")
         attrs["comment"] = "job held, too many failed attempts to run"
         if array := job.parent:
             array.attrs["comment"] = (

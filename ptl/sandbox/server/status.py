@@ -83,6 +83,10 @@ def job(world: World, subject: Job, level: int = schema.MANAGER) -> Attrs:
     attrs = subject.attrs
     if subject.subjobs:
         attrs = attrs | _array(subject)
+    elif subject.parent and subject.state in "QHW" and "run_version" not in attrs:
+        hidden = ("array", "array_indices_submitted", "stime")
+        attrs = {key: value for key, value in subject.parent.attrs.items() if key not in hidden}
+        attrs["job_state"] = subject.state
     elif subject.run and subject.run.started and not subject.run.ended.done():
         attrs = attrs | usage.so_far(world, subject, subject.run)
     return _shown("job", attrs, level)

@@ -68,7 +68,9 @@ class Lab:
 
     def shell(self, argv, user):
         env = {"PATH": os.defpath, "LANG": "C.UTF-8"} | self.sandbox.environment(user=user)
-        return subprocess.run(argv, env=env, capture_output=True, stdin=subprocess.DEVNULL)
+        return subprocess.run(
+            argv, env=env, cwd=self.layout.home(user), capture_output=True, input=b""
+        )
 
 
 @pytest.fixture
