@@ -53,6 +53,12 @@ class TestWaiting(PBSTestSuite):
         self.assertEqual(refusal.exception.msg, ["qsub: Unknown queue"])
         self.assertIsNone(refusal.exception.rv)
 
+    @requirements(num_moms=2)
+    def test_submit_from_another_host(self):
+        """Commands run on the server's client, which a test can change."""
+        self.server.client = host = self.moms.values()[1].shortname
+        self.server.expect(JOB, {"Job_Owner": (MATCH, f"@{host}")}, id=self.held())
+
     def test_awkward_text(self):
         """Text that a shell would act on reaches PBS as it is."""
         text = "=$(touch x) `id` <script>; it's"

@@ -85,6 +85,7 @@ class ServerBase(PBSService):
         self._extra_moms: list[Any] = []
         self._local = Client(self._host, self.pbs_conf_file, self.pbs_conf, self.hostname)
         self._client_file = client_pbsconf_file
+        self._first_client = client
         self.set_client(client)
         if stat and self._ready():
             self.status(c.SERVER, level=logging.DEBUG)
@@ -92,7 +93,7 @@ class ServerBase(PBSService):
     def set_client(self, name: str | None = None) -> None:
         """Run commands on this host; by default, the one that tests run on."""
         host = get_host(name)
-        self.client = name or host.name
+        self._client_name = name or host.name
         own = host is self._host and not self._client_file
         self.client_pbs_conf_file = self._client_file or (
             self.pbs_conf_file if own else host.conf_file
@@ -105,6 +106,15 @@ class ServerBase(PBSService):
             if short(conf.get("PBS_SERVER", "")) == short(self.pbs_server_name):
                 self.client_conf = conf
                 self._client = Client(host, self.client_pbs_conf_file, conf, self.hostname)
+
+    @property
+    def client(self) -> str:
+        """The host that commands run on. Assigning to it is ``set_client``."""
+        return self._client_name
+
+    @client.setter
+    def client(self, name: str | None) -> None:
+        self.set_client(name)
 
     def get_hostname(self) -> str:
         """Return the name of the server's host."""
@@ -391,6 +401,8 @@ class ServerBase(PBSService):
         for known in mirrors:
             known.clear()
         self.set_op_mode(options.params.get("mode") or c.PTL_CLI)
+        if self.client != (self._first_client or get_host().name):
+            self.set_client(self._first_client)
 
 
 def w_option(extend: str | None) -> list[str]:
