@@ -77,7 +77,7 @@ def test_pbs_sandbox_runs_a_command_as_the_caller(tmp_path):
     [
         (["--moms", "0"], 2, "'0' is not a whole number above 0"),
         (["--moms", "501"], 2, "--moms is at most 500"),
-        (["--", "no-such-program"], 127, "cannot run no-such-program: No such file"),
+        (["--", "./no-such-program"], 127, "cannot run ./no-such-program: No such file"),
     ],
 )
 def test_pbs_sandbox_explains_bad_input(args, status, message):
