@@ -131,11 +131,13 @@ class MomVnodes(MomConfig):
             prefix,
         )
         if delall and self.server._look(NODE, None, ["state"]):
-            self.server.manager(MGR_CMD_DELETE, NODE, id="@default")
+            self.server.manager(MGR_CMD_DELETE, NODE, id="@default", sudo=True)
         self.insert_vnode_def(format_vnodes(vnodes), fname, additive, restart)
         natural = natvnode or self.shortname
         if createnode and not self.server._look(NODE, natural, ["state"]):
-            self.server.manager(MGR_CMD_CREATE, NODE, self._node_attributes(natural), natural)
+            self.server.manager(
+                MGR_CMD_CREATE, NODE, self._node_attributes(natural), natural, sudo=True
+            )
         if expect and num > 0:
             if not usenatvnode:
                 del vnodes[self.shortname]
@@ -187,7 +189,7 @@ class MomVnodes(MomConfig):
     def delete_vnodes(self) -> None:
         """Delete this MoM's vnodes from the server, all but the natural one."""
         if names := [node["id"] for node in self._own_vnodes()]:
-            self.server.manager(MGR_CMD_DELETE, NODE, id=names)
+            self.server.manager(MGR_CMD_DELETE, NODE, id=names, sudo=True)
 
     # Definition files.
 
@@ -255,7 +257,7 @@ class MomVnodes(MomConfig):
     def set_node_attrib(self, vnode: Attributes | str, attrib: Attributes) -> None:
         """Set attributes of a vnode, given by name or by its status."""
         name = vnode if isinstance(vnode, str) else vnode["id"]
-        self.server.manager(MGR_CMD_SET, NODE, dict(attrib), id=name)
+        self.server.manager(MGR_CMD_SET, NODE, dict(attrib), id=name, sudo=True)
 
     def _reuse_vnodes(self, attrib: Attributes, num: int) -> bool:
         self.check_mem_request(attrib)
