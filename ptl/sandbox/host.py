@@ -15,6 +15,7 @@ import threading
 from _socket import gethostname, socket
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NoReturn
 
 from ptl.lib.core.context import notes
 from ptl.lib.core.errors import ClusterError, NotModelled
@@ -23,6 +24,7 @@ from ptl.lib.hosts.base import ROOT, File, Host, Process, Result
 from ptl.lib.hosts.local import LocalHost
 from ptl.sandbox import client, processes
 from ptl.sandbox.layout import TEST_LOGIN, Layout
+from ptl.sandbox.unwritten import unwritten_topic
 
 _ALPS_COMMANDS = ("apstat", "aprun")
 
@@ -128,9 +130,16 @@ class SandboxHost(LocalHost):
 
     def _guard(self, text: str, user: str | None) -> None:
         if what := self._layout.off_limits(text, user or self.login):
-            sentence = self._layout.report(what)
-            self._link.collect()
-            raise NotModelled(sentence)
+            self._skip(what)
+
+    def _skip(self, what: str) -> NoReturn:
+        sentence = self._layout.report(what)
+        self._link.collect()
+        raise NotModelled(sentence)
+
+    def before_log_search(self, wanted: str) -> None:
+        if topic := unwritten_topic(wanted):
+            self._skip(f"the log lines about {topic}")
 
     def _wrap(
         self, argv: Sequence[str], user: str | None, cwd: str | None, env: Mapping[str, str] | None

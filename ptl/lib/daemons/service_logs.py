@@ -116,6 +116,7 @@ class LogReader(PBSObject):
     ) -> Any:
         wanted = "searching" if existence else "checking the absence of"
         self.logger.log(level, "%s: %s %r", search.source.path, wanted, search.message)
+        self._host.before_log_search(search.message)
         if not existence:
             return search.absent()
         attempts = self.ptl_conf["max_attempts"] if max_attempts is None else max_attempts

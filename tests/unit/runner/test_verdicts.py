@@ -104,6 +104,9 @@ SUITE = """
                 self.server.submit(Reservation(TEST_USER))
             except BaseException:
                 pass
+        def test_unwritten_line(self):
+            self.server.log_match("hook_perf_stat;label=x", existence=False)
+
         def test_unmodelled_too_late(self):
             self.addCleanup(self.test_unmodelled)
             self.fail("failed first")
@@ -147,6 +150,7 @@ def ran(shared_folder):
         ("test_server_down", "FAIL", ["PtlExpectError"]),
         ("test_core_file", "FAIL", ["core.7"]),
         ("test_unmodelled", "SKIP", ["the sandbox does not model"]),
+        ("test_unwritten_line", "SKIP", ["does not model the log lines about hook timings"]),
         ("test_unmodelled_too_late", "FAIL", ["failed first"]),
         ("test_too_large", "SKIP", ["min_mom_ram=1000000 GB, found", "min_server_disk="]),
     ],
