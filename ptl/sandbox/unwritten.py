@@ -15,6 +15,7 @@ _TOPICS = {
     "how preemption went": r"failed to be preempted|escalate its priority|preempted by (ch|req)",
     "node state changes": r"set_vnode_state|set_all_state|ND_STATE_",
     "changes to job numbering": r"svr_max_job_sequence_id",
+    "how the scheduler runs jobs": r"Type (23|96|97) request",
     "deprecated settings": r"is being deprecated",
     "a MoM's files": r"absent spool file|shared jobdir|non-secure file access",
     "lists of jobs to delete": r"delete job list|delete job request to one or more",

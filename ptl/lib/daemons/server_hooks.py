@@ -20,6 +20,8 @@ SCRIPT = "application/x-python"
 CONFIG = "application/x-config"
 _HOOK_TYPES = {"site": "hook", "pbshook": "pbshook"}
 _SYNC_SECONDS = 120
+_USUAL_SYNC_SECONDS = 3
+_RESOURCES_SECONDS = 1.2
 
 
 def runs_on_moms(hook: Mapping[str, str]) -> bool:
@@ -29,6 +31,25 @@ def runs_on_moms(hook: Mapping[str, str]) -> bool:
 
 class ServerHooks(ServerReservations):
     """Hook and resource helpers. Those that PBS refuses raise ``PbsManagerError``."""
+
+    #: Where the log ended when a resource was last redefined, until the MoMs have been told.
+    _redefined_at: int | None = None
+
+    def _after_directive(self, cmd: int, kind: int, names: list[str], ids: list[str]) -> None:
+        redefines = cmd in (ifl.MGR_CMD_SET, ifl.MGR_CMD_DELETE) or self._redefined_at is not None
+        if kind == c.RSC and cmd != ifl.MGR_CMD_LIST and redefines:
+            self._redefined_at = len(self._log.fresh())
+        super()._after_directive(cmd, kind, names, ids)
+
+    def _before_submit(self) -> None:
+        # A MoM that still has a resource's old type refuses the job, over and over.
+        if self._redefined_at is not None:
+            seen, self._redefined_at = self._redefined_at, None
+            self._moms_lacking(" rescdef file ", seen, _RESOURCES_SECONDS)
+
+    def _begin_test(self) -> None:
+        super()._begin_test()
+        self._redefined_at = None
 
     def create_hook(self, name: str, attrs: Mapping[str, Any] | None) -> bool:
         """Make a hook with these attributes; return False if there is one of this name."""
@@ -45,7 +66,9 @@ class ServerHooks(ServerReservations):
             seen = len(self._log.fresh())
             self.manager(ifl.MGR_CMD_DELETE, c.HOOK, id=name)
             if runs_on_moms(found[0]):
-                self._moms_lacking(f"successfully deleted hook file {name}.HK", seen, 5)
+                self._moms_lacking(
+                    f"successfully deleted hook file {name}.HK", seen, _USUAL_SYNC_SECONDS
+                )
         return True
 
     def _import(self, word: str, name: str, content_type: str, body: str) -> None:
@@ -58,15 +81,21 @@ class ServerHooks(ServerReservations):
         return decode(self._local.request(argv, None, user=ROOT).stdout)
 
     def import_hook(
-        self, name: str, body: str, level: int = logging.INFO, wait_for_moms: bool = True
+        self, name: str, body: str, level: int = logging.INFO, wait_for_moms: bool | None = None
     ) -> bool:
-        """Give a hook its script. If it is a MoM hook, wait until every live MoM has it."""
+        """Give a hook its script.
+
+        With ``wait_for_moms`` a MoM hook must reach every live MoM. By default it is given a few
+        seconds to, and with False none.
+        """
         self.logger.log(level, "importing hook %s", name)
         self.logger.debug("%s", body)
-        waits = wait_for_moms and any(map(runs_on_moms, self._look(c.HOOK, name)))
+        waits = wait_for_moms is not False and any(map(runs_on_moms, self._look(c.HOOK, name)))
         seen = len(self._log.fresh()) if waits else 0
         self._import("hook", name, SCRIPT, body)
-        if waits and (lacking := self._moms_lacking(f"/{name}.PY to ", seen, _SYNC_SECONDS)):
+        seconds = _SYNC_SECONDS if wait_for_moms else _USUAL_SYNC_SECONDS
+        lacking = self._moms_lacking(f"/{name}.PY to ", seen, seconds) if waits else set()
+        if lacking and wait_for_moms:
             problem = f"the server did not send hook {name} to {', '.join(sorted(lacking))}"
             raise PtlLogMatchError(rv=False, rc=1, msg=problem)
         return True

@@ -117,7 +117,8 @@ async def runjob(world: World, who: Requester, job: Job, exec_vnode: str) -> Non
         elif outcome.accepted:
             changes = request.checked(world, outcome.job, schema.MANAGER)
             job.attrs |= changes
-            accounting.altered(world, job, changes)
+            for name, value in changes.items():
+                accounting.altered(world, job, {name: value})
         if not outcome.accepted:
             raise Refusal(Code.HOOK, text=outcome.message)
 

@@ -180,7 +180,11 @@ def publish_resources(world: World) -> None:
 
 def _publish(world: World, who: Requester, hook: Hook, action: str, *again: str) -> None:
     world.log.write(logs.ADMIN, "Hook", hook.name, f"{action} at request of {who}")
-    for daemon in (world.daemon, *listening(world)):
+    live = listening(world)
+    away = (node.mom for node in world.nodes.values() if node.mom not in live)
+    if any(Path(mom.priv, "hooks", f"{hook.name}.HK").exists() for mom in away):
+        world.record(Unmodelled("changing a hook that a stopped MoM holds"))
+    for daemon in (world.daemon, *live):
         _send(world, hook, daemon, again=again)
     publish_resources(world)
     events.reschedule(world, hook)
