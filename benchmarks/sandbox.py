@@ -29,7 +29,8 @@ for number in range(TESTS):
 
 class Many(PBSTestSuite):
     def test_mock_jobs(self):
-        self.server.manager(MGR_CMD_SET, NODE, {"resources_available.ncpus": JOBS}, self.mom.shortname)
+        cpus = {"resources_available.ncpus": JOBS}
+        self.server.manager(MGR_CMD_SET, NODE, cpus, self.mom.shortname)
         job = Job(TEST_USER, {"Resource_List.walltime": 3600})
         began = time.time()
         for _ in range(JOBS):
