@@ -83,6 +83,11 @@ def holds(found: str, op: int, wanted: Any) -> bool:
     return (left == right) == (op in (c.EQ, c.SET))
 
 
+def is_starting(job: Status) -> bool:
+    """Return whether a job has been sent to a MoM that has not yet reported its start."""
+    return job.get("substate") == _STARTING
+
+
 def value_of(status: Status, name: str) -> str | None:
     """Return an attribute, named in any letter case."""
     if name in status:
@@ -248,7 +253,7 @@ class Expectation:
     def only_start_pending(self, jobs: Sequence[Status]) -> bool:
         """Return whether all would be well if the jobs that are starting had started."""
         started = {"substate": _RUNNING}
-        return self.judge([j | started if j.get("substate") == _STARTING else j for j in jobs])[0]
+        return self.judge([j | started if is_starting(j) else j for j in jobs])[0]
 
     def judge(self, objects: Sequence[Status]) -> tuple[bool, str]:
         """Return whether the objects are as expected, and what was found."""

@@ -1,12 +1,13 @@
 """A MoM as a process: starting, stopping, and the mock mode."""
 
+import time
 from collections.abc import Sequence
 from typing import Any
 
 from ptl.lib.core.constants import JOB, NODE
 from ptl.lib.core.context import options
 from ptl.lib.core.errors import PtlException
-from ptl.lib.core.waiting import wait_until
+from ptl.lib.core.waiting import looks, wait_until
 from ptl.lib.daemons.service import PBSService
 from ptl.lib.hosts.base import ROOT, Process, Result
 
@@ -24,6 +25,8 @@ class MomProcess(PBSService):
 
     _kind = "mom"
     _starting = False
+    #: The second in which somebody last waited for the MoM.
+    _nudged = 0
     server: Any
 
     def _home(self, path: str) -> str:
@@ -52,6 +55,23 @@ class MomProcess(PBSService):
             return None
         return _OUT_OF_TOUCH.isdisjoint(found[0]["state"].split(",")) if found else None
 
+    def _nudge(self) -> None:
+        """Wake the MoM, once in each second of the clock, to send what has fallen due.
+
+        It times its reports and greetings in whole seconds, but sleeps for two at a time. SIGCHLD
+        ends the sleep, and has it do no more than look for children that have ended.
+        """
+        second, self._nudged = self._nudged, int(time.time())
+        if second == self._nudged - 1 and (process := self._process()) and process.state != "T":
+            self._host.kill([process.pid], "CHLD")
+
+    def _await_touch(self, seconds: float) -> None:
+        """Wait until the server, if it has a node for the MoM, has heard from it."""
+        for _ in looks(seconds):
+            if self._in_touch() is not False:
+                return
+            self._nudge()
+
     def isUp(self, max_attempts: int | None = None) -> bool:
         """Return whether the MoM runs and its node is not down, waiting a second an attempt."""
         attempts = self.ptl_conf["max_attempts"] if max_attempts is None else max_attempts
@@ -72,7 +92,7 @@ class MomProcess(PBSService):
             super().start(args, launcher)
         finally:
             self._starting = False
-        wait_until(lambda: self._in_touch() is not False, _JOIN_SECONDS)
+        self._await_touch(_JOIN_SECONDS)
         return True
 
     def stop(self, sig: str | None = None) -> bool:

@@ -157,7 +157,7 @@ class MomVnodes(MomConfig):
         The scheduler tries nodes in the order in which they were made, and suites rely on that.
         """
         if self.has_vnode_defs() and self._process():
-            wait_until(lambda: self._in_touch() is not False, _FIRST_REPORT_SECONDS)
+            self._await_touch(_FIRST_REPORT_SECONDS)
 
     def _await_vnodes(self, vnodes: Mapping[str, Attributes], common: Attributes) -> None:
         """Wait for all vnodes with one request a look, and check the attributes of two."""

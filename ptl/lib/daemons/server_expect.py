@@ -19,6 +19,7 @@ from ptl.lib.daemons.expectation import (
     conditions,
     counted,
     groups,
+    is_starting,
     label,
     value_of,
 )
@@ -99,6 +100,9 @@ class ServerExpect(ServerBase):
                     break
             else:
                 ended_at = None
+            if obj_type == c.JOB and objects and any(map(is_starting, objects)):
+                for mom in self.moms.values():
+                    mom._nudge()
             if obj_type == c.JOB and trigger_sched_cycle and next_cycle <= waited < seconds:
                 next_cycle = waited + pace
                 self._start_cycle()

@@ -21,7 +21,6 @@ CONFIG = "application/x-config"
 _HOOK_TYPES = {"site": "hook", "pbshook": "pbshook"}
 _SYNC_SECONDS = 120
 _USUAL_SYNC_SECONDS = 3
-_RESOURCES_SECONDS = 1.2
 
 
 def runs_on_moms(hook: Mapping[str, str]) -> bool:
@@ -31,25 +30,6 @@ def runs_on_moms(hook: Mapping[str, str]) -> bool:
 
 class ServerHooks(ServerReservations):
     """Hook and resource helpers. Those that PBS refuses raise ``PbsManagerError``."""
-
-    #: Where the log ended when a resource was last redefined, until the MoMs have been told.
-    _redefined_at: int | None = None
-
-    def _after_directive(self, cmd: int, kind: int, names: list[str], ids: list[str]) -> None:
-        redefines = cmd in (ifl.MGR_CMD_SET, ifl.MGR_CMD_DELETE) or self._redefined_at is not None
-        if kind == c.RSC and cmd != ifl.MGR_CMD_LIST and redefines:
-            self._redefined_at = len(self._log.fresh())
-        super()._after_directive(cmd, kind, names, ids)
-
-    def _before_submit(self) -> None:
-        # A MoM that still has a resource's old type refuses the job, over and over.
-        if self._redefined_at is not None:
-            seen, self._redefined_at = self._redefined_at, None
-            self._moms_lacking(" rescdef file ", seen, _RESOURCES_SECONDS)
-
-    def _begin_test(self) -> None:
-        super()._begin_test()
-        self._redefined_at = None
 
     def create_hook(self, name: str, attrs: Mapping[str, Any] | None) -> bool:
         """Make a hook with these attributes; return False if there is one of this name."""

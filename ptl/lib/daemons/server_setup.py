@@ -202,7 +202,10 @@ class ServerSetup(ServerHooks):
 
         def silent() -> list[str]:
             states = {node["id"]: node["state"] for node in self._look(c.NODE, names=["state"])}
-            return [id for id in ids if re.search("down|unknown|stale", states.get(id, "unknown"))]
+            late = [id for id in ids if re.search("down|unknown|stale", states.get(id, "unknown"))]
+            for mom in self.moms.values() if late else ():
+                mom._nudge()
+            return late
 
         if not wait_until(lambda: not silent(), _NODES_SECONDS):
             raise ClusterError(f"{self.hostname} does not hear from node {', '.join(silent()[:5])}")
