@@ -104,6 +104,15 @@ class TestReset(PBSTestSuite):
         self.server.submit(Job(TEST_USER, {"Resource_List.select": f"ncpus={size}:vnode={name}"}))
         self.server.expect(NODE, {"state": "job-busy"}, id=name)
 
+    @requirements(mock_mom=False)
+    def test_a_resource_can_come_back_with_another_type(self):
+        """MoMs forget the last test's resources."""
+        for kind, value in (("long", 3), ("string", "abc")):
+            self.server.add_resource("fuel", kind, "m")
+            jid = self.server.submit(Job(TEST_USER, {"Resource_List.fuel": value}))
+            self.server.expect(JOB, {"job_state": "R"}, id=jid, max_attempts=20)
+            self.setUp()
+
     def test_saved_configuration(self):
         """A server's configuration can be saved to a file and loaded again."""
         self.server.manager(MGR_CMD_CREATE, QUEUE, {"queue_type": "execution"}, id="kept")

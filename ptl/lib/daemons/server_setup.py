@@ -53,6 +53,8 @@ class ServerSetup(ServerHooks):
     #: What a reset leads to, once it is known.
     _wanted: Settings | None = None
     _wanted_contents: Contents | None = None
+    #: Whether the MoMs may have learnt of resources that the next test does not begin with.
+    _had_resources = False
 
     def _read_settings(self, kinds: Iterable[int] = KINDS) -> Settings:
         kinds = list(kinds)
@@ -63,6 +65,10 @@ class ServerSetup(ServerHooks):
             kind: {"" if kind == c.SERVER else s["id"]: settable(kind, s) for s in objects}
             for kind, objects in listings.items()
         }
+
+    def _after_directive(self, cmd: int, kind: int, names: list[str], ids: list[str]) -> None:
+        self._had_resources |= kind == c.RSC and cmd != ifl.MGR_CMD_LIST
+        super()._after_directive(cmd, kind, names, ids)
 
     def _see_all(self, kind: int) -> list[Status]:
         """List as root on the server's host: anyone else may be shown only some attributes."""
@@ -121,6 +127,7 @@ class ServerSetup(ServerHooks):
         }
         bare |= {kind: found[kind] for kind in kept if kind != c.NODE}
         self._discard_schedulers(found, bare)
+        self._had_resources |= found[c.RSC] != bare[c.RSC]
         self._qmgr(plan(found, bare))
         self._qmgr(
             [
@@ -144,6 +151,7 @@ class ServerSetup(ServerHooks):
         """Make the server's objects as ``wanted``; raise ``ClusterError`` if PBS won't."""
         found = self._read_settings()
         self._discard_schedulers(found, wanted)
+        self._had_resources |= found[c.RSC] != wanted.get(c.RSC, found[c.RSC])
         stale = [
             name
             for name, hook in found[c.HOOK].items()

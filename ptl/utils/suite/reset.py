@@ -111,6 +111,12 @@ def wake(daemon: PBSService) -> None:
         daemon._host.kill([process.pid], "CONT")
 
 
+def _forget_resources(mom: MoM) -> None:
+    """Stop a MoM and take its copy of the custom resources: it never changes one's type."""
+    mom.stop()
+    mom._host.remove([f"{mom._priv_dir}/hooks/resourcedef"], user=ROOT)
+
+
 class Reset:
     """Knows the state that tests begin in, once the first reset has made it."""
 
@@ -195,12 +201,15 @@ class Reset:
         self.start()
         servers = daemons.servers.values() if _reverts("server") else []
         at_once(self.server, servers)
+        stale = [mom for s in servers if s._had_resources for mom in s.moms.values()]
+        at_once(_forget_resources, stale)
         others = [daemon for daemon in daemons.every() if daemon._kind in ("sched", "mom")]
         at_once(self._files, others)
         at_once(self.nodes, servers)
         at_once(self._unstick, [server.schedulers["default"] for server in servers])
         for server in daemons.servers.values():
             server._begin_test()
+            server._had_resources = False
             with contextlib.suppress(PtlException):
                 server.status(c.SERVER, level=0)
                 server.status(c.QUEUE, level=0)
