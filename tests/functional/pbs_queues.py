@@ -48,3 +48,9 @@ class TestQueues(PBSTestSuite):
         first, second = self.server.submit(job), self.server.submit(job)
         self.server.expect(JOB, {ATTR_state: "R"}, id=first)
         self.server.expect(JOB, {ATTR_comment: (MATCH_RE, "server resource: seats")}, id=second)
+
+    def test_list_with_both_kinds_of_quote(self):
+        """No one directive can hold these items, and they arrive in order."""
+        self.server.manager(MGR_CMD_CREATE, RSC, {"type": "string_array"}, id="labels")
+        self.server.manager(MGR_CMD_SET, SERVER, {"resources_available.labels": ["a'", 'b"', "c"]})
+        self.server.expect(SERVER, {"resources_available.labels": "a',b\",c"}, max_attempts=1)

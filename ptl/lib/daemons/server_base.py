@@ -15,7 +15,7 @@ from ptl.lib.daemons.client import HOOK_KINDS, Client, is_gone
 from ptl.lib.daemons.instances import PBSServiceInstanceWrapper, short
 from ptl.lib.daemons.scheduler import Scheduler
 from ptl.lib.daemons.service import PBSService
-from ptl.lib.formats.commands import Attributes, directive, listed, names_of
+from ptl.lib.formats.commands import Attributes, directives, listed, names_of
 from ptl.lib.formats.status import Status, only, parse_status
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT
@@ -333,7 +333,8 @@ class ServerBase(PBSService):
         """
         if extend:
             raise ValueError(f"qmgr has no counterpart of extend={extend!r}")
-        text = directive(cmd, obj_type, attrib, id)
+        steps = directives(cmd, obj_type, attrib, id)
+        text = "; ".join(steps)
         self.logger.log(level, "manager: %s", text)
         names = names_of(attrib)
         if sudo is None:
@@ -344,7 +345,8 @@ class ServerBase(PBSService):
                 self.schedulers[name]._handle()
         client = self._local if user == ROOT or obj_type in HOOK_KINDS else self._client
         try:
-            client.request(["qmgr", "-c", text], PbsManagerError, user=user, logerr=logerr)
+            for step in steps:
+                client.request(["qmgr", "-c", step], PbsManagerError, user=user, logerr=logerr)
         finally:
             self._client.last = client.last
         for number in re.findall(rf"{NCPUS}\+?=(\d+)", text) if obj_type == c.NODE else ():

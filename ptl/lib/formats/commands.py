@@ -53,8 +53,11 @@ def _assignments(name: str, value: Any) -> list[str]:
     return [f"{name}{sign}{quote(joined)}"]
 
 
-def directive(cmd: int, kind: int, attrib: Attributes = None, ids: Any = None) -> str:
-    """Return the ``qmgr`` directive, such as ``set node n1,n2 comment="a b"``."""
+def directives(cmd: int, kind: int, attrib: Attributes = None, ids: Any = None) -> list[str]:
+    """Return a request's ``qmgr`` directives, such as ``set node n1,n2 comment="a b"``.
+
+    There is one, unless a list's items hold both kinds of quote.
+    """
     verb = "print" if cmd == ifl.MGR_CMD_PRINT else c.PBS_CMD_MAP[cmd]
     words = [verb, _QMGR_KINDS[kind], ",".join(listed(ids))]
     later: list[list[str]] = []
@@ -71,7 +74,12 @@ def directive(cmd: int, kind: int, attrib: Attributes = None, ids: Any = None) -
         # Of two assignments to one attribute in a directive, only the first counts.
         later = [["set", *words[1:], each] for part in parts for each in part[1:]]
         words.append(",".join(part[0] for part in parts))
-    return "; ".join(" ".join(filter(None, each)) for each in [words, *later])
+    return [" ".join(filter(None, each)) for each in [words, *later]]
+
+
+def directive(cmd: int, kind: int, attrib: Attributes = None, ids: Any = None) -> str:
+    """Return a request as one line of ``qmgr``'s input. ``qmgr -c`` does not split it at ``;``."""
+    return "; ".join(directives(cmd, kind, attrib, ids))
 
 
 def status_command(kind: int, id: str | None, extend: str | None, server: str) -> list[str]:
