@@ -40,7 +40,7 @@ def _syntax_error(text: str, at: int, status: int = 4) -> Exit:
 
 def _match(pattern: re.Pattern[str], text: str, at: int) -> re.Match[str]:
     if not (match := pattern.match(text, at)):
-        raise _syntax_error(text, at)
+        raise _syntax_error(text, len(text) - len(text[at:].lstrip()))
     return match
 
 

@@ -198,10 +198,10 @@ class _Session:
                 result = self._report(directive, name, refusal)
         return result
 
-    async def run(self, line: str) -> int:
-        """Carry out the directives in a line, and return the status of the last."""
+    async def run(self, texts: list[str]) -> int:
+        """Carry out directives, and return the status of the last."""
         result = 0
-        for text in directives.statements(line):
+        for text in texts:
             if "e" in self.flags:
                 self.call.print(text)
             try:
@@ -236,7 +236,8 @@ async def qmgr(call: Call) -> int:
     async with call.server(0):
         session = _Session(call, dict(options))
     if "c" in session.flags:
-        return await session.run(session.flags["c"])
+        # Only in qmgr's input does ";" end a directive, and "#" begin a comment.
+        return await session.run([session.flags["c"].strip()])
     call.print("Max open servers: 49")
     while True:
         if call.at_terminal:
@@ -246,7 +247,7 @@ async def qmgr(call: Call) -> int:
             return 0
         while line.endswith(b"\\\n"):
             line = line[:-2] + await session.line()
-        await session.run(decode(line).removeprefix("\ufeff"))
+        await session.run(directives.statements(decode(line).removeprefix("\ufeff")))
 
 
 async def switch_queue(call: Call) -> int:

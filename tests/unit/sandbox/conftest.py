@@ -35,7 +35,7 @@ class Lab:
         return result.stdout.decode().strip()
 
     def qmgr(self, *directives):
-        return self.ok("qmgr", "-c", "; ".join(directives))
+        return "\n".join(self.ok("qmgr", "-c", directive) for directive in directives)
 
     def hook(self, name, settings, body):
         self.qmgr(f"create hook {name} {settings}")
