@@ -35,6 +35,18 @@ class TestWaiting(PBSTestSuite):
         self.server.runjob(jid)
         self.server.expect(JOB, {"job_state": "R"}, id=jid, max_attempts=2)
 
+    @requirements(mock_mom=False)
+    def test_usage_of_a_suspended_job_is_final(self):
+        """No report that its MoM still held changes the usage afterwards."""
+        self.mom.add_config({"$min_check_poll": 4, "$max_check_poll": 4})
+        jid = self.server.submit(Job(TEST_USER))
+        self.server.expect(JOB, {"job_state": "R"}, id=jid)
+        time.sleep(3.5)
+        self.server.sigjob(jid, "suspend")
+        first = self.server.status(JOB, "resources_used.walltime", id=jid)
+        time.sleep(3)
+        self.assertEqual(self.server.status(JOB, "resources_used.walltime", id=jid), first)
+
     def test_no_wait_for_a_job_that_is_gone(self):
         """A wait for a deleted job to run ends early."""
         jid = self.held()

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -47,6 +48,8 @@ class ServerBase(PBSService):
     """What every other part of ``Server`` builds on."""
 
     _kind = "server"
+    #: When, by the monotonic clock, the last usage of the jobs just suspended will have arrived.
+    _usage_due = 0.0
 
     def __init__(
         self,
@@ -254,6 +257,8 @@ class ServerBase(PBSService):
         names = [] if obj_type in _LISTED_WHOLE else names_of(attrib)
         if obj_type in (c.JOB, c.NODE, c.RESV):
             settle(_SETTLING)
+        if obj_type == c.JOB and any(name.startswith("resources_used") for name in names):
+            time.sleep(max(0.0, self._usage_due - time.monotonic()))
         ask = self._asked(obj_type).status
         objects = []
         for one in listed(id) or [""]:

@@ -35,6 +35,8 @@ _ERRORS: dict[str, type[errors.PtlException]] = {
     "qstop": errors.PbsQstopError,
     "pbs_ralter": errors.PbsResvAlterError,
 }
+#: A MoM holds a report of usage back for two seconds, and may sleep for two more.
+_REPORT_SECONDS = 4
 _MESSAGE_FILES = {ifl.MSG_OUT: ["-O"], ifl.MSG_ERR: ["-E"], ifl.MSG_OUT | ifl.MSG_ERR: ["-O", "-E"]}
 
 
@@ -175,6 +177,8 @@ class ServerJobs(ServerExpect):
     ) -> int:
         """Send a job a signal, or ``suspend`` or ``resume`` it."""
         argv = ["qsig", *w_option(extend), *_option("-s", signal), *listed(jobid)]
+        if signal in ("suspend", "admin-suspend"):
+            self._usage_due = time.monotonic() + _REPORT_SECONDS
         return self._do(argv, runas, logerr)
 
     def msgjob(
