@@ -69,3 +69,23 @@ class TestHooks(PBSTestSuite):
         self.server.manager(MGR_CMD_DELETE, HOOK, id="linger")
         self.mom.revert_to_defaults()
         self.server.expect(JOB, {ATTR_state: "R"}, id=self.server.submit(job), max_attempts=60)
+
+    @requirements(mock_mom=False)
+    def test_a_new_resource_reaches_the_hook(self):
+        """A job submitted at once does not outrun the resource's definition."""
+        self.server.create_import_hook("meter", {"event": "execjob_prologue"}, METER)
+        self.server.add_resource("pages", "long")
+        jid = self.server.submit(Job())
+        path = os.path.join(self.mom.pbs_conf["PBS_HOME"], "mom_priv", "hooks", "resourcedef")
+        self.assertIn("pages type=long", self.du.cat(self.mom.hostname, path, sudo=True)["out"])
+        self.server.expect(JOB, {"resources_used.pages": 12}, id=jid, max_attempts=20)
+
+    @requirements(num_moms=2)
+    def test_a_silent_mom_does_not_hold_up_a_hook(self):
+        """The server soon gives up on it, and serves the other."""
+        awake, silent = self.moms.values()[:2]
+        silent.signal("-STOP")
+        self.addCleanup(silent.signal, "-CONT")
+        self.server.create_hook("announce", {"event": "execjob_begin"})
+        self.server.import_hook("announce", ANNOUNCE)
+        awake.log_match("announce.PY;copy hook-related file", max_attempts=40, interval=1)

@@ -7,7 +7,7 @@ from typing import Any
 from ptl.lib.core.constants import JOB, NODE
 from ptl.lib.core.context import options
 from ptl.lib.core.errors import PtlException
-from ptl.lib.core.waiting import looks, wait_until
+from ptl.lib.core.waiting import looks, settle, wait_until
 from ptl.lib.daemons.service import PBSService
 from ptl.lib.hosts.base import ROOT, Process, Result
 
@@ -18,6 +18,8 @@ _RELOADED = ";initialize;pcpus="
 # These waits end early in all but odd cases: a comm that is down, a log that is silenced.
 _JOIN_SECONDS = 10
 _NOTICE_SECONDS = 1
+#: A new node is sent PBS's own hooks within this time. A MoM frozen sooner is sent them for ever.
+_HOOK_FILES_SECONDS = 2.5
 
 
 class MomProcess(PBSService):
@@ -144,6 +146,8 @@ class MomProcess(PBSService):
         self.start()
 
     def _signal(self, process: Process, name: str) -> Result:
+        if name == "STOP":
+            settle(_HOOK_FILES_SECONDS)
         if name not in ("HUP", "1") or process.state == "T":
             return super()._signal(process, name)
         seen = len(self._log.fresh())

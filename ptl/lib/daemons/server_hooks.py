@@ -11,6 +11,7 @@ from ptl.lib.core.errors import PbsManagerError, PtlLogMatchError
 from ptl.lib.core.waiting import wait_until
 from ptl.lib.daemons.instances import short
 from ptl.lib.daemons.server_reservations import ServerReservations
+from ptl.lib.daemons.service import PBSService
 from ptl.lib.formats.accounting import parse_records
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.formats.usage import missing_moms, typed_usage
@@ -21,6 +22,8 @@ CONFIG = "application/x-config"
 _HOOK_TYPES = {"site": "hook", "pbshook": "pbshook"}
 _SYNC_SECONDS = 120
 _USUAL_SYNC_SECONDS = 3
+#: How long the server waits for a silent MoM before it serves the others. Suites rely on 15 s.
+_SYNC_TIMEOUT = {"sync_mom_hookfiles_timeout": 15}
 
 
 def runs_on_moms(hook: Mapping[str, str]) -> bool:
@@ -30,6 +33,28 @@ def runs_on_moms(hook: Mapping[str, str]) -> bool:
 
 class ServerHooks(ServerReservations):
     """Hook and resource helpers. Those that PBS refuses raise ``PbsManagerError``."""
+
+    #: Whether a resource has been defined or changed since the last submission.
+    _resources_unsent = False
+
+    def _after_directive(self, cmd: int, kind: int, names: list[str], ids: list[str]) -> None:
+        self._resources_unsent |= kind == c.RSC and cmd in (ifl.MGR_CMD_CREATE, ifl.MGR_CMD_SET)
+        super()._after_directive(cmd, kind, names, ids)
+
+    def _before_submit(self) -> None:
+        # The server sends resources a second late, and a MoM hook can't set one until then.
+        unsent, self._resources_unsent = self._resources_unsent, False
+        if unsent and any(map(runs_on_moms, self._look(c.HOOK))):
+            wait_until(self._moms_know_resources, _USUAL_SYNC_SECONDS)
+
+    def _moms_know_resources(self) -> bool:
+        def contents(daemon: PBSService, name: str) -> list[bytes]:
+            files = daemon._host.read_files([f"{daemon._priv_dir}/{name}"], user=ROOT)
+            return [file.data for file in files.values()]
+
+        wanted = contents(self, "resourcedef")
+        live = [mom for mom in self.moms.values() if mom._in_touch()]
+        return all(contents(mom, "hooks/resourcedef") == wanted for mom in live)
 
     def create_hook(self, name: str, attrs: Mapping[str, Any] | None) -> bool:
         """Make a hook with these attributes; return False if there is one of this name."""
@@ -73,9 +98,13 @@ class ServerHooks(ServerReservations):
         waits = wait_for_moms is not False and any(map(runs_on_moms, self._look(c.HOOK, name)))
         seen = len(self._log.fresh()) if waits else 0
         self._import("hook", name, SCRIPT, body)
-        seconds = _SYNC_SECONDS if wait_for_moms else _USUAL_SYNC_SECONDS
-        lacking = self._moms_lacking(f"/{name}.PY to ", seen, seconds) if waits else set()
-        if lacking and wait_for_moms:
+        sent = f"/{name}.PY to "
+        if not waits or not self._moms_lacking(sent, seen, _USUAL_SYNC_SECONDS):
+            return True
+        held_up = not any(sent in line.text for line in self._log.fresh()[seen:])
+        if held_up and _SYNC_TIMEOUT.keys().isdisjoint(self._look(c.SERVER)[0]):
+            self.manager(ifl.MGR_CMD_SET, c.SERVER, _SYNC_TIMEOUT, sudo=True)
+        if wait_for_moms and (lacking := self._moms_lacking(sent, seen, _SYNC_SECONDS)):
             problem = f"the server did not send hook {name} to {', '.join(sorted(lacking))}"
             raise PtlLogMatchError(rv=False, rc=1, msg=problem)
         return True

@@ -70,6 +70,7 @@ class ServerJobs(ServerExpect):
 
         ``script`` is the path of a script to run. Raises ``PbsSubmitError``.
         """
+        self._before_submit()
         client = self._client
         is_job = not isinstance(obj, Reservation)
         asked = obj
@@ -104,6 +105,9 @@ class ServerJobs(ServerExpect):
         (self.jobs if is_job else self.reservations)[id] = obj
         obj.server[self.hostname] = id
         return id
+
+    def _before_submit(self) -> None:
+        """Wait for whatever a job could otherwise outrun."""
 
     def _eager(self) -> bool:
         """Return whether every job that can should go through ``libpbs``."""
