@@ -76,3 +76,13 @@ class TestJobs(PBSTestSuite):
         with self.assertRaises(PbsSubmitError) as refusal:
             self.server.submit(Job(attrs={ATTR_queue: "nowhere"}))
         self.assertEqual(refusal.exception.msg, ["qsub: Unknown queue"])
+
+    @requirements(mock_mom=False)
+    def test_stage_out(self):
+        """The file arrives, though it may be on the storage host already."""
+        value = self.mom.create_and_format_stageout_path(asuser=TEST_USER)
+        source, host, target = re.split("[@:]", value)
+        job = Job(TEST_USER, {ATTR_stageout: value})
+        job.create_script(f"echo result > {source}")
+        self.server.expect(JOB, "queue", op=UNSET, id=self.server.submit(job))
+        self.assertEqual(self.du.cat(host, target)["out"], ["result"])

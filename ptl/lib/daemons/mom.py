@@ -175,4 +175,4 @@ class MoM(MomVnodes):
         """Make a file to stage out, by default on this host; return ``stageout``'s value."""
         storage = (storage_info or {}).get("hostname") or self.server.hostname
         source = self._staged_file(execution_info or {}, self.hostname, asuser)
-        return f"{source}@{storage}:{get_host(storage).temp_dir}"
+        return f"{source}@{storage}:{self._staged_file(storage_info or {}, storage, asuser)}"
