@@ -124,6 +124,7 @@ class TestAllocationLedger(PBSTestSuite):
         self.assertEqual(self.held(), [])
         self.assertEqual([charge[:2] for charge in self.charges()], [(jid, 1), (jid, 2)])
 
+    @requirements(mock_mom=False)
     def test_charge_only(self):
         """Going over to charge-only ends holds and the check of funds, but not charges."""
         install_hooks(self.ledger)
