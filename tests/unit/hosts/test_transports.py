@@ -117,8 +117,10 @@ def interrupted(when):
 
 def test_a_tests_timeout_kills_the_command_and_its_children(host, tmp_path):
     record = tmp_path / "pid"
+    # The pause keeps the timeout out of Popen itself, which has not yet told the child's pid.
+    script = 'sleep 600 & sleep 1; echo $! > "$1"; wait'
     with interrupted(when=lambda: wait_until(lambda: record.exists() and record.read_text(), 60)):
-        host.run(["sh", "-c", 'sleep 600 & echo $! > "$1"; wait', "sh", str(record)])
+        host.run(["sh", "-c", script, "sh", str(record)])
     assert wait_until(lambda: ended(int(record.read_text())), 60)
 
 
