@@ -38,8 +38,8 @@ def test_it_is_private_and_listens_on_no_port(lab):
 def test_closing_leaves_nothing(lab, engine_killed):
     lab.submit(script=MESSY.replace("chmod 0 d;", "") if engine_killed else MESSY)
     lab.until(Path(lab.layout.home("pbsuser"), "ready").exists)
+    lab.until(lambda: len(list(processes.inside(lab.layout))) >= 8)
     pids = [process.pid for process in processes.inside(lab.layout)]
-    assert len(pids) >= 8
     if engine_killed:
         psutil.Process(lab.pid("server")).parent().kill()
     lab.sandbox.close()
