@@ -39,9 +39,6 @@ from ptl.lib.daemons.server import Server
 from ptl.lib.daemons.service import PBSService
 from ptl.lib.formats.batchutils import BatchUtils
 from ptl.lib.formats.holidays import Holidays
-from ptl.lib.hosts.cliutils import CliUtils
-from ptl.lib.hosts.dshutils import DshUtils, get_method_name
-from ptl.lib.hosts.procutils import ProcUtils
 from ptl.lib.objects.arguments import api_to_cli
 from ptl.lib.objects.base import PBSObject
 from ptl.lib.objects.entities import Entity, EquivClass, Hook, Limit, Policy, Queue, Resource
@@ -49,5 +46,8 @@ from ptl.lib.objects.interactive import InteractiveJob
 from ptl.lib.objects.job import Job
 from ptl.lib.objects.reservation import Reservation
 from ptl.lib.objects.resource_resv import ResourceResv
+from ptl.lib.shell.cliutils import CliUtils
+from ptl.lib.shell.dshutils import DshUtils, get_method_name
+from ptl.lib.shell.procutils import ProcUtils
 
 __all__ = [name for name in dir() if not name.startswith("_")]

@@ -1,5 +1,5 @@
 """Helpers for command-line tools."""
 
-from ptl.lib.hosts.cliutils import CliUtils
+from ptl.lib.shell.cliutils import CliUtils
 
 __all__ = ["CliUtils"]

@@ -2,7 +2,7 @@
 
 from ptl.lib.core.errors import PbsConfigError, PtlUtilError, TimeOut
 from ptl.lib.core.users import PBS_ALL_USERS, PbsGroup, PbsUser
-from ptl.lib.hosts.dshutils import DshUtils, get_method_name
+from ptl.lib.shell.dshutils import DshUtils, get_method_name
 
 __all__ = [
     "PBS_ALL_USERS",

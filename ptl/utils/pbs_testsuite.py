@@ -9,8 +9,8 @@ import unittest
 from unittest import SkipTest
 
 from ptl.lib.daemons.instances import PBSServiceInstanceWrapper
-from ptl.lib.hosts.procutils import ProcMonitor
 from ptl.lib.pbs_testlib import *
+from ptl.lib.shell.procutils import ProcMonitor
 from ptl.utils.analysis.analyzer import PBSLogAnalyzer
 from ptl.utils.suite.case import (
     PBSTestSuite,

@@ -5,10 +5,10 @@ import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
 
+from ptl.lib.cluster.client.libpbs import open_client
 from ptl.lib.core import constants as c
 from ptl.lib.core.context import notes, options
 from ptl.lib.core.errors import PbsStatusError, PbsSubmitError, PtlException
-from ptl.lib.daemons.libpbs import open_client
 from ptl.lib.formats.commands import status_command
 from ptl.lib.formats.status import Status, parse_status
 from ptl.lib.formats.text import decode

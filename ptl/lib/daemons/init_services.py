@@ -9,8 +9,8 @@ from typing import Any
 from ptl.lib.core.context import notes, options
 from ptl.lib.core.errors import PbsInitServicesError
 from ptl.lib.hosts.base import ROOT, Host, Result
-from ptl.lib.hosts.dshutils import DshUtils
 from ptl.lib.hosts.registry import get_host
+from ptl.lib.shell.dshutils import DshUtils
 
 Outcome = dict[str, Any]
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ptl.lib.cluster.reset.settings import plan, settable
 from ptl.lib.core.constants import SCHED
 from ptl.lib.core.errors import PbsServiceError, PtlExpectError, PtlLogMatchError
 from ptl.lib.core.ifl import MGR_CMD_SET
@@ -15,7 +16,6 @@ from ptl.lib.daemons.scheduler_calendar import SchedulerCalendar
 from ptl.lib.daemons.scheduler_config import SchedulerConfig
 from ptl.lib.daemons.scheduler_process import DEFAULT, LONGEST_CYCLE
 from ptl.lib.daemons.service import Setup
-from ptl.lib.daemons.settings import plan, settable
 from ptl.lib.formats.cycles import CYCLE_START, PBSCycleInfo, parse_cycles
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT, File, Result

@@ -9,10 +9,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 from unittest import SkipTest
 
+from ptl.lib.cluster.waiting.matcher import amount
 from ptl.lib.core import constants as c
 from ptl.lib.core import ifl
 from ptl.lib.core.errors import PbsManagerError
-from ptl.lib.daemons.expectation import amount
 from ptl.lib.daemons.mom import MoM
 from ptl.lib.daemons.server_bulk import ServerBulk
 from ptl.lib.daemons.server_setup import ServerSetup

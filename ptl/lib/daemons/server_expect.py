@@ -6,13 +6,7 @@ import logging
 import time
 from typing import Any
 
-from ptl.lib.core import constants as c
-from ptl.lib.core.context import notes
-from ptl.lib.core.errors import PbsStatusError, PtlExpectError
-from ptl.lib.core.users import user_name
-from ptl.lib.core.waiting import looks
-from ptl.lib.daemons.defaults import default_of, misspelling
-from ptl.lib.daemons.expectation import (
+from ptl.lib.cluster.waiting.matcher import (
     Condition,
     Expectation,
     amount,
@@ -23,6 +17,12 @@ from ptl.lib.daemons.expectation import (
     label,
     value_of,
 )
+from ptl.lib.core import constants as c
+from ptl.lib.core.attributes import default_of, misspelling
+from ptl.lib.core.context import notes
+from ptl.lib.core.errors import PbsStatusError, PtlExpectError
+from ptl.lib.core.users import user_name
+from ptl.lib.core.waiting import looks
 from ptl.lib.daemons.server_base import ServerBase, User
 from ptl.lib.formats.commands import Attributes, listed
 from ptl.lib.formats.status import Status

@@ -5,17 +5,17 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ptl.lib.cluster.reset.settings import KINDS, Settings, creation, plan, settable
 from ptl.lib.core import constants as c
 from ptl.lib.core import ifl
+from ptl.lib.core.attributes import fixed_defaults
 from ptl.lib.core.errors import ClusterError, PbsStatusError
 from ptl.lib.core.users import MGR_USER, OPER_USER
 from ptl.lib.core.waiting import wait_until
 from ptl.lib.daemons.client import HOOK_KINDS, is_gone
-from ptl.lib.daemons.defaults import fixed_defaults
 from ptl.lib.daemons.instances import short
 from ptl.lib.daemons.server_base import NCPUS
 from ptl.lib.daemons.server_hooks import CONFIG, SCRIPT, ServerHooks, runs_on_moms
-from ptl.lib.daemons.settings import KINDS, Settings, creation, plan, settable
 from ptl.lib.formats.commands import directive
 from ptl.lib.formats.status import Status, parse_status
 from ptl.lib.formats.text import decode, encode

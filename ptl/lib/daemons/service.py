@@ -12,8 +12,8 @@ from ptl.lib.daemons.service_logs import LogReader
 from ptl.lib.formats import saved
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.hosts.base import ROOT, File, Host, Process, Result
-from ptl.lib.hosts.procutils import ProcUtils
 from ptl.lib.hosts.registry import get_host
+from ptl.lib.shell.procutils import ProcUtils
 
 Setup = dict[str, File]
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ptl.lib.formats.batchutils import BatchUtils
-from ptl.lib.hosts.dshutils import DshUtils
 from ptl.lib.hosts.registry import get_host
+from ptl.lib.shell.dshutils import DshUtils
 
 
 class PBSObject:

@@ -18,8 +18,8 @@ from ptl.lib.daemons.instances import PBSServiceInstanceWrapper
 from ptl.lib.daemons.mom import MoM
 from ptl.lib.daemons.scheduler import Scheduler
 from ptl.lib.daemons.server import Server
-from ptl.lib.hosts.dshutils import DshUtils
-from ptl.lib.hosts.procutils import ProcMonitor
+from ptl.lib.shell.dshutils import DshUtils
+from ptl.lib.shell.procutils import ProcMonitor
 from ptl.utils.suite.decorators import skip_if_unsuited
 from ptl.utils.suite.lifecycle import lab
 from ptl.utils.suite.reset import wake

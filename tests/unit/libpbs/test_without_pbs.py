@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ptl.lib.cluster.client.libpbs import open_client, qsub
+from ptl.lib.cluster.client.libpbs.listings import LISTINGS
 from ptl.lib.core.constants import JOB, NODE, RESV, SCHED, SERVER
-from ptl.lib.daemons.libpbs import open_client, qsub
-from ptl.lib.daemons.libpbs.listings import LISTINGS
 from ptl.lib.formats.status import only, parse_status
 from ptl.lib.hosts.local import LocalHost
 

@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ptl.lib.cluster.waiting.matcher import Expectation, holds
+from ptl.lib.core.attributes import default_of, misspelling
 from ptl.lib.core.constants import (
     EQ,
     GE,
@@ -19,8 +21,6 @@ from ptl.lib.core.constants import (
     SET,
     UNSET,
 )
-from ptl.lib.daemons.defaults import default_of, misspelling
-from ptl.lib.daemons.expectation import Expectation, holds
 
 
 def met(attrib, *objects, kind=JOB, op=EQ, every=True, count=None):

@@ -1,7 +1,7 @@
 """The directives that lead from one state of the server to another."""
 
+from ptl.lib.cluster.reset.settings import plan, settable
 from ptl.lib.core.constants import HOOK, NODE, QUEUE, RSC, SERVER
-from ptl.lib.daemons.settings import plan, settable
 
 BASE = {
     RSC: {},

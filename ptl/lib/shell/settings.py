@@ -11,8 +11,8 @@ from ptl.lib.core.users import user_name
 from ptl.lib.formats.pbs_conf import format_conf, parse_conf
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.hosts.base import ROOT, Host
-from ptl.lib.hosts.dsh_commands import Commands, User
 from ptl.lib.hosts.registry import get_host
+from ptl.lib.shell.commands import Commands, User
 
 #: As a default, this stands for the file in the host's own ``PBS_HOME``.
 _ENVIRONMENT = "/var/spool/pbs/pbs_environment"

@@ -4,10 +4,10 @@ import inspect
 import re
 from collections.abc import Iterable
 
-from ptl.lib.hosts.dsh_accounts import Accounts
-from ptl.lib.hosts.dsh_files import Files
-from ptl.lib.hosts.dsh_settings import Settings
 from ptl.lib.hosts.temporaries import remove_temporaries
+from ptl.lib.shell.accounts import Accounts
+from ptl.lib.shell.files import Files
+from ptl.lib.shell.settings import Settings
 
 __all__ = ["DshUtils", "get_method_name", "remove_temporaries"]
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import psutil
 
-from ptl.lib.hosts.dshutils import DshUtils
 from ptl.lib.hosts.registry import get_host
+from ptl.lib.shell.dshutils import DshUtils
 
 _COLUMNS = ("pid", "rss", "vsz", "pcpu", "pmem", "size", "cputime", "command")
 _USAGE = _COLUMNS[1:-1]

@@ -11,7 +11,7 @@ from multiprocessing import connection
 from pathlib import Path
 from typing import Any
 
-from ptl.lib.daemons.libpbs import bridge
+from ptl.lib.cluster.client.libpbs import bridge
 from ptl.lib.hosts.base import Host
 
 #: Besides ``PBS_*``, the variables that change what a command prints or sends.

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from ptl.lib.core import constants as c
 from ptl.lib.core import ifl
-from ptl.lib.daemons.defaults import READ_ONLY
+from ptl.lib.core.attributes import READ_ONLY
 from ptl.lib.formats.commands import directive
 from ptl.lib.formats.status import Status
 

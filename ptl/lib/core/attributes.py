@@ -4,7 +4,6 @@ import difflib
 
 from ptl.lib.core import constants as c
 from ptl.lib.core import ifl
-from ptl.lib.formats.status import Status
 
 #: Stands for a default that depends on the installation.
 ANY = "*"
@@ -104,12 +103,12 @@ _KNOWN = {
 _KNOWN |= {name.lower(): name for name in _UNNAMED.split()}
 
 
-def fixed_defaults(kind: int) -> Status:
+def fixed_defaults(kind: int) -> dict[str, str]:
     """Return the defaults that are the same everywhere. Some return only when PBS restarts."""
     return {name: value for name, value in _RESTORED[kind].items() if value != ANY}
 
 
-def default_of(kind: int, status: Status, name: str) -> str | None:
+def default_of(kind: int, status: dict[str, str], name: str) -> str | None:
     """Return the value that an attribute has when it is unset; None if it then has none."""
     if kind == c.NODE and name == "resources_available.ncpus":
         return status.get("pcpus", ANY) if "[" not in status["id"] else ANY

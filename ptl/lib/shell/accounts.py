@@ -9,8 +9,8 @@ from typing import Any
 from ptl.lib.core.errors import PtlUtilError
 from ptl.lib.core.log import INFOCLI2
 from ptl.lib.hosts.base import ROOT
-from ptl.lib.hosts.dsh_commands import Commands, User
 from ptl.lib.hosts.registry import get_host
+from ptl.lib.shell.commands import Commands, User
 
 _NUMBER_AND_NAME = re.compile(r"(\d+)\(([^)]*)\)")
 

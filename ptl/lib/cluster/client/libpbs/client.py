@@ -11,13 +11,13 @@ import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
 
+from ptl.lib.cluster.client.libpbs import qsub
+from ptl.lib.cluster.client.libpbs.channel import BridgeError, Channel
+from ptl.lib.cluster.client.libpbs.listings import LISTINGS
 from ptl.lib.core import ifl
 from ptl.lib.core.constants import JOB, RSC, SCHED, SERVER
 from ptl.lib.core.errors import PbsSubmitError
 from ptl.lib.core.log import INFOCLI2
-from ptl.lib.daemons.libpbs import qsub
-from ptl.lib.daemons.libpbs.channel import BridgeError, Channel
-from ptl.lib.daemons.libpbs.listings import LISTINGS
 from ptl.lib.formats.status import parse_status
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.hosts.base import ROOT, Host, Result

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ptl.lib.daemons.libpbs.bridge import Attribute
+from ptl.lib.cluster.client.libpbs.bridge import Attribute
 
 _TEXT = r"[\w./:+=@-]+"
 

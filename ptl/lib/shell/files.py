@@ -14,8 +14,8 @@ from ptl.lib.core.log import INFOCLI2
 from ptl.lib.core.users import PbsGroup, user_name
 from ptl.lib.hosts import temporaries
 from ptl.lib.hosts.base import ROOT, Host, Result
-from ptl.lib.hosts.dsh_commands import Commands, Outcome, User, actor, host_names
 from ptl.lib.hosts.registry import get_host
+from ptl.lib.shell.commands import Commands, Outcome, User, actor, host_names
 
 Group = PbsGroup | str | int | None
 Paths = str | Iterable[str] | None

@@ -1,0 +1,1 @@
+"""Daemons as processes: finding, starting, stopping and signalling them."""

@@ -1,0 +1,1 @@
+"""Waiting for objects, log lines and hooks, and judging what is found."""

@@ -1,0 +1,1 @@
+"""``DshUtils`` and ``ProcUtils``: commands, files and processes, for suites."""
