@@ -18,10 +18,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ptl.utils.runner import results_file
 from ptl.utils.runner.errors import Exit, UsageError
 from ptl.utils.runner.inputs import read_text
-from ptl.utils.runner.results import Result, Status
+from ptl.utils.runner.results import results_file
+from ptl.utils.runner.results.model import Result, Status
 
 
 @dataclass(frozen=True)

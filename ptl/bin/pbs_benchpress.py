@@ -13,8 +13,9 @@ from typing import Any, NoReturn
 import ptl
 from ptl.lib.core.errors import ClusterError
 from ptl.utils.clusters.providers import KINDS
-from ptl.utils.runner import commands, inputs, reports, results_file
+from ptl.utils.runner import commands, inputs, reports
 from ptl.utils.runner.errors import Exit, UsageError, unknown
+from ptl.utils.runner.results import results_file
 from ptl.utils.runner.settings import Settings
 
 MOST_JOBS = 256

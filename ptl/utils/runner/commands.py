@@ -6,16 +6,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ptl.utils.clusters import providers, requirements
-from ptl.utils.runner import planning, reports, results_file
-from ptl.utils.runner.collection import Suite, Test, collect
-from ptl.utils.runner.display import Display, counted
+from ptl.utils.runner import reports
 from ptl.utils.runner.errors import Exit, UsageError
-from ptl.utils.runner.listing import LISTINGS, by_suite
-from ptl.utils.runner.loading import find_files
-from ptl.utils.runner.outputs import check_results_path
-from ptl.utils.runner.results import TEAR_DOWN, Run, Status
-from ptl.utils.runner.selection import TagFilter, select
-from ptl.utils.runner.session import Session
+from ptl.utils.runner.reports.display import Display, counted
+from ptl.utils.runner.reports.listing import LISTINGS, by_suite
+from ptl.utils.runner.reports.outputs import check_results_path
+from ptl.utils.runner.results import results_file
+from ptl.utils.runner.results.model import TEAR_DOWN, Run, Status
+from ptl.utils.runner.schedule import planning
+from ptl.utils.runner.schedule.session import Session
+from ptl.utils.runner.select.collection import Suite, Test, collect
+from ptl.utils.runner.select.loading import find_files
+from ptl.utils.runner.select.selection import TagFilter, select
 from ptl.utils.runner.settings import Settings
 
 _INTRODUCTIONS = {

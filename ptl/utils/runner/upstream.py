@@ -6,9 +6,9 @@ from typing import Any
 
 from ptl.utils.clusters import providers
 from ptl.utils.clusters.requirements import PLACEMENT_FLAGS, REQUIREMENTS_INFO
-from ptl.utils.runner import results_file
 from ptl.utils.runner.inputs import parse_params
-from ptl.utils.runner.results import Case, Result, Run, Status
+from ptl.utils.runner.results import results_file
+from ptl.utils.runner.results.model import Case, Result, Run, Status
 from ptl.utils.suite.decorators import to_bool
 
 

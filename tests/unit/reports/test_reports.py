@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from ptl.utils.runner import reports
 from ptl.utils.runner.errors import UsageError
 from ptl.utils.runner.reports import common
-from ptl.utils.runner.results import Case, Result, Run, Status
+from ptl.utils.runner.results.model import Case, Result, Run, Status
 from ptl.utils.runner.settings import Settings
 
 AWKWARD = "=1+1 \"a\" 'b' $(id) </pre><script>alert(1)</script> ]]> &amp; {{ 7 }}\nPASS café"

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from ptl.bin import pbs_benchpress
-from ptl.utils.runner.loading import load_module
+from ptl.utils.runner.select.loading import load_module
 
 COMMAND = [sys.executable, "-m", "ptl.bin.pbs_benchpress"]
 HEADER = "import os, time, unittest\nfrom ptl.utils.pbs_testsuite import *\n"

@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ptl.utils.clusters.requirements import effective, shape
-from ptl.utils.runner.dispatch import Dispatcher
-from ptl.utils.runner.planning import Planned
-from ptl.utils.runner.results import Case
+from ptl.utils.runner.results.model import Case
+from ptl.utils.runner.schedule.dispatch import Dispatcher
+from ptl.utils.runner.schedule.planning import Planned
 
 ONE, TWO, THREE = (shape(effective({"num_moms": count})) for count in (1, 2, 3))
 

@@ -17,8 +17,8 @@ from ptl.utils.clusters.requirements import (
     shape,
     unmet,
 )
-from ptl.utils.runner.collection import Test
 from ptl.utils.runner.inputs import parse_params
+from ptl.utils.runner.select.collection import Test
 from ptl.utils.suite import decorators
 from ptl.utils.suite.decorators import requirements
 

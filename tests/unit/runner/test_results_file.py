@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ptl.utils.plugins.ptl_report_json import PTLJsonData
-from ptl.utils.runner import results_file
-from ptl.utils.runner.channel import plain
 from ptl.utils.runner.errors import UsageError
-from ptl.utils.runner.results import Case, Result, Run, Status
+from ptl.utils.runner.results import results_file
+from ptl.utils.runner.results.model import Case, Result, Run, Status
+from ptl.utils.runner.worker.channel import plain
 
 SAMPLE = Path(__file__).with_name("results-v1.json")
 AGREEMENT = Path(__file__).parents[3] / "benchmarks" / "agreement.py"

@@ -4,12 +4,12 @@ import concurrent.futures
 from collections.abc import Callable, Sequence
 
 from ptl.lib.core.errors import ClusterError, NotModelled
-from ptl.utils.runner.bench import Bench, cluster_maker
-from ptl.utils.runner.display import Display
 from ptl.utils.runner.errors import UsageError
-from ptl.utils.runner.outputs import Outputs
-from ptl.utils.runner.planning import Planned
-from ptl.utils.runner.results import Result, Status
+from ptl.utils.runner.reports.display import Display
+from ptl.utils.runner.reports.outputs import Outputs
+from ptl.utils.runner.results.model import Result, Status
+from ptl.utils.runner.schedule.bench import Bench, cluster_maker
+from ptl.utils.runner.schedule.planning import Planned
 from ptl.utils.runner.settings import Settings
 
 #: How long a test may take to tear down after Ctrl-C.

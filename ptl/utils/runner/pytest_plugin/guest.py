@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 from ptl.lib.core.errors import TimeOut
-from ptl.utils.runner.limits import Interrupted
+from ptl.utils.runner.worker.limits import Interrupted
 from ptl.utils.suite.case import PBSTestSuite
 
 #: The key, in the test's requirements, of what to run: ``args``, ``folder``, ``file``, ``nodeid``.

@@ -14,14 +14,14 @@ from typing import Any
 
 import pytest
 
-from ptl.utils.runner.collection import Suite, Test, collect
 from ptl.utils.runner.errors import UsageError
 from ptl.utils.runner.inputs import parse_params
-from ptl.utils.runner.planning import Planned, plan
 from ptl.utils.runner.pytest_plugin import SETTINGS, guest, is_suite
 from ptl.utils.runner.pytest_plugin.driver import Driver
 from ptl.utils.runner.reports.common import failure_log, printable
-from ptl.utils.runner.results import Case, Result, Status
+from ptl.utils.runner.results.model import Case, Result, Status
+from ptl.utils.runner.schedule.planning import Planned, plan
+from ptl.utils.runner.select.collection import Suite, Test, collect
 from ptl.utils.runner.settings import Settings
 
 _SHOWN_LOG_LINES = 40

@@ -6,8 +6,8 @@ from pathlib import Path
 from types import ModuleType
 
 from ptl.utils.runner.errors import UsageError
-from ptl.utils.runner.outputs import check_writable
-from ptl.utils.runner.results import Run
+from ptl.utils.runner.reports.outputs import check_writable
+from ptl.utils.runner.results.model import Run
 from ptl.utils.runner.settings import RESULTS_STEM, Settings
 
 #: For each ``--db-type`` but json: its module, imported only when used, and its file's suffix.

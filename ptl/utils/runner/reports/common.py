@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from ptl.utils.runner.results import Result, Run
+from ptl.utils.runner.results.model import Result, Run
 
 #: The most bytes of one log that go in a report. They are its last.
 LOG_LIMIT = 256 * 1024

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ptl.utils.runner.errors import UsageError
 from ptl.utils.runner.reports import common
-from ptl.utils.runner.results import Result, Run
+from ptl.utils.runner.results.model import Result, Run
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = 0x50544C52  # "PTLR"

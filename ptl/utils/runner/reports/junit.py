@@ -6,7 +6,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ptl.utils.runner.reports import common
-from ptl.utils.runner.results import Case, Result, Run, Status
+from ptl.utils.runner.results.model import Case, Result, Run, Status
 
 _ELEMENTS = {
     Status.FAIL: "failure",

@@ -8,7 +8,7 @@ from pathlib import Path
 import jinja2
 
 from ptl.utils.runner.reports import common
-from ptl.utils.runner.results import TEAR_DOWN, Result, Run
+from ptl.utils.runner.results.model import TEAR_DOWN, Result, Run
 
 _TEMPLATES = Path(__file__).with_name("templates")
 

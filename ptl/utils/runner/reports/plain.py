@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ptl.utils.runner.reports import common
-from ptl.utils.runner.results import Result, Run
+from ptl.utils.runner.results.model import Result, Run
 
 FORMAT_VERSION = 1
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ptl.utils.runner.errors import UsageError
-from ptl.utils.runner.results import TEAR_DOWN, Case, Result, Run, Status
+from ptl.utils.runner.results.model import TEAR_DOWN, Case, Result, Run, Status
 
 FORMAT_VERSION = 1
 LARGEST_FILE = 2**28

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ptl.lib.core.context import Notes
-from ptl.utils.runner.results import Status
+from ptl.utils.runner.results.model import Status
 
 
 @dataclass

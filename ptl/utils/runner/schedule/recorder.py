@@ -6,10 +6,10 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ptl.utils.runner import results_file
-from ptl.utils.runner.display import Display, counted
-from ptl.utils.runner.outputs import Outputs
-from ptl.utils.runner.results import TEAR_DOWN, Result, Run, Status
+from ptl.utils.runner.reports.display import Display, counted
+from ptl.utils.runner.reports.outputs import Outputs
+from ptl.utils.runner.results import results_file
+from ptl.utils.runner.results.model import TEAR_DOWN, Result, Run, Status
 from ptl.utils.runner.settings import Settings
 
 

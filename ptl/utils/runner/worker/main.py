@@ -24,16 +24,16 @@ from ptl.lib.core.context import notes
 from ptl.lib.core.errors import ClusterError
 from ptl.utils.clusters import providers
 from ptl.utils.clusters.requirements import HostFacts
-from ptl.utils.runner import machines
-from ptl.utils.runner.channel import Channel, Message, plain
 from ptl.utils.runner.errors import UsageError
-from ptl.utils.runner.execution import Execution, Fixtures, record
 from ptl.utils.runner.inputs import format_params
-from ptl.utils.runner.limits import Interrupted, Limits
-from ptl.utils.runner.loading import load_module
-from ptl.utils.runner.plugins import nose_config
+from ptl.utils.runner.select.loading import load_module
+from ptl.utils.runner.select.plugins import nose_config
 from ptl.utils.runner.tracebacks import describe
-from ptl.utils.runner.verdict import Events, settle
+from ptl.utils.runner.worker import machines
+from ptl.utils.runner.worker.channel import Channel, Message, plain
+from ptl.utils.runner.worker.execution import Execution, Fixtures, record
+from ptl.utils.runner.worker.limits import Interrupted, Limits
+from ptl.utils.runner.worker.verdict import Events, settle
 from ptl.utils.suite import lifecycle
 
 logger = logging.getLogger(__name__)
@@ -193,7 +193,7 @@ class Worker:
             if self._failed_first:
                 self._gather()
                 if self._terminal is not None:
-                    from ptl.utils.runner.debugger import post_mortem
+                    from ptl.utils.runner.worker.debugger import post_mortem
 
                     self._limits.lift()
                     post_mortem(error, self._terminal)

@@ -4,12 +4,12 @@ import time
 
 from ptl.lib.core.errors import ClusterError, NotModelled
 from ptl.utils.clusters.base import Topology
-from ptl.utils.runner.bench import Bench, Outcome
-from ptl.utils.runner.dispatch import Dispatcher
-from ptl.utils.runner.display import Display
-from ptl.utils.runner.planning import Planned
-from ptl.utils.runner.recorder import Recorder
-from ptl.utils.runner.results import Result, Status
+from ptl.utils.runner.reports.display import Display
+from ptl.utils.runner.results.model import Result, Status
+from ptl.utils.runner.schedule.bench import Bench, Outcome
+from ptl.utils.runner.schedule.dispatch import Dispatcher
+from ptl.utils.runner.schedule.planning import Planned
+from ptl.utils.runner.schedule.recorder import Recorder
 from ptl.utils.runner.settings import Settings
 
 

@@ -14,13 +14,13 @@ from typing import Any
 
 from ptl.lib.core.errors import ClusterError
 from ptl.utils.clusters.base import Cluster
-from ptl.utils.runner.channel import Channel, Message
 from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.worker.channel import Channel, Message
 
 #: The worker gets the runner's import path, and not its own folder in front of that.
 _BOOT = (
     "import json, sys; path, *args = json.loads(sys.argv.pop()); sys.path[:] = path; "
-    "from ptl.utils.runner.worker import main; main(*args)"
+    "from ptl.utils.runner.worker.main import main; main(*args)"
 )
 _FIRST_WORD_SECONDS = 600.0
 _LOOK_SECONDS = 1.0

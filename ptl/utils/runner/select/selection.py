@@ -5,9 +5,9 @@ import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ptl.utils.runner.collection import Suite, Test
 from ptl.utils.runner.errors import UsageError, unknown
 from ptl.utils.runner.inputs import split_list
+from ptl.utils.runner.select.collection import Suite, Test
 
 
 def by_name(suites: Sequence[Suite], name: str, follow_child: bool) -> list[Test]:

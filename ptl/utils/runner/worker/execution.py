@@ -15,10 +15,10 @@ from nose.proxy import ResultProxy
 from nose.suite import ContextSuite
 
 from ptl.lib.core.errors import TimeOut
-from ptl.utils.runner.limits import Interrupted, Limits
-from ptl.utils.runner.results import Status
+from ptl.utils.runner.results.model import Status
 from ptl.utils.runner.tracebacks import describe
-from ptl.utils.runner.verdict import Events
+from ptl.utils.runner.worker.limits import Interrupted, Limits
+from ptl.utils.runner.worker.verdict import Events
 
 logger = logging.getLogger(__name__)
 

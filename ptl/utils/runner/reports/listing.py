@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ptl.utils.runner.collection import Suite, Test
-from ptl.utils.runner.display import counted
 from ptl.utils.runner.errors import UsageError
-from ptl.utils.runner.loading import relative_file
-from ptl.utils.runner.results_file import stated_requirements
-from ptl.utils.runner.selection import tag_name
+from ptl.utils.runner.reports.display import counted
+from ptl.utils.runner.results.results_file import stated_requirements
+from ptl.utils.runner.select.collection import Suite, Test
+from ptl.utils.runner.select.loading import relative_file
+from ptl.utils.runner.select.selection import tag_name
 from ptl.utils.suite.decorators import TAGKEY
 
 _UNTAGGED = "NoTags"

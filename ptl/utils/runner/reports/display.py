@@ -9,7 +9,7 @@ import textwrap
 import threading
 from collections.abc import Iterable
 
-from ptl.utils.runner.results import Result, Run, Status
+from ptl.utils.runner.results.model import Result, Run, Status
 
 _RED, _GREEN, _YELLOW = 31, 32, 33
 _WORDS = {

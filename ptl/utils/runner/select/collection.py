@@ -9,8 +9,8 @@ from typing import Any
 
 from ptl.utils.clusters import requirements
 from ptl.utils.runner.errors import UsageError
-from ptl.utils.runner.loading import load_module, relative_file
-from ptl.utils.runner.results import Case
+from ptl.utils.runner.results.model import Case
+from ptl.utils.runner.select.loading import load_module, relative_file
 from ptl.utils.suite.decorators import REQUIREMENTS_KEY, TAGKEY, TIMEOUT_KEY
 
 
@@ -101,7 +101,7 @@ def collect(
     """Import the files, and return the suites that they define, each with its tests by name."""
     plugins = None
     if user_plugins:
-        from ptl.utils.runner.plugins import nose_config
+        from ptl.utils.runner.select.plugins import nose_config
 
         plugins = nose_config(user_plugins).plugins
     suites: dict[type, Suite] = {}

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from ptl.utils.clusters import providers, requirements
 from ptl.utils.clusters.base import Topology
-from ptl.utils.runner.collection import Test
-from ptl.utils.runner.results import Case
+from ptl.utils.runner.results.model import Case
+from ptl.utils.runner.select.collection import Test
 from ptl.utils.runner.settings import LONGEST_LIMIT, Settings
 
 _PAUSE = re.compile(r"\b(?:sleep\(|offset\s*=\s*)(\d+)")

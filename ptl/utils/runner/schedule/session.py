@@ -12,15 +12,15 @@ from collections.abc import Iterator, Sequence
 from types import FrameType
 
 from ptl.lib.core.errors import ClusterError
-from ptl.utils.runner.bench import Bench, cluster_maker
-from ptl.utils.runner.dispatch import Dispatcher
-from ptl.utils.runner.display import Display
-from ptl.utils.runner.outputs import Outputs
-from ptl.utils.runner.planning import Planned
-from ptl.utils.runner.recorder import Recorder
-from ptl.utils.runner.results import Run
+from ptl.utils.runner.reports.display import Display
+from ptl.utils.runner.reports.outputs import Outputs
+from ptl.utils.runner.results.model import Run
+from ptl.utils.runner.schedule.bench import Bench, cluster_maker
+from ptl.utils.runner.schedule.dispatch import Dispatcher
+from ptl.utils.runner.schedule.planning import Planned
+from ptl.utils.runner.schedule.recorder import Recorder
+from ptl.utils.runner.schedule.slot import Slot, skipped
 from ptl.utils.runner.settings import Settings
-from ptl.utils.runner.slot import Slot, skipped
 
 #: After Ctrl-C: the seconds until workers are killed, and until clusters are no longer awaited.
 _TEAR_DOWN_SECONDS = 7.0

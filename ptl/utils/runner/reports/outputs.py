@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from ptl.lib.formats.text import encode
-from ptl.utils.runner.display import Display
 from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.reports.display import Display
 from ptl.utils.runner.settings import Settings
 
 _LONGEST_NAME = 200

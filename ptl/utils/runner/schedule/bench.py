@@ -11,13 +11,13 @@ from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.log import INFOCLI2
 from ptl.utils.clusters import providers
 from ptl.utils.clusters.base import Cluster, Topology
-from ptl.utils.runner.channel import Message
-from ptl.utils.runner.loading import import_root
-from ptl.utils.runner.outputs import Outputs
-from ptl.utils.runner.planning import Planned
-from ptl.utils.runner.remote import RemoteWorker, WorkerLost
-from ptl.utils.runner.results import TEAR_DOWN, Case, Result, Status
+from ptl.utils.runner.reports.outputs import Outputs
+from ptl.utils.runner.results.model import TEAR_DOWN, Case, Result, Status
+from ptl.utils.runner.schedule.planning import Planned
+from ptl.utils.runner.schedule.remote import RemoteWorker, WorkerLost
+from ptl.utils.runner.select.loading import import_root
 from ptl.utils.runner.settings import Settings
+from ptl.utils.runner.worker.channel import Message
 
 _STAMPED = "%(asctime)s %(levelname)-8s %(message)s"
 

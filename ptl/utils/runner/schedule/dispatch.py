@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable
 
 from ptl.utils.clusters.base import Topology
-from ptl.utils.runner.planning import Planned
+from ptl.utils.runner.schedule.planning import Planned
 
 #: A worker stays with its suite while that has a test at least this share as long as the longest.
 _LOYALTY = 0.5

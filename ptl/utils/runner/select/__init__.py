@@ -1,0 +1,1 @@
+"""Finding suites, and choosing among their tests."""

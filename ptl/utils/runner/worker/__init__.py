@@ -1,0 +1,1 @@
+"""The process in which tests run, on a cluster."""
