@@ -2,4 +2,13 @@
 
 from ptl.lib.core.users import *
 
-__all__ = [name for name in dir() if name[0].isupper()]
+__all__ = [
+    "ADMIN_USER", "BUILD_USER", "DAEMON_SERVICE_USER", "DAEMON_USER", "DATA_USER", "GRP_AGT",
+    "GRP_PBS", "MGR_USER", "OPER_USER", "OTHER_USER", "PBSROOT_USER", "PBSTEST_USER",
+    "PBS_ALL_GROUPS", "PBS_ALL_USERS", "PBS_BUILD_USERS", "PBS_DAEMON_SERVICE_USERS",
+    "PBS_DATA_USERS", "PBS_GROUPS", "PBS_MGR_USERS", "PBS_OPER_USERS", "PBS_ROOT_USERS",
+    "PBS_USERS", "REQUIRED_USERS", "ROOT_GRP", "ROOT_USER", "TEST_USER", "TEST_USER1", "TEST_USER2",
+    "TEST_USER3", "TEST_USER4", "TEST_USER5", "TEST_USER6", "TEST_USER7", "TSTGRP0", "TSTGRP1",
+    "TSTGRP2", "TSTGRP3", "TSTGRP4", "TSTGRP5", "TSTGRP6", "TSTGRP7", "TST_USR", "TST_USR1",
+    "PbsGroup", "PbsUser",
+]  # fmt: skip

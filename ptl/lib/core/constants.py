@@ -76,5 +76,3 @@ PTL_NONE = ("None", None)
 PTL_FORMULA = "__formula__"
 PTL_NOARG = "__noarg__"
 PTL_ALL = "__ALL__"
-
-__all__ = [name for name in dir() if name[0].isupper()]

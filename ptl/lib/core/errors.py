@@ -196,6 +196,3 @@ class TimeOut(BaseException):
 
 class NotModelled(SkipTest):
     """The sandbox was asked for something that it does not model."""
-
-
-__all__ = [name for name in dir() if name.startswith(("Pbs", "Ptl"))]

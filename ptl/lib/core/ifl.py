@@ -300,5 +300,3 @@ USER_HOLD = "u"
 OTHER_HOLD = "o"
 SYSTEM_HOLD = "s"
 BAD_PASSWORD_HOLD = "p"
-
-__all__ = [name for name in dir() if name[0].isupper()]

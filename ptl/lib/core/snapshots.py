@@ -36,6 +36,3 @@ class PBSSnapUtils(_Unsupported):
 
 class ObfuscateSnapshot(_Unsupported):
     """Would hide the names in a snapshot. Making one skips the test."""
-
-
-__all__ = [*filter(str.isupper, dir()), "ObfuscateSnapshot", "PBSSnapUtils"]

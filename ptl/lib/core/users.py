@@ -167,5 +167,3 @@ PBS_GROUPS = (
     GRP_AGT,
 )
 PBS_ALL_GROUPS = (*PBS_GROUPS, ROOT_GRP)
-
-__all__ = [name for name in dir() if name.isupper() or name.startswith("Pbs")]
