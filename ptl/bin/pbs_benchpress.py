@@ -172,7 +172,8 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
     parser = _parser()
     given, rest = parser.parse_known_args(argv)
     if rest and rest[0].startswith("-"):
-        raise unknown("flag", rest[0].partition("=")[0], parser._option_string_actions)
+        flags = re.findall(r"(?<![\w-])--?[a-zA-Z][\w-]*", parser.format_help())
+        raise unknown("flag", rest[0].partition("=")[0], flags)
     if rest:
         raise UsageError(f"unexpected argument {rest[0]!r}: files go after -f, and suites after -t")
     return vars(given)

@@ -12,7 +12,7 @@ from ptl.utils.runner.reports.display import Display, counted
 from ptl.utils.runner.reports.listing import LISTINGS, by_suite
 from ptl.utils.runner.reports.outputs import check_results_path
 from ptl.utils.runner.results import results_file
-from ptl.utils.runner.results.model import TEAR_DOWN, Run, Status
+from ptl.utils.runner.results.model import Run, Status
 from ptl.utils.runner.schedule import planning
 from ptl.utils.runner.schedule.session import Session
 from ptl.utils.runner.select.collection import Suite, Test, collect
@@ -56,7 +56,7 @@ def _choose(
         settings.files = settings.files or [case.path or case.file for case in cases]
     tests = _select(settings, suites or _load(settings, display), display)
     if settings.failed:
-        failed = {case.suite if case.name == TEAR_DOWN else case.id for case in cases}
+        failed = {case.selector for case in cases}
         tests = [test for test in tests if {test.id, test.suite.__name__} & failed]
         if not tests:
             raise UsageError("no tests to run: none of the last run's failures is selected")

@@ -4,6 +4,7 @@ import getpass
 import socket
 from typing import Any
 
+from ptl.lib.core.hostnames import short_name
 from ptl.utils.clusters import providers
 from ptl.utils.clusters.requirements import PLACEMENT_FLAGS, REQUIREMENTS_INFO
 from ptl.utils.runner.inputs import parse_params
@@ -21,7 +22,7 @@ class PTLTestRunner:
     def __get_param_dictionary(self) -> dict[str, Any]:
         """Return the placement flags, and each role's hosts: those named, or this machine."""
         params = parse_params([self.param or ""])
-        here = {socket.gethostname().partition(".")[0]}
+        here = {short_name(socket.gethostname())}
         return {role: hosts or here for role, hosts in providers.named_hosts(params).items()} | {
             key: to_bool(params[key] or "true") if key in params else REQUIREMENTS_INFO[key]
             for key in PLACEMENT_FLAGS

@@ -76,8 +76,9 @@ def test_a_group_file_reads_the_same_however_saved(tmp_path, text):
 def test_upstreams_runner_class_reads_parameters():
     runner = PTLTestRunner()
     runner.param = "server=a:b,comms=c@/etc/x.conf,mom_on_server=y,nonsense"
-    found = runner._PTLTestRunner__get_param_dictionary()
+    read = runner._PTLTestRunner__get_param_dictionary  # noqa: SLF001 (as upstream's suites do)
+    found = read()
     assert (found["servers"], found["comms"], found["mom_on_server"]) == ({"a", "b"}, {"c"}, True)
     runner.param = "mom_on_server=oops"
     with pytest.raises(ValueError, match="oops"):
-        runner._PTLTestRunner__get_param_dictionary()
+        read()

@@ -4,8 +4,10 @@ import collections
 import datetime
 import os
 import re
+import shlex
 from pathlib import Path
 
+from ptl.utils.runner.results import results_file
 from ptl.utils.runner.results.model import Result, Run
 
 #: The most bytes of one log that go in a report. They are its last.
@@ -27,14 +29,9 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(escape, text)
 
 
-def label(result: Result) -> str:
-    """Return the verdict as the terminal shows it: a status, ``FLAKY`` or ``XFAIL``."""
-    return "FLAKY" if result.flaky else "XFAIL" if result.expected_failure else result.status.value
-
-
 def totals(run: Run) -> dict[str, int]:
     """Return how many results have each label, the worst first."""
-    counts = collections.Counter(map(label, run.results))
+    counts = collections.Counter(result.label for result in run.results)
     order = ("FAIL", "ERROR", "TIMEDOUT", "FLAKY", "PASS", "XFAIL", "SKIP")
     return {name: counts[name] for name in order if counts[name]}
 
@@ -99,12 +96,12 @@ def failure_log(result: Result) -> str:
     return f"[{omitted} earlier bytes are in {result.log}]\n{text}" if omitted else text
 
 
+def rerun(run: Run, result: Result) -> str:
+    """Return the command that runs a test again."""
+    file = result.case.path or result.case.file
+    return shlex.join(["pbs_benchpress", *run.cluster_args, "-f", file, "-t", result.case.selector])
+
+
 def replace(path: Path, text: str) -> None:
     """Write a report in one step, so that no reader sees half of one."""
-    path = path.resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_text(printable(text), encoding="utf-8")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    results_file.replace(path, printable(text))

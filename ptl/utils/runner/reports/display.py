@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-import re
 import shutil
 import sys
 import textwrap
 import threading
 from collections.abc import Iterable
 
+from ptl.utils.runner.reports.common import printable
 from ptl.utils.runner.results.model import Result, Run, Status
 
 _RED, _GREEN, _YELLOW = 31, 32, 33
@@ -19,22 +19,12 @@ _WORDS = {
     Status.TIMEDOUT: "timed out",
     Status.SKIP: "skipped",
 }
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CLEAR_LINE = "\r\x1b[K"
 
 
 def counted(number: int, noun: str) -> str:
     """Return ``1 test`` or ``2 tests``."""
     return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-def _safe(text: str) -> str:
-    """Return text from a test or from PBS, with nothing in it that a terminal would obey."""
-    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
-
-
-def _label(result: Result) -> str:
-    return "FLAKY" if result.flaky else "XFAIL" if result.expected_failure else result.status.value
 
 
 class Display:
@@ -61,14 +51,14 @@ class Display:
 
     def say(self, line: str) -> None:
         """Write a line."""
-        self.write(_safe(line) + "\n")
+        self.write(printable(line) + "\n")
 
     def warn(self, line: str) -> None:
         """Write a warning, to standard error."""
         with self._lock, contextlib.suppress(OSError):
             foot = self._foot
             self.progress("")
-            print(f"warning: {_safe(line)}", file=sys.stderr, flush=True)
+            print(f"warning: {printable(line)}", file=sys.stderr, flush=True)
             self.progress(foot)
 
     def progress(self, line: str) -> None:
@@ -83,18 +73,18 @@ class Display:
     def _line(self, result: Result) -> str:
         plain_pass = result.status is Status.PASS and not result.flaky
         colour = _RED if result.status.failed else _GREEN if plain_pass else _YELLOW
-        return f"{self._paint(f'{_label(result):8}', colour)} {result.case.id}"
+        return f"{self._paint(f'{result.label:8}', colour)} {result.case.id}"
 
     def result(self, result: Result, done: int, total: int, footnotes: Iterable[str] = ()) -> None:
         """Show a finished test."""
         head = f"[{done:{len(str(total))}}/{total}] {self._line(result)}"
         if result.status is Status.SKIP:
-            head += ": " + _safe(result.message.partition("\n")[0])
+            head += ": " + printable(result.message.partition("\n")[0])
         else:
             head += f" ({result.seconds:.2f} s)"
         body = [result.message.rstrip()] if result.status.failed else []
         body += [f"warning: {text}" for text in result.warnings if text not in result.message]
-        details = "".join(f"{_safe(text)}\n" for text in (*body, *footnotes))
+        details = "".join(f"{printable(text)}\n" for text in (*body, *footnotes))
         self.write(f"{head}\n{textwrap.indent(details, '    ')}")
 
     def slowest(self, run: Run, count: int) -> None:

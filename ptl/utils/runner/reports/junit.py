@@ -46,7 +46,7 @@ def _add_case(suite: Element, result: Result) -> None:
     )
     if tag := _ELEMENTS.get(result.status):
         summary = "expected failure" if result.expected_failure else common.headline(result.message)
-        _add(element, tag, result.message, message=summary, type=common.label(result))
+        _add(element, tag, result.message, message=summary, type=result.label)
     for message in result.retried:
         tag = "flakyFailure" if result.flaky else "rerunFailure"
         earlier = _add(element, tag, message=common.headline(message), type="FAIL")

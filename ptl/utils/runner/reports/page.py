@@ -2,23 +2,14 @@
 
 import base64
 import hashlib
-import shlex
 from pathlib import Path
 
 import jinja2
 
 from ptl.utils.runner.reports import common
-from ptl.utils.runner.results.model import TEAR_DOWN, Result, Run
+from ptl.utils.runner.results.model import Run
 
 _TEMPLATES = Path(__file__).with_name("templates")
-
-
-def _rerun(run: Run, result: Result) -> str:
-    case = result.case
-    name = case.suite if case.name == TEAR_DOWN else case.id
-    return shlex.join(
-        ["pbs_benchpress", *run.cluster_args, "-f", case.path or case.file, "-t", name]
-    )
 
 
 def write(run: Run, path: Path) -> None:
@@ -37,7 +28,6 @@ def write(run: Run, path: Path) -> None:
             run.results, key=lambda result: (not result.status.failed, not result.flaky)
         ),
         common=common,
-        rerun=_rerun,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

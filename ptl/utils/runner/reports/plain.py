@@ -29,7 +29,7 @@ def write(run: Run, path: Path) -> None:
     lines += [_one_line(f"# {name}: {value}") for name, value in common.facts(run).items()]
     for result in run.results:
         name = f"{result.case.suite}.{common.title(result)}"
-        lines.append(_one_line(f"{common.label(result):8} {result.seconds:9.2f}  {name}"))
+        lines.append(_one_line(f"{result.label:8} {result.seconds:9.2f}  {name}"))
         details = (
             line for text in _details(result) for line in common.printable(text).splitlines()
         )

@@ -24,10 +24,7 @@ class Status(str, enum.Enum):
     @property
     def failed(self) -> bool:
         """Whether the verdict fails the run."""
-        return self not in _HARMLESS
-
-
-_HARMLESS = (Status.PASS, Status.SKIP)
+        return self not in (Status.PASS, Status.SKIP)
 
 
 @dataclass(frozen=True)
@@ -51,6 +48,11 @@ class Case:
     def id(self) -> str:
         """The name that ``-t`` takes."""
         return f"{self.suite}.{self.name}"
+
+    @property
+    def selector(self) -> str:
+        """What ``-t`` takes to run it again: for a tear-down, the whole suite."""
+        return self.suite if self.name == TEAR_DOWN else self.id
 
 
 @dataclass
@@ -81,6 +83,11 @@ class Result:
     def flaky(self) -> bool:
         """Whether the test passed only when tried again."""
         return bool(self.retried) and self.status is Status.PASS
+
+    @property
+    def label(self) -> str:
+        """The verdict as it is shown: a status, ``FLAKY`` or ``XFAIL``."""
+        return "FLAKY" if self.flaky else "XFAIL" if self.expected_failure else self.status.value
 
 
 @dataclass

@@ -110,11 +110,9 @@ def _pooled(rounds: Sequence[dict[str, Any]]) -> dict[str, float]:
     def column(key: str) -> list[float]:
         return [r[key] if isinstance(r.get(key), int | float) else r["mean"] for r in rounds]
 
-    mean = statistics.fmean(column("mean"))
-    squares = sum((value - mean) ** 2 for value in column("mean"))
     return {
-        "std_dev": (squares / (len(rounds) - 1)) ** 0.5 if len(rounds) > 1 else 0,
-        "mean": mean,
+        "std_dev": statistics.stdev(column("mean")) if len(rounds) > 1 else 0,
+        "mean": statistics.fmean(column("mean")),
         "minimum": min(column("minimum")),
         "maximum": max(column("maximum")),
         "samples_considered": len(rounds),
@@ -262,7 +260,7 @@ def replace(path: Path, text: str) -> None:
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        draft.write_text(text + "\n")
+        draft.write_text(text, encoding="utf-8")
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -270,7 +268,7 @@ def replace(path: Path, text: str) -> None:
 
 def save(run: Run, path: Path) -> None:
     """Write a results file."""
-    replace(path, json.dumps(to_json(run), indent=2))
+    replace(path, json.dumps(to_json(run), indent=2) + "\n")
 
 
 def merge(paths: Sequence[Path]) -> Run:

@@ -114,8 +114,7 @@ class Recorder:
         if settings.post_analysis_data and (not kept or self._failures[case.suite] <= kept):
             texts = {**(evidence or {}), "failure.txt": result.message}
             footnotes.append(f"Evidence: {self._outputs.keep_evidence(case.id, texts)}")
-        name = case.suite if case.name == TEAR_DOWN else case.id
-        return [*footnotes, f"Rerun: {settings.rerun_command(case.path, name)}"]
+        return [*footnotes, f"Rerun: {settings.rerun_command(case.path, case.selector)}"]
 
     def save(self) -> None:
         """Write the results so far."""

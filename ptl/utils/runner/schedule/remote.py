@@ -3,19 +3,20 @@
 import contextlib
 import json
 import os
-import select
 import signal
-import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable
+from multiprocessing.connection import Pipe, wait
 from typing import Any
 
 from ptl.lib.core.errors import ClusterError
 from ptl.utils.clusters.base import Cluster
 from ptl.utils.runner.errors import UsageError
-from ptl.utils.runner.worker.channel import Channel, Message
+from ptl.utils.runner.worker import channel
+from ptl.utils.runner.worker.channel import Message
 
 #: The worker gets the runner's import path, and not its own folder in front of that.
 _BOOT = (
@@ -40,11 +41,11 @@ class RemoteWorker:
     """Starts a worker on a cluster, and puts requests to it."""
 
     def __init__(self, cluster: Cluster, on_terminal: bool) -> None:
-        ours, theirs = socket.socketpair()
+        self._connection, theirs = Pipe()
         terminal = os.dup(sys.stdout.fileno()) if on_terminal else None
         passed = [theirs.fileno(), *([] if terminal is None else [terminal])]
         boot = json.dumps([[os.path.abspath(entry) for entry in sys.path], passed[0], terminal])
-        self._channel = Channel(ours)
+        self._sending = threading.Lock()
         self._tail = b""
         self._output, write_end = os.pipe()
         os.set_blocking(self._output, False)
@@ -67,32 +68,32 @@ class RemoteWorker:
 
     def ask(self, do: str, output: Callable[[bytes], None], **arguments: Any) -> Message:
         """Make a request and return its answer. What the worker prints goes to ``output``."""
-        with contextlib.suppress(OSError):  # a dead worker is noticed below
-            self._channel.send({"do": do, **arguments})
+        self._send({"do": do, **arguments})
         deadline = time.monotonic() + _FIRST_WORD_SECONDS
-        poller = select.poll()
-        for source in (self._channel.connection, self._output):
-            poller.register(source, select.POLLIN)
+        sources: list[Any] = [self._connection, self._output]
         while time.monotonic() < deadline:
-            ready = dict(poller.poll(_LOOK_SECONDS * 1000))
+            ready = wait(sources, _LOOK_SECONDS)
             # Output first: all that was printed before an answer belongs with it.
-            if not self._drain(output) and self._output in ready:
-                poller.unregister(self._output)
-            if self._channel.connection.fileno() not in ready:
+            if not self._drain(output):
+                sources = [self._connection]
+            if self._connection not in ready:
                 if self._process.poll() is not None:
                     raise self._death(output)
                 continue
             try:
-                messages = self._channel.receive()
-            except EOFError:
+                message = channel.receive(self._connection)
+            except (EOFError, OSError):
                 raise self._death(output) from None
-            for message in messages:
-                if "answer" in message:
-                    self._drain(output)
-                    return _checked(message["answer"])
-                deadline = time.monotonic() + (message["within"] or float("inf"))
+            if "answer" in message:
+                self._drain(output)
+                return _checked(message["answer"])
+            deadline = time.monotonic() + (message["within"] or float("inf"))
         self.kill()
         raise WorkerLost("The test did not end at its time limit, so it was killed.", hung=True)
+
+    def _send(self, message: Message) -> None:
+        with self._sending, contextlib.suppress(OSError):  # ``ask`` notices a dead worker
+            channel.send(self._connection, message)
 
     def _drain(self, output: Callable[[bytes], None]) -> bool:
         """Pass on what has been printed; return whether more can come."""
@@ -116,8 +117,7 @@ class RemoteWorker:
 
     def interrupt(self) -> None:
         """Ask the worker to end its test and tear it down. Any thread may call this."""
-        with contextlib.suppress(OSError):
-            self._channel.send({"do": "interrupt"})
+        self._send({"do": "interrupt"})
 
     def kill(self) -> None:
         """End the worker, and the commands that it is running, now."""
@@ -127,7 +127,7 @@ class RemoteWorker:
 
     def dispose(self) -> None:
         """Release the worker, which has been closed or killed."""
-        self._channel.connection.close()
+        self._connection.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(_LOOK_SECONDS)
         self.kill()

@@ -1,36 +1,23 @@
-"""Messages between the runner and a worker: JSON objects, one to a line, over a socket."""
+"""Messages between the runner and a worker.
+
+They are JSON and never pickles, since the runner may have more privilege than the worker.
+"""
 
 import json
-import socket
+from multiprocessing.connection import Connection
 from typing import Any
 
 Message = dict[str, Any]
 
 
-class Channel:
-    """One end of the connection."""
+def send(connection: Connection, message: Message) -> None:
+    """Send a message, or raise ``OSError``."""
+    connection.send_bytes(json.dumps(message).encode())
 
-    def __init__(self, connection: socket.socket) -> None:
-        self.connection = connection
-        self._unread = bytearray()
 
-    def send(self, message: Message) -> None:
-        """Send a message, or raise ``OSError``."""
-        self.connection.sendall(json.dumps(message).encode() + b"\n")
-
-    def receive(self) -> list[Message]:
-        """Wait for data and return the messages that it completes, or raise ``EOFError``."""
-        try:
-            data = self.connection.recv(2**16)
-        except ConnectionError:
-            data = b""
-        if not data:
-            raise EOFError
-        self._unread += data
-        if b"\n" not in data:
-            return []
-        *lines, self._unread = self._unread.split(b"\n")
-        return [json.loads(line) for line in lines]
+def receive(connection: Connection) -> Message:
+    """Wait for a message. Raise ``EOFError`` or ``OSError`` if the other end has gone."""
+    return json.loads(connection.recv_bytes())
 
 
 def plain(value: Any) -> Any:

@@ -10,11 +10,11 @@ import logging
 import logging.config
 import os
 import queue
-import socket
 import sys
 import threading
 import time
 from collections.abc import Callable
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeVar
 from unittest import TestResult
@@ -29,8 +29,8 @@ from ptl.utils.runner.inputs import format_params
 from ptl.utils.runner.select.loading import load_module
 from ptl.utils.runner.select.plugins import nose_config
 from ptl.utils.runner.tracebacks import describe
-from ptl.utils.runner.worker import machines
-from ptl.utils.runner.worker.channel import Channel, Message, plain
+from ptl.utils.runner.worker import channel, machines
+from ptl.utils.runner.worker.channel import Message, plain
 from ptl.utils.runner.worker.execution import Execution, Fixtures, record
 from ptl.utils.runner.worker.limits import Interrupted, Limits
 from ptl.utils.runner.worker.verdict import Events, settle
@@ -234,15 +234,15 @@ def _start_logging(level: int, layout: str, conf: str | None) -> None:
         logging.getLogger().addHandler(handler)
 
 
-def _listen(channel: Channel, requests: queue.SimpleQueue[Message], limits: Limits) -> None:
+def _listen(runner: Connection, requests: queue.SimpleQueue[Message], limits: Limits) -> None:
     """Pass requests on. If the runner dies, end the test, clean up, and leave."""
-    with contextlib.suppress(EOFError):
+    with contextlib.suppress(EOFError, OSError):
         while True:
-            for message in channel.receive():
-                if message["do"] == "interrupt":
-                    limits.interrupt()
-                else:
-                    requests.put(message)
+            message = channel.receive(runner)
+            if message["do"] == "interrupt":
+                limits.interrupt()
+            else:
+                requests.put(message)
     limits.interrupt()
     requests.put({"do": "close"})
     time.sleep(_ORPHAN_SECONDS)
@@ -262,8 +262,8 @@ def _serve(worker: Worker, request: Message) -> Message:
 
 def main(connection: int, terminal: int | None) -> None:
     """Serve the runner at the other end of a socket. ``terminal`` is where ``--pdb`` talks."""
-    channel = Channel(socket.socket(fileno=connection))
-    channel.connection.set_inheritable(False)
+    runner = Connection(connection)
+    os.set_inheritable(connection, False)
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
     pid = os.getpid()
@@ -274,19 +274,19 @@ def main(connection: int, terminal: int | None) -> None:
         with contextlib.suppress(OSError, ValueError):
             sys.__stdout__.flush()  # type: ignore[union-attr]
         with contextlib.suppress(OSError):
-            channel.send(message)
+            channel.send(runner, message)
 
     limits = Limits(lambda seconds: send({"within": seconds}))
     worker = Worker(limits, terminal)
     requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(channel, requests, limits), daemon=True).start()
+    threading.Thread(target=_listen, args=(runner, requests, limits), daemon=True).start()
     while True:
         request = requests.get()
         last = request["do"] == "close"
         answer = _serve(worker, request)
         limits.stop()
         if last:
-            atexit._run_exitfuncs()
+            atexit._run_exitfuncs()  # noqa: SLF001 (os._exit skips them; there is no public way)
         send({"answer": answer})
         if last:
             os._exit(0)  # threads that tests left running must not keep the worker
