@@ -1,7 +1,5 @@
 """In a worker: running fixtures and tests through nose, and catching all that they raise."""
 
-# ruff: noqa: SLF001 (unittest's hooks round the parts of a test have private names)
-
 import contextlib
 import inspect
 import logging
