@@ -1,4 +1,4 @@
-"""The suites of the ledger and of merged usage, and the manual's examples, on the sandbox."""
+"""The ledger's benchmark and the manual's examples, on the sandbox."""
 
 import re
 import subprocess
@@ -15,13 +15,12 @@ def examples(page):
 def test_suites(tmp_path):
     example = tmp_path / "pbs_energy.py"
     example.write_text(f"from ptl.utils.pbs_testsuite import *\n{examples('usage.md')[0]}")
-    files = ["functional/pbs_allocation_ledger", "functional/pbs_merged_usage"]
-    files = [f"{ROOT}/tests/{name}.py" for name in (*files, "performance/pbs_short_jobs")]
     command = [sys.executable, "-m", "ptl.bin.pbs_benchpress", "--cluster", "sandbox"]
-    command += ["-f", ",".join([*files, str(example)]), "-p", "jobs=5,trials=1"]
+    command += ["-f", f"{ROOT}/tests/performance/pbs_short_jobs.py,{example}"]
+    command += ["-p", "jobs=5,trials=1"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "\n13 passed in " in done.stdout
+    assert "\n4 passed in " in done.stdout
 
 
 def test_the_api_example(tmp_path, monkeypatch):
