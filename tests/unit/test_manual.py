@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("doc/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("doc/**/*.md"))]
 
 
 def anchors(page):
@@ -23,6 +23,13 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)
+
+
+def test_the_readme_lists_each_page_once_by_kind():
+    table = (ROOT / "README.md").read_text().partition("## The manual")[2]
+    assert sorted(ROOT / path for path in re.findall(r"\]\((.*?)\)", table)) == PAGES[1:]
+    kinds = re.findall(r"^\| (\S+) \| \[", table, re.MULTILINE)
+    assert kinds == ["Tutorial", "How-to", "Reference", "Design"]
 
 
 def test_the_reference_is_up_to_date():
