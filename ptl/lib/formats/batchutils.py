@@ -18,7 +18,7 @@ from ptl.lib.core.types import (
 )
 from ptl.lib.core.units import duration_seconds
 from ptl.lib.formats.status import only, parse_status
-from ptl.lib.formats.text import decode
+from ptl.lib.formats.text import decode, listed
 
 #: How commands print a time.
 CTIME = "%a %b %d %H:%M:%S %Y"
@@ -57,10 +57,6 @@ _HEADINGS = {
 }
 
 Status = Mapping[str, Any]
-
-
-def _names(attributes: str | Iterable[str]) -> list[str]:
-    return attributes.split(",") if isinstance(attributes, str) else list(attributes)
 
 
 def _version(version: object) -> list[tuple[int, str]]:
@@ -152,14 +148,14 @@ class BatchUtils:
 
     def operator_in_attribute(self, attrib: str | Iterable[str]) -> bool:
         """Tell whether any name holds an operator, as ``job_state=R`` does."""
-        return any(_KEY_WITH_OPERATOR.match(name) for name in _names(attrib))
+        return any(_KEY_WITH_OPERATOR.match(name) for name in listed(attrib))
 
     def convert_attributes_by_op(
         self, attributes: str | Iterable[str], setattrs: bool = False
     ) -> dict[str, tuple[int, str]]:
         """Turn ``ncpus>4`` into ``{"ncpus": (GT, "4")}``; ``setattrs`` keeps bare names too."""
         converted = {}
-        for text in _names(attributes):
+        for text in listed(attributes):
             if match := _KEY_WITH_OPERATOR.match(text):
                 converted[match[1].strip()] = (c.PTL_STR_TO_OP[match[2]], match[3].strip())
             elif setattrs:
@@ -196,7 +192,7 @@ class BatchUtils:
         if obj_type is None:
             kinds = (kind for word, kind in _HEADINGS.items() if re.match(f"{word}:? ", text))
             obj_type = next(kinds, c.NODE)
-        found = only(parse_status(text, obj_type), _names(attribs) if attribs else None)
+        found = only(parse_status(text, obj_type), listed(attribs) if attribs else None)
         return [status for status in found if id in (None, status["id"])]
 
     def file_to_dictlist(
@@ -219,7 +215,7 @@ class BatchUtils:
         self, bs: Iterable[Status], attrib: str | Iterable[str]
     ) -> list[Status]:
         """Return the statuses that have all of these attributes."""
-        return [status for status in bs if status.keys() >= set(_names(attrib))]
+        return [status for status in bs if status.keys() >= set(listed(attrib))]
 
     def get_objtype(self, d: Status | None = None) -> int | None:
         """Return the kind of object that a status describes."""
@@ -254,10 +250,10 @@ class BatchUtils:
         status = dict(d or {})
         name = str(status.pop("id", ""))
         head, _, tail = (fmt or "%n\n    %a\n").partition("%a")
-        title, newline, indent = head.rpartition("\n")
+        _, newline, indent = head.rpartition("\n")
         between = f"{newline}{indent}" if newline else " "
         body = between.join(f"{key} = {value}" for key, value in sorted(status.items()))
-        return f"{title}{newline}{indent}".replace("%n", name) + body + tail
+        return head.replace("%n", name) + body + tail
 
     def display_dictlist(
         self,

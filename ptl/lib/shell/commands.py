@@ -9,6 +9,7 @@ import posixpath
 import shlex
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import six
@@ -16,7 +17,7 @@ import six
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.log import INFOCLI2
 from ptl.lib.core.users import PbsUser, user_name
-from ptl.lib.formats.text import encode
+from ptl.lib.formats.text import encode, listed
 from ptl.lib.hosts.base import ROOT, Host, Result
 from ptl.lib.hosts.registry import get_host
 
@@ -40,9 +41,7 @@ def actor(sudo: bool, runas: User) -> str | None:
 
 def host_names(hosts: str | Iterable[str] | None) -> Sequence[str | None]:
     """Return the hosts in a list, or in text with commas."""
-    if hosts is None:
-        return [None]
-    return hosts.split(",") if isinstance(hosts, str) else list(hosts)
+    return [None] if hosts is None else listed(hosts)
 
 
 def _deliver(data: bytes, target: Any) -> list[str]:
@@ -145,12 +144,11 @@ class Commands:
                 continue
             host = get_host(f"{name}+{port}" if port and name else name)
             self.logger.log(level or INFOCLI2, "%s: %s", host.name, " ".join(words))
+            call = _Call(host, user, data, cwd, env)
             if as_script:
-                result = _run_script(host, " ".join(words), wait_on_script, user, data, cwd, env)
-            elif host is get_host():
-                result = _run_here(host, words, user, data, cwd, env)
+                result = call.script(" ".join(words), wait_on_script)
             else:
-                result = _run_there(host, words, user, data, cwd, env)
+                result = call.here(words) if host is get_host() else call.there(" ".join(words))
             if stderr == subprocess.STDOUT:
                 result = Result(result.rc, result.stdout + result.stderr, b"")
             outcome = self._outcome(result, logerr, stdout, stderr)
@@ -226,68 +224,52 @@ class Commands:
         return {"out": out, "err": err, "rc": result.rc}
 
 
-def _environment(
-    host: Host, user: str | None, env: Mapping[str, str] | None
-) -> tuple[list[str], dict[str, str]]:
-    """Return the words to put before a command, and the variables to add, to give it ``env``.
+@dataclass(frozen=True)
+class _Call:
+    """Where a command runs, as whom, and with what input and surroundings."""
 
-    It is the whole environment of a local command. Another account or host keeps its own, and
-    gets the variables that the caller changed.
-    """
-    if env is None:
-        return [], {}
-    if host is not get_host() or user not in (None, host.login):
-        return [], {name: value for name, value in env.items() if os.environ.get(name) != value}
-    cluster = {"PBS_CONF_FILE": host.conf_file} if host.conf_file != "/etc/pbs.conf" else {}
-    return ["env", "-i", *(f"{name}={value}" for name, value in {**cluster, **env}.items())], {}
+    host: Host
+    user: str | None
+    stdin: bytes
+    cwd: str | None
+    env: Mapping[str, str] | None
 
+    def here(self, words: list[str]) -> Result:
+        """Run a local program on exactly these words."""
+        result = self._run(words, cwd=self.cwd)
+        for number in (errno.ENOENT, errno.EACCES):
+            if result.rc == _NOT_FOUND and result.err == [f"{words[0]}: {os.strerror(number)}"]:
+                raise OSError(number, os.strerror(number), words[0])
+        return result
 
-def _run_here(
-    host: Host,
-    words: list[str],
-    user: str | None,
-    data: bytes,
-    cwd: str | None,
-    env: Mapping[str, str] | None,
-) -> Result:
-    prefix, added = _environment(host, user, env)
-    result = host.run([*prefix, *words], user=user, stdin=data, cwd=cwd, env=added)
-    for number in (errno.ENOENT, errno.EACCES):
-        if result.rc == _NOT_FOUND and result.err == [f"{words[0]}: {os.strerror(number)}"]:
-            raise OSError(number, os.strerror(number), words[0])
-    return result
+    def there(self, line: str) -> Result:
+        """Have another host's shell read a line. The caller's folder need not exist there."""
+        if self.cwd:
+            line = f"cd {shlex.quote(self.cwd)} 2>/dev/null; {line}"
+        if any(mark in line for mark in "|;&\n"):
+            return self._shell(line)
+        return self._run(["bash", "-c", line])
 
+    def script(self, text: str, wait: bool) -> Result:
+        """Run a script, or only start it."""
+        if self.cwd:
+            text = f"cd {shlex.quote(self.cwd)}\n{text}"
+        return self._shell(text if wait else f"(\n{text}\n) </dev/null >/dev/null 2>&1 &")
 
-def _run_there(
-    host: Host,
-    words: list[str],
-    user: str | None,
-    data: bytes,
-    cwd: str | None,
-    env: Mapping[str, str] | None,
-) -> Result:
-    # The caller's folder need not exist on the other host.
-    enter = f"cd {shlex.quote(cwd)} 2>/dev/null; " if cwd else ""
-    added = _environment(host, user, env)[1]
-    line = enter + " ".join(words)
-    if any(mark in line for mark in "|;&\n"):
-        return _run_script(host, line, True, user, data, None, added)
-    return host.run(["bash", "-c", line], user=user, stdin=data, env=added)
+    def _shell(self, text: str) -> Result:
+        return self._run(["/bin/bash", "-c", _READ_SCRIPT], encode(text) + b"\0")
 
+    def _run(self, argv: list[str], first: bytes = b"", cwd: str | None = None) -> Result:
+        """Run a command, with ``first`` ahead of its input.
 
-def _run_script(
-    host: Host,
-    script: str,
-    wait: bool,
-    user: str | None,
-    data: bytes,
-    cwd: str | None,
-    env: Mapping[str, str] | None,
-) -> Result:
-    if cwd:
-        script = f"cd {shlex.quote(cwd)}\n{script}"
-    if not wait:
-        script = f"(\n{script}\n) </dev/null >/dev/null 2>&1 &"
-    prefix, added = _environment(host, user, env)
-    argv = [*prefix, "/bin/bash", "-c", _READ_SCRIPT]
-    return host.run(argv, user=user, stdin=encode(script) + b"\0" + data, env=added)
+        ``env`` is the whole environment of a local command. Another account or host keeps its own,
+        and gets the variables that the caller changed.
+        """
+        host, env = self.host, self.env or {}
+        if self.env is not None and host is get_host() and self.user in (None, host.login):
+            if host.conf_file != "/etc/pbs.conf":
+                env = {"PBS_CONF_FILE": host.conf_file, **env}
+            argv = ["env", "-i", *(f"{name}={value}" for name, value in env.items()), *argv]
+            env = {}
+        added = {name: value for name, value in env.items() if os.environ.get(name) != value}
+        return host.run(argv, user=self.user, stdin=first + self.stdin, cwd=cwd, env=added)

@@ -29,13 +29,9 @@ tar -xpf - -C "$stage" && cp "$@" -- "$stage/$name" "$destination"
 
 
 def _paths(path: Paths) -> list[str]:
-    if path is None:
-        return []
-    return (
-        [str(each) for each in path]
-        if isinstance(path, Iterable) and not isinstance(path, str)
-        else [str(path)]
-    )
+    if isinstance(path, Iterable) and not isinstance(path, str):
+        return [str(each) for each in path]
+    return [] if path is None else [str(path)]
 
 
 def _flags(**wanted: object) -> list[str]:
@@ -69,10 +65,8 @@ class Files(Commands):
     def _test(
         self, hostname: str | None, check: str, path: str | None, user: str | None, level: int
     ) -> bool:
-        return (
-            path is not None
-            and self._run(hostname, ["test", check, str(path)], user, False, level)["rc"] == 0
-        )
+        argv = ["test", check, str(path)]
+        return path is not None and self._run(hostname, argv, user, False, level)["rc"] == 0
 
     def isdir(
         self,
@@ -291,9 +285,7 @@ class Files(Commands):
         """Return 0 if two files are the same, 1 if they differ and 2 if one cannot be read."""
         if fileA is None or fileB is None:
             return int(fileA != fileB)
-        return int(
-            self._run(hostname, ["cmp", "--", fileA, fileB], actor(sudo, runas), logerr)["rc"]
-        )
+        return self._run(hostname, ["cmp", "--", fileA, fileB], actor(sudo, runas), logerr)["rc"]
 
     def run_copy(
         self,

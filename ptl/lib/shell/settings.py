@@ -9,7 +9,7 @@ from typing import Any
 from ptl.lib.core.errors import PbsConfigError
 from ptl.lib.core.users import user_name
 from ptl.lib.formats.pbs_conf import format_conf, parse_conf
-from ptl.lib.formats.text import decode, encode
+from ptl.lib.formats.text import decode, encode, listed
 from ptl.lib.hosts.base import ROOT, Host
 from ptl.lib.hosts.registry import get_host
 from ptl.lib.shell.commands import Commands, User
@@ -34,18 +34,13 @@ def _read(host: Host, path: str) -> dict[str, str]:
         raise PbsConfigError(f"Cannot read {path} on {host.name}: {error}", rc=1) from None
 
 
-def _write(host: Host, path: str, settings: dict[str, Any], user: str | None) -> dict[str, Any]:
+def _write(host: Host, path: str, settings: dict[str, Any]) -> dict[str, Any]:
     try:
-        host.write(path, encode(format_conf(settings)), user=user)
+        host.write(path, encode(format_conf(settings)), user=ROOT)
     except OSError as error:
         cause = f"Cannot write {path}: {error.strerror}"
         raise PbsConfigError(cause, rc=1, msg=cause) from None
     return settings
-
-
-def _without(settings: Mapping[str, str], names: str | Iterable[str] | None) -> dict[str, str]:
-    unwanted = names.split(",") if isinstance(names, str) else list(names or ())
-    return {name: value for name, value in settings.items() if name not in unwanted}
 
 
 def _environment_file(host: Host, path: str) -> str:
@@ -87,7 +82,7 @@ class Settings(Commands):
         fin = fin or host.conf_file
         self.logger.info("%s: set %s in %s", host.name, confs, fout or fin)
         kept = _read(host, fin) if append else {}
-        return _write(host, fout or fin, {**kept, **(confs or {})}, ROOT)
+        return _write(host, fout or fin, {**kept, **(confs or {})})
 
     def unset_pbs_config(
         self,
@@ -100,7 +95,9 @@ class Settings(Commands):
         host = get_host(hostname)
         fin = fin or host.conf_file
         self.logger.info("%s: unset %s in %s", host.name, confs, fout or fin)
-        return _write(host, fout or fin, _without(_read(host, fin), confs), ROOT)
+        unwanted = listed(confs or ())
+        kept = {name: value for name, value in _read(host, fin).items() if name not in unwanted}
+        return _write(host, fout or fin, kept)
 
     def parse_pbs_environment(
         self, hostname: str | None = None, file: str = _ENVIRONMENT
