@@ -16,6 +16,7 @@ import tempfile
 
 import psutil
 
+from ptl.lib.core.hostnames import short_name
 from ptl.sandbox import client, daemons, install
 from ptl.sandbox.commands import catalogue
 from ptl.sandbox.commands.call import Call, receive
@@ -51,7 +52,7 @@ async def _serve(layout: Layout) -> None:
     path = client.socket_path(os.open(layout.root, os.O_PATH))
     await asyncio.start_unix_server(answer, path, backlog=1024)
     for mom in world.moms.values():
-        nodes.add(world, mom.host.partition(".")[0], mom)
+        nodes.add(world, short_name(mom.host), mom)
     for daemon in world.daemons:
         await daemons.start(world, daemon)
     world.background(cycle.serve(world))

@@ -9,6 +9,7 @@ import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from ptl.lib.core.hostnames import short_name
 from ptl.lib.core.users import PBS_ALL_USERS
 
 VERSION = "23.06.06"
@@ -76,8 +77,8 @@ class Layout:
 
     def find_host(self, name: str) -> str | None:
         """Return the host that a short or full name stands for."""
-        short = name.partition(".")[0].lower()
-        return next((h for h in self.shape.hosts if h.partition(".")[0].lower() == short), None)
+        short = short_name(name).lower()
+        return next((h for h in self.shape.hosts if short_name(h).lower() == short), None)
 
     def conf(self, host: str) -> str:
         return f"{self.root}/hosts/{host}/pbs.conf"

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 sys.path.append(str(Path(__file__).parents[2]))
 
+from ptl.lib.core.hostnames import short_name
 from ptl.lib.core.users import PBS_ALL_GROUPS, PBS_ALL_USERS, PbsGroup, PbsUser
 from ptl.sandbox.layout import HOST_VARIABLE, TEST_LOGIN, USER_VARIABLE, Layout
 
@@ -82,7 +83,7 @@ class Shims:
     def hostname(self, args: list[str]) -> None:
         if set(args) - {"-s", "-f", "--short", "--fqdn", "--long"}:
             self.refuse(args)
-        print(self.host.partition(".")[0] if {"-s", "--short"} & set(args) else self.host)
+        print(short_name(self.host) if {"-s", "--short"} & set(args) else self.host)
 
     def whoami(self, _: list[str]) -> None:
         print(self.user)

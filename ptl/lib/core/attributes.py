@@ -1,23 +1,224 @@
-"""Facts about PBS's attributes: which exist, which can't be set, and what unsetting leaves."""
+"""Facts about PBS's attributes: which exist, their types, who sets them, and their defaults."""
 
 import difflib
+from dataclasses import dataclass
 
 from ptl.lib.core import constants as c
 from ptl.lib.core import ifl
+
+USER, OPERATOR, MANAGER, NOBODY = range(4)
+_LEVELS = {"u": USER, "o": OPERATOR, "m": MANAGER, "n": NOBODY}
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """One attribute of one kind of object. ``rank`` is its place in listings."""
+
+    name: str
+    #: A value type, or ``acl``, ``limits``, ``resources`` or ``resource_limits``.
+    kind: str
+    writer: int
+    reader: int
+    modelled: bool
+    rank: int
+
+    @property
+    def per_resource(self) -> bool:
+        return self.kind in ("resources", "resource_limits")
+
+
+def _table(text: str) -> dict[str, Attribute]:
+    """Read ``[!]name:kind:access`` words. ``!`` marks what the sandbox does not model.
+
+    Access is the least rank that may write, then the least that may read if that is not ``u``.
+    """
+    table = {}
+    for rank, word in enumerate(text.split()):
+        name, kind, access = word.lstrip("!").split(":")
+        writer, reader = _LEVELS[access[0]], _LEVELS[access[1:] or "u"]
+        table[name.lower()] = Attribute(name, kind, writer, reader, word[0] != "!", rank)
+    return table
+
+
+_SOFT_LIMITS = """
+    !max_user_run_soft:long:o !max_group_run_soft:long:o !max_user_res_soft:resources:o
+    !max_group_res_soft:resources:o
+"""
+
+_SERVER = _table(f"""
+    server_state:string:n server_host:string:n scheduling:boolean:o max_running:long:o
+    max_queued:limits:o max_queued_res:resource_limits:o max_run:limits:o
+    max_run_res:resource_limits:o !max_run_soft:limits:o !max_run_res_soft:resource_limits:o
+    max_user_run:long:o max_group_run:long:o max_user_res:resources:o max_group_res:resources:o
+    {_SOFT_LIMITS} !pnames:string_array:m total_jobs:long:n state_count:string:n
+    !acl_host_enable:boolean:m acl_hosts:acl:m !acl_host_moms_enable:boolean:m
+    !acl_resv_host_enable:boolean:m !acl_resv_hosts:acl:m !acl_resv_group_enable:boolean:m
+    !acl_resv_groups:acl:m !acl_user_enable:boolean:m acl_users:acl:m
+    !acl_resv_user_enable:boolean:m !acl_resv_users:acl:m acl_roots:acl:m managers:acl:m
+    operators:acl:m default_queue:string:o log_events:long:o !mailer:string:m mail_from:string:m
+    query_other_jobs:boolean:m resources_available:resources:o resources_default:resources:o
+    default_chunk:resources:o resources_max:resources:o resources_assigned:resources:n
+    scheduler_iteration:long:o comment:string:o !default_node:string:m !node_pack:boolean:m
+    flatuid:boolean:m resv_enable:boolean:m node_fail_requeue:long:o max_array_size:long:o
+    !resend_term_delay:long:o !node_group_enable:boolean:o !node_group_key:string_array:o
+    !default_qdel_arguments:string:o default_qsub_arguments:string:o !rpp_retry:long:m
+    !rpp_highwater:long:m !pbs_license_info:string:m !pbs_license_min:long:m
+    !pbs_license_max:long:m !pbs_license_linger_time:long:m license_count:string:n
+    pbs_version:string:n job_sort_formula:string:m !eligible_time_enable:boolean:m
+    !reserve_retry_time:long:mm !reserve_retry_init:long:mm job_history_enable:boolean:m
+    job_history_duration:duration:m !max_concurrent_provision:long:m
+    !resv_post_processing_time:duration:o !backfill_depth:long:o
+    !clear_topjob_estimates_enable:boolean:m !job_requeue_timeout:duration:o
+    !python_restart_max_hooks:long:m !python_restart_max_objects:long:m
+    !python_restart_min_interval:duration:m queued_jobs_threshold:limits:o
+    queued_jobs_threshold_res:resource_limits:o jobscript_max_size:size:m
+    !restrict_res_to_release_on_suspend:string_array:m power_provisioning:boolean:nm
+    !show_hidden_attribs:boolean:m !sync_mom_hookfiles_timeout:long:m !rpp_max_pkt_check:long:m
+    !max_job_sequence_id:long:m !acl_krb_realm_enable:boolean:m !acl_krb_realms:acl:m
+    !acl_krb_submit_realms:acl:m !cred_renew_enable:boolean:m !cred_renew_tool:string:m
+    !cred_renew_period:duration:m !cred_renew_cache_period:duration:m
+""")
+
+_QUEUE = _table(f"""
+    queue_type:string:o Priority:long:o max_queuable:long:o total_jobs:long:n state_count:string:n
+    max_running:long:o max_queued:limits:o max_queued_res:resource_limits:o
+    acl_host_enable:boolean:o acl_hosts:acl:o acl_user_enable:boolean:o acl_users:acl:o
+    from_route_only:boolean:m resources_max:resources:o resources_min:resources:o
+    resources_default:resources:o max_array_size:long:o comment:string:o
+    acl_group_enable:boolean:o acl_groups:acl:o !checkpoint_min:long:o default_chunk:resources:o
+    resources_available:resources:o resources_assigned:resources:n kill_delay:long:o
+    max_user_run:long:o max_group_run:long:o max_run:limits:o max_run_res:resource_limits:o
+    !max_run_soft:limits:o !max_run_res_soft:resource_limits:o hasnodes:boolean:n
+    max_user_res:resources:o max_group_res:resources:o {_SOFT_LIMITS}
+    !node_group_key:string_array:o !backfill_depth:long:o route_destinations:string_array:m
+    !alt_router:boolean:m route_held_jobs:boolean:o route_waiting_jobs:boolean:o
+    !route_retry_time:long:o !route_lifetime:long:o enabled:boolean:o started:boolean:o
+    queued_jobs_threshold:limits:o queued_jobs_threshold_res:resource_limits:o !partition:string:m
+""")
+
+_NODE = _table("""
+    Mom:string_array:m !Port:long:oo pbs_version:string:no ntype:string:n state:string:o
+    pcpus:long:n Priority:long:o jobs:string:n !max_running:long:o !max_user_run:long:o
+    !max_group_run:long:o !no_tasks:boolean:o !pnames:string_array:m resv:string:n
+    resources_available:resources:o resources_assigned:resources:n queue:string:m comment:string:o
+    resv_enable:boolean:m !no_multinode_jobs:boolean:m sharing:string:n !provision_enable:boolean:m
+    !current_aoe:string:m !in_multivnode_host:long:mm license:string:n !vnode_pool:long:m
+    !power_provisioning:boolean:m !current_eoe:string:m !partition:string:o
+    !poweroff_eligible:boolean:m last_state_change_time:time:n last_used_time:time:n
+""")
+
+_SCHED = _table("""
+    !sched_host:string:m !sched_cycle_length:duration:o !do_not_span_psets:boolean:o
+    !only_explicit_psets:boolean:o !sched_preempt_enforce_resumption:boolean:m
+    !preempt_targets_enable:boolean:m job_sort_formula_threshold:float:mo !throughput_mode:boolean:m
+    !job_run_wait:string:m opt_backfill_fuzzy:string:m !partition:string:m !sched_priv:string:m
+    !sched_log:string:m scheduling:boolean:m scheduler_iteration:long:m !sched_user:string:m
+    comment:string:m state:string:n preempt_queue_prio:long:m !preempt_prio:string:m
+    !preempt_order:string:m !preempt_sort:string:m log_events:long:o job_sort_formula:string:m
+    server_dyn_res_alarm:long:m !attr_update_period:long:m
+""")
+
+_JOB = _table("""
+    Job_Name:string:u Job_Owner:string:n resources_used:resources:n job_state:string:n
+    queue:string:n server:string:n Account_Name:string:u !Checkpoint:string:u ctime:time:n
+    depend:string:u Error_Path:string:u exec_host:string:n exec_vnode:string:n
+    Execution_Time:time:u group_list:string_array:u Hold_Types:string:u !interactive:boolean:u
+    Join_Path:string:u Keep_Files:string:u Mail_Points:string:u Mail_Users:string_array:u
+    mtime:time:n !no_stdio_sockets:boolean:u Output_Path:string:u Priority:long:u qtime:time:n
+    Remove_Files:string:u Rerunable:boolean:u Resource_List:resources:u schedselect:string:nm
+    stime:time:n obittime:time:n session_id:long:n Shell_Path_List:string_array:u !sandbox:string:u
+    jobdir:string:n stagein:string_array:u stageout:string_array:u substate:long:n
+    User_List:string_array:u Variable_List:string:u euser:string:nm egroup:string:nm
+    hashname:string:nm queue_rank:long:nm queue_type:string:nm comment:string:o etime:time:n
+    umask:long:u block:boolean:u run_count:long:u !eligible_time:duration:o Stageout_status:long:n
+    Exit_status:long:n Submit_arguments:string:u executable:string:u argument_list:string:u
+    array:boolean:n array_id:string:n array_index:long:n array_state_count:string:n
+    array_indices_submitted:string:u array_indices_remaining:string:n !estimated:resources:m
+    history_timestamp:long:n project:string:u run_version:long:nm !topjob_ineligible:boolean:mm
+    !release_nodes_on_stageout:boolean:u !tolerate_node_failures:string:u Submit_Host:string:u
+    !create_resv_from_job:boolean:u max_run_subjobs:long:u
+""")
+
+#: The attributes of each kind of object, by their names in lower case.
+ATTRIBUTES = {c.SERVER: _SERVER, c.QUEUE: _QUEUE, c.NODE: _NODE, c.SCHED: _SCHED, c.JOB: _JOB}
+
+#: Those of reservations and hooks, and those that the sandbox has never heard of, by type. Text
+#: that has an ``ATTR_*`` constant is left out.
+_OTHERS = {
+    "long": """
+        accrue_type alarm FLicenses forward_x11_port freq hop_count job_kill_delay license_info
+        order ptime reserve_count reserve_index reserve_substate sample_starttime sched_hint
+    """,
+    "time": "credential_validity reserve_end reserve_retry reserve_start",
+    "duration": "delete_idle_time provision_timeout reserve_duration",
+    "boolean": "debug enabled gui has_runjob_hook provision_enable topjob",
+    "string_array": "event fail_action maintenance_jobs node_set",
+    "string": """
+        credential_id exec_host_acct exec_host_orig exec_vnode_acct exec_vnode_deallocated flag
+        exec_vnode_orig id prov_vnode schedselect_orig topology_info type user
+    """,
+    "resources": """
+        Resource_List_acct Resource_List_orig reserve_standing_revert resources_used_acct
+        resources_used_update resource_released_list
+    """,
+}
+_NAMED = [value for name, value in vars(ifl).items() if name.startswith("ATTR_")]
+#: The type of every attribute, by its proper name. A name has one type on all kinds of object.
+_TYPES = (
+    {name: "string" for name in _NAMED if isinstance(name, str)}
+    | {name: kind for kind, names in _OTHERS.items() for name in names.split()}
+    | {row.name: row.kind for table in ATTRIBUTES.values() for row in table.values()}
+)
+_KNOWN = {name.lower(): name for name in _TYPES}
+
+
+@dataclass
+class Resource:
+    """A resource's definition."""
+
+    name: str
+    kind: str
+    #: As ``qmgr`` shows them: h for a chunk's, n or f if vnodes count it, q if the server does.
+    flags: str = ""
+    builtin: bool = False
+    modelled: bool = True
+
+    @property
+    def consumable(self) -> bool:
+        return "n" in self.flags or "f" in self.flags
+
+
+_BUILTIN = """
+    cput:duration:m mem:size:hqnm walltime:duration:m !soft_walltime:duration:r
+    !min_walltime:duration: !max_walltime:duration: ncpus:long:hqnm naccelerators:long:hqnm
+    select:string: place:string: nodes:string: nodect:long:qm arch:string:hm !nchunk:long:h
+    vntype:string_array:h mpiprocs:long:hq ompthreads:long:h cpupercent:long:r energy:float:r
+    !file:size:m !pmem:size:m vmem:size:hqnm !pvmem:size:m !nice:long:m !pcput:duration:m
+    host:string:h vnode:string:h software:string:m site:string:m !aoe:string_array:h
+    !eoe:string_array:h !preempt_targets:string_array: accelerator:boolean:hm
+    accelerator_model:string:hm accelerator_memory:size:hqnm !accelerator_group:string_array:h
+    hbmem:size:hqnm !pstate:string: !pgov:string: !pcap_node:long: !pcap_accelerator:long:
+"""
+#: The resources that every server has, by name.
+RESOURCES = {
+    name: Resource(name, kind, flags, builtin=True, modelled=word[0] != "!")
+    for word in _BUILTIN.split()
+    for name, kind, flags in [word.lstrip("!").split(":")]
+}
 
 #: Stands for a default that depends on the installation.
 ANY = "*"
 
 _HOOK = {
-    "alarm": "30",
-    "debug": "false",
+    "type": ANY,
     "enabled": "true",
     "event": '""',
-    "fail_action": "none",
+    "user": "pbsadmin",
+    "alarm": "30",
     "freq": "120",
     "order": "1",
-    "type": ANY,
-    "user": "pbsadmin",
+    "debug": "false",
+    "fail_action": "none",
 }
 #: The attributes that PBS puts back when they are unset.
 _RESTORED: dict[int, dict[str, str]] = {
@@ -65,42 +266,32 @@ _RESTORED: dict[int, dict[str, str]] = {
     c.PBS_HOOK: _HOOK,
 }
 
-_COUNTS = {"id", "total_jobs", "state_count", "resources_assigned"}
+
+def _kept(kind: int, more: str = "") -> set[str]:
+    rows = ATTRIBUTES.get(kind, {}).values()
+    unwritable = {row.name for row in rows if row.writer == NOBODY}
+    return {"id", *more.split(), *(unwritable - _RESTORED.get(kind, {}).keys())}
+
+
 #: The attributes that PBS keeps for itself.
 READ_ONLY: dict[int, set[str]] = {
-    c.SERVER: {*_COUNTS, "server_state", "server_host", "license_count", "pbs_version"}
-    | {"FLicenses", "provision_enable"},
-    c.QUEUE: {*_COUNTS, "hasnodes"},
-    c.SCHED: {"id", "state", "pbs_version", "comment"},
-    c.NODE: {*_COUNTS, "pbs_version", "ntype", "pcpus", "jobs", "resv", "license", "license_info"}
-    | {"last_state_change_time", "last_used_time", "in_multivnode_host", "maintenance_jobs"}
-    | {"topology_info"},
-    c.HOOK: {"id", "type"},
-    c.PBS_HOOK: {"id", "type", "user"},
-    c.RSC: {"id"},
+    c.SERVER: _kept(c.SERVER, "FLicenses provision_enable"),
+    c.QUEUE: _kept(c.QUEUE),
+    c.SCHED: _kept(c.SCHED, "comment pbs_version"),
+    c.NODE: _kept(c.NODE, "in_multivnode_host license_info maintenance_jobs topology_info"),
+    c.HOOK: _kept(c.HOOK, "type"),
+    c.PBS_HOOK: _kept(c.PBS_HOOK, "type user"),
+    c.RSC: _kept(c.RSC),
 }
 
-#: The attributes that have no ``ATTR_*`` constant.
-_UNNAMED = """
-    Resource_List_acct Resource_List_orig Submit_Host acl_host_moms_enable acl_krb_realm_enable
-    acl_krb_realms acl_krb_submit_realms array_indices_submitted attr_update_period
-    create_resv_from_job cred_renew_cache_period cred_renew_enable cred_renew_period
-    cred_renew_tool credential_id credential_validity current_eoe exec_host_acct exec_host_orig
-    exec_vnode_acct exec_vnode_deallocated exec_vnode_orig gui has_runjob_hook
-    job_sort_formula_threshold jobscript_max_size node_set obittime only_explicit_psets
-    opt_backfill_fuzzy poweroff_eligible preempt_targets_enable prov_vnode provision_timeout ptime
-    python_restart_max_hooks python_restart_max_objects python_restart_min_interval
-    queued_jobs_threshold queued_jobs_threshold_res release_nodes_on_stageout
-    reserve_standing_revert resources_used_acct resources_used_update run_version sched_user
-    schedselect_orig show_hidden_attribs sync_mom_hookfiles_timeout topjob topjob_ineligible
-    vnode_pool flag
-"""
-_KNOWN = {
-    value.lower(): value
-    for name, value in vars(ifl).items()
-    if name.startswith("ATTR_") and isinstance(value, str)
-} | {name.lower(): name for table in (*_RESTORED.values(), *READ_ONLY.values()) for name in table}
-_KNOWN |= {name.lower(): name for name in _UNNAMED.split()}
+
+def type_of(name: str) -> str | None:
+    """Return the type of ``name`` or ``name.resource``; None if it is not one of PBS's own."""
+    base, _, resource = name.lower().partition(".")
+    kind = _TYPES.get(_KNOWN.get(base, ""))
+    if kind == "resources" and resource:
+        return RESOURCES[resource].kind if resource in RESOURCES else None
+    return kind
 
 
 def fixed_defaults(kind: int) -> dict[str, str]:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import operator
 import random
 import re
 import string
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, TypeVar
 
+from ptl.lib.core import chunks
+from ptl.lib.core.hostnames import short_name
 from ptl.lib.core.units import duration_seconds, size_bytes
 
 __all__ = [
@@ -31,30 +34,27 @@ __all__ = [
 _SIZE_UNITS = ("b", "kb", "mb", "gb", "tb", "pb")
 _KB = 1024
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_ESCAPES = {ord(mark): f"\\{mark}" for mark in ",\\'\""}
 
 Q = TypeVar("Q", bound="_Quantity")
 
 
-def _split(text: str, separator: str) -> list[str]:
-    """Split at ``separator``, except inside quotes or parentheses."""
-    return re.findall(rf"""(?:"[^"]*"|'[^']*'|\([^()]*\)|[^{re.escape(separator)}])+""", text)
+def _resources(pairs: chunks.Pairs) -> dict[str, str]:
+    for name, value in pairs:
+        if not value:
+            raise ValueError(f"{name!r} in a chunk is not of the form resource=value")
+    return dict(pairs)
 
 
-def _resources(pairs: Iterable[str]) -> dict[str, str]:
-    """Return the ``name=value`` words of a chunk as a dictionary."""
-    resources = {}
-    for pair in pairs:
-        name, equals, value = pair.partition("=")
-        if not equals:
-            raise ValueError(f"{pair!r} in a chunk is not of the form resource=value")
-        resources[name.strip()] = value
-    return resources
+def join_variables(variables: Mapping[str, object]) -> str:
+    """Return the ``Variable_List`` that holds these variables."""
+    return ",".join(f"{name}={value}".translate(_ESCAPES) for name, value in variables.items())
 
 
 def _comparison(compare: Callable[[int, int], bool]) -> Callable[[_Quantity, Any], bool]:
     def method(self: _Quantity, other: Any) -> bool:
         try:
-            return compare(self._amount, self._measure(other))
+            return compare(self.amount, self._measure(other))
         except (TypeError, ValueError):
             return NotImplemented
 
@@ -64,7 +64,8 @@ def _comparison(compare: Callable[[int, int], bool]) -> Callable[[_Quantity, Any
 class _Quantity(str):
     """Text that compares and adds by the amount it stands for."""
 
-    _amount: int
+    #: The size in bytes, or the duration in seconds.
+    amount: int
     _read: ClassVar[staticmethod[[str], int]]
     #: How many of the smallest unit a bare number stands for, and that unit's suffix.
     _scale = 1
@@ -72,16 +73,16 @@ class _Quantity(str):
 
     def _measure(self, other: Any) -> int:
         if isinstance(other, type(self)):
-            return other._amount
+            return other.amount
         if isinstance(other, int | float):
             return int(other * self._scale)
         if isinstance(other, str):
-            return type(self)._read(other)
+            return self._read(other)
         raise TypeError(f"cannot combine {type(self).__name__} with {other!r}")
 
     def _of(self: Q, amount: float) -> Q:
         result = str.__new__(type(self), f"{int(amount)}{self._suffix}")
-        result._amount = int(amount)
+        result.amount = int(amount)
         return result
 
     __eq__ = _comparison(operator.eq)
@@ -92,24 +93,24 @@ class _Quantity(str):
     __ge__ = _comparison(operator.ge)
 
     def __hash__(self) -> int:
-        return hash(self._amount)
+        return hash(self.amount)
 
     def __add__(self: Q, other: Any) -> Q:
-        return self._of(self._amount + self._measure(other))
+        return self._of(self.amount + self._measure(other))
 
     def __sub__(self: Q, other: Any) -> Q:
-        return self._of(self._amount - self._measure(other))
+        return self._of(self.amount - self._measure(other))
 
     def __mul__(self: Q, factor: Any) -> Q:
-        return self._of(self._amount * self._number(factor))
+        return self._of(self.amount * self._number(factor))
 
     def __floordiv__(self: Q, divisor: Any) -> Q:
-        return self._of(self._amount // self._number(divisor))
+        return self._of(self.amount // self._number(divisor))
 
     __rmul__ = __mul__
 
     def _number(self, other: Any) -> float:
-        return other._amount // self._scale if isinstance(other, type(self)) else other
+        return other.amount // self._scale if isinstance(other, type(self)) else other
 
     def __repr__(self) -> str:
         return str(self)
@@ -125,23 +126,23 @@ class PbsTypeSize(_Quantity):
     unit = "kb"
 
     def __init__(self, value: str | int | None = None) -> None:
-        self._amount = self._measure(value if isinstance(value, str) else str(value or 0))
+        self.amount = self._measure(value if isinstance(value, str) else str(value or 0))
 
     @property
     def bytes(self) -> int:
         """The exact size."""
-        return self._amount
+        return self.amount
 
     @property
     def value(self) -> int:
         """The size in whole kilobytes."""
-        return self._amount // _KB
+        return self.amount // _KB
 
     def encode(  # type: ignore[override]
         self, value: float | None = None, valtype: str = "kb", precision: int = 1
     ) -> str:
         """Write ``value`` ``valtype`` (by default this size) in the largest unit that fits."""
-        amount = self._amount if value is None else value * size_bytes(f"1{valtype}")
+        amount = self.amount if value is None else value * size_bytes(f"1{valtype}")
         power = sum(abs(amount) >= _KB**power for power in range(1, len(_SIZE_UNITS)))
         return f"{amount / _KB**power:.{precision}f}{_SIZE_UNITS[power]}"
 
@@ -155,19 +156,19 @@ class PbsTypeDuration(_Quantity):
     _read = staticmethod(duration_seconds)
 
     def __init__(self, val: str | float) -> None:
-        self._amount = self._measure(val)
+        self.amount = self._measure(val)
 
     @property
     def duration(self) -> int:
         """The number of seconds."""
-        return self._amount
+        return self.amount
 
     def __int__(self) -> int:
-        return self._amount
+        return self.amount
 
     def __str__(self) -> str:
-        minutes, seconds = divmod(abs(self._amount), 60)
-        return f"{'-' if self._amount < 0 else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+        minutes, seconds = divmod(abs(self.amount), 60)
+        return f"{'-' if self.amount < 0 else ''}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
 
 
 class PbsTypeArray(list[str]):
@@ -207,8 +208,8 @@ class PbsTypeVariableList(PbsTypeList):
     def __init__(self, value: str | None = None) -> None:
         super().__init__()
         name = None
-        for escaped in re.findall(r"(?:\\.|[^,])+", value or "", re.DOTALL):
-            piece = re.sub(r"""\\([,'"\\])""", r"\1", escaped)
+        for escaped in re.findall(r"(?:[^,\\]+|\\.?)+", value or "", re.DOTALL):
+            piece = re.sub(r"""\\([,'"\\])""", r"\1", escaped) if "\\" in escaped else escaped
             if "=" in piece or name is None:
                 name, _, text = piece.partition("=")
                 self[name] = text
@@ -216,8 +217,7 @@ class PbsTypeVariableList(PbsTypeList):
                 self[name] += f",{piece}"
 
     def __str__(self) -> str:
-        pairs = (f"{name}={value}" for name, value in self.items())
-        return ",".join(re.sub(r"""[,'"\\]""", r"\\\g<0>", pair) for pair in pairs)
+        return join_variables(self)
 
 
 class PbsTypeSelect(list[dict[str, str]]):
@@ -231,10 +231,8 @@ class PbsTypeSelect(list[dict[str, str]]):
         super().__init__()
         self.resources: dict[str, Any] = {}
         self._text = s or ""
-        for chunk in _split(self._text, "+"):
-            words = _split(chunk, ":")
-            count = int(words.pop(0)) if words and words[0].strip().isdigit() else 1
-            self._add_chunks(count, _resources(words))
+        for count, pairs in chunks.parse_select(self._text):
+            self._add_chunks(count, _resources(pairs))
 
     def _add_chunks(self, count: int, resources: dict[str, str]) -> None:
         self.extend(dict(resources) for _ in range(count))
@@ -269,8 +267,7 @@ class PbsTypeChunk:
         self.vnode = vnode
         self.resources = dict(resources or {})
         self.vchunk: list[PbsTypeChunk] = []
-        for part in _split((chunkstr or "").strip("()"), "+"):
-            name, *pairs = _split(part, ":")
+        for name, pairs in itertools.chain(*chunks.parse_exec_vnode(chunkstr or "")):
             self.add(name, _resources(pairs))
 
     def add(self, vnode: str, resources: Mapping[str, Any]) -> PbsTypeChunk:
@@ -289,10 +286,7 @@ class PbsTypeChunk:
         return self.vchunk or [self]
 
     def __str__(self) -> str:
-        shares = (
-            ":".join([part.vnode or "", *(f"{k}={v}" for k, v in part.resources.items())])
-            for part in self.parts
-        )
+        shares = (chunks.format_chunk(part.vnode or "", part.resources) for part in self.parts)
         return f"({'+'.join(shares)})"
 
     __repr__ = __str__
@@ -302,7 +296,11 @@ class PbsTypeExecVnode(list[PbsTypeChunk]):
     """An ``exec_vnode`` or ``resv_nodes``, as its chunks."""
 
     def __init__(self, s: str | None = None) -> None:
-        super().__init__(PbsTypeChunk(chunkstr=chunk) for chunk in _split(s or "", "+"))
+        super().__init__()
+        for shares in chunks.parse_exec_vnode(s or ""):
+            self.append(PbsTypeChunk())
+            for name, pairs in shares:
+                self[-1].add(name, _resources(pairs))
 
     @property
     def num_chunks(self) -> int:
@@ -375,7 +373,7 @@ class PbsTypeJobId(str):
         #: What stands between a subjob's brackets.
         self.array_index: str | None = index or None
         self.server_name: str | None = server
-        self.server_shortname = server.partition(".")[0] if server else None
+        self.server_shortname = short_name(server) if server else None
 
 
 class PbsTypeFGCLimit:

@@ -2,6 +2,9 @@
 
 import re
 
+#: The types whose values are amounts.
+NUMERIC = ("long", "float", "size", "duration")
+
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)([kmgtp]?)([bw]?)", re.IGNORECASE)
 _DURATION = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:\.\d+)?)")
 _PREFIXES = ("", "k", "m", "g", "t", "p")

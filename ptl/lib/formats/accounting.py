@@ -9,24 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ptl.lib.formats.logs import parse_stamp
-from ptl.lib.formats.usage import (
-    BUILT_IN_TYPES,
-    USED,
-    missing_moms,
-    typed_resources,
-    typed_usage,
-    typed_value,
-)
-
-__all__ = [
-    "Record",
-    "RecordReader",
-    "missing_moms",
-    "parse_fields",
-    "parse_record",
-    "parse_records",
-    "typed_usage",
-]
+from ptl.lib.formats.usage import BUILT_IN_TYPES, USED, typed_resources, typed_usage, typed_value
 
 _HEAD = re.compile(r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d(?:\.\d+)?;([A-Za-z]);([^;\n]*);")
 _NAME = r"[A-Za-z_][\w.-]*"

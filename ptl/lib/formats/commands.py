@@ -9,6 +9,37 @@ from ptl.lib.core import ifl
 #: The arguments of a request: one name, several, or names with values.
 Attributes = Mapping[str, Any] | Iterable[str] | str | None
 
+#: The options of ``qsub`` that set one attribute.
+QSUB_OPTIONS = {
+    "A": "Account_Name",
+    "c": "Checkpoint",
+    "e": "Error_Path",
+    "h": "Hold_Types",
+    "j": "Join_Path",
+    "J": "array_indices_submitted",
+    "k": "Keep_Files",
+    "m": "Mail_Points",
+    "M": "Mail_Users",
+    "N": "Job_Name",
+    "o": "Output_Path",
+    "p": "Priority",
+    "P": "project",
+    "r": "Rerunable",
+    "R": "Remove_Files",
+    "S": "Shell_Path_List",
+    "u": "User_List",
+}
+#: What ``qsub`` sends for the options that it is not given.
+QSUB_DEFAULTS = {
+    "Checkpoint": "u",
+    "Hold_Types": "n",
+    "Join_Path": "n",
+    "Keep_Files": "n",
+    "Mail_Points": "a",
+    "Priority": "0",
+    "Rerunable": "TRUE",
+}
+
 _QMGR_KINDS = {**c.PBS_OBJ_MAP, c.HOST: "node"}
 _ASSIGNMENTS = {c.SET: "=", c.EQ: "=", c.INCR: "+=", c.DECR: "-="}
 _NEEDS_QUOTES = frozenset(" \t\n,'\"#;=")

@@ -5,17 +5,15 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from ptl.lib.core.attributes import RESOURCES
+from ptl.lib.core.hostnames import short_name
 from ptl.lib.core.types import PbsTypeDuration, PbsTypeSize
+from ptl.lib.core.units import NUMERIC
 
 USED = "resources_used."
 
-#: The types of PBS's own resources that are not text.
-BUILT_IN_TYPES = {
-    **dict.fromkeys(("mem", "vmem", "pmem", "pvmem", "file", "accelerator_memory"), "size"),
-    **dict.fromkeys(("cput", "pcput", "walltime", "soft_walltime"), "duration"),
-    **dict.fromkeys(("min_walltime", "max_walltime"), "duration"),
-    **dict.fromkeys(("ncpus", "cpupercent", "nodect", "mpiprocs", "ompthreads"), "long"),
-}
+#: The types of PBS's own resources that are amounts.
+BUILT_IN_TYPES = {name: each.kind for name, each in RESOURCES.items() if each.kind in NUMERIC}
 
 
 def _text(text: str) -> Any:
@@ -105,5 +103,4 @@ def missing_moms(job: Mapping[str, Any], resource: str) -> list[str]:
 
 
 def _short(host: str) -> str:
-    name = re.split(r"[/:]", host, maxsplit=1)[0]
-    return name if re.fullmatch(r"[\d.]+", name) else name.partition(".")[0]
+    return short_name(re.split(r"[/:]", host, maxsplit=1)[0])

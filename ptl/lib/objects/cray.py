@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ptl.lib.core.chunks import parse_select, split
 from ptl.lib.core.ifl import ATTR_l
 from ptl.lib.objects import resources
 
@@ -21,15 +22,14 @@ _JOB_WIDE = {
 
 
 def _chunk_resources(chunk: str) -> dict[str, str]:
-    words = (word.partition("=") for word in resources.split(chunk, ":"))
-    return {name.strip().lower(): value for name, _, value in words}
+    return {name.lower(): value for name, value in parse_select(chunk)[0].resources}
 
 
 def with_vntype(select: str) -> str:
     """Send to compute nodes each chunk that names no ``vntype``, ``host`` or ``vnode``."""
     return "+".join(
         chunk if _PLACING & _chunk_resources(chunk).keys() else f"{chunk}:vntype={_COMPUTE}"
-        for chunk in resources.split(select, "+")
+        for chunk in split(select, "+")
     )
 
 
@@ -41,7 +41,7 @@ def defaults(attrs: Mapping[str, Any], script: str | None) -> dict[str, str]:
     if SELECT in attrs:
         return {SELECT: with_vntype(str(attrs[SELECT]))}
     if "select" in resources.in_attributes(attrs):
-        words = resources.split(str(attrs.get(ATTR_l, "")), ",")
+        words = split(str(attrs.get(ATTR_l, "")), ",")
         placed = (
             f"select={with_vntype(word[7:])}" if word.startswith("select=") else word
             for word in words
@@ -55,5 +55,5 @@ def defaults(attrs: Mapping[str, Any], script: str | None) -> dict[str, str]:
 def uses_compute_nodes(attrs: Mapping[str, Any]) -> bool:
     """Tell whether these attributes ask for a compute node."""
     asked = resources.in_attributes(attrs)
-    chunks = map(_chunk_resources, resources.split(asked.get("select", ""), "+"))
+    chunks = map(_chunk_resources, split(asked.get("select", ""), "+"))
     return any(request.get("vntype") == _COMPUTE for request in (asked, *chunks))

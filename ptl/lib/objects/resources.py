@@ -4,20 +4,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from ptl.lib.core import chunks
 from ptl.lib.core.ifl import ATTR_l
 
-_QUOTED = r"""(?:"[^"]*"|'[^']*')"""
-_LIST_OPTION = re.compile(rf"(?:^|\s)-l\s*((?:{_QUOTED}|\S)+)")
-
-
-def split(text: str, separator: str) -> list[str]:
-    """Split at each ``separator`` that is outside quotes."""
-    return re.findall(rf"(?:{_QUOTED}|[^{re.escape(separator)}])+", text)
+_LIST_OPTION = re.compile(rf"(?:^|\s)-l\s*((?:{chunks.QUOTED}|\S)+)")
 
 
 def _pairs(resource_list: str) -> dict[str, str]:
-    words = (word.partition("=") for word in split(resource_list, ","))
-    return {name.strip().lower(): value for name, _, value in words}
+    return {name.lower(): value for name, value in chunks.pairs(chunks.split(resource_list, ","))}
 
 
 def in_attributes(attrs: Mapping[str, Any]) -> dict[str, str]:
@@ -36,7 +30,7 @@ def in_script(body: str | None) -> dict[str, str]:
     for line in map(str.strip, (body or "").splitlines()):
         if line.startswith("#PBS"):
             for match in _LIST_OPTION.finditer(line.removeprefix("#PBS").partition(" #")[0]):
-                found |= _pairs(re.sub(r"""^(["'])(.*)\1$""", r"\2", match[1]))
+                found |= _pairs(chunks.unquote(match[1]))
         elif line and not line.startswith(("#", ":")):
             break
     return found

@@ -4,9 +4,9 @@ import os
 import shutil
 from pathlib import Path
 
+from ptl.lib.core.attributes import OPERATOR
 from ptl.sandbox import daemons
 from ptl.sandbox.commands.call import Call, Exit
-from ptl.sandbox.model import schema
 from ptl.sandbox.model.errors import Code, Unmodelled
 from ptl.sandbox.model.objects import Daemon
 from ptl.sandbox.mom import statuses
@@ -109,7 +109,7 @@ async def qterm(call: Call) -> int:
         raise Unmodelled("failover and qterm -t delay")
     world = call.world
     async with call.server(17) as who:
-        if who.level < schema.OPERATOR:
+        if who.level < OPERATOR:
             raise Exit(2, f"qterm: {Code.PERMISSION.value[1]}")
         for job in list(world.running.values()) if flags.get("t") == "immediate" else ():
             if job.run and job.attrs.get("Rerunable") != "False":

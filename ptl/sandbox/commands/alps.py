@@ -1,5 +1,6 @@
 """``apstat``, as the ALPS simulator has it. There ``aprun`` only runs its command."""
 
+from ptl.lib.core.hostnames import short_name
 from ptl.sandbox.commands.call import Call
 from ptl.sandbox.model.errors import Unmodelled
 from ptl.sandbox.mom.config import COMPUTE_NODES
@@ -10,9 +11,7 @@ async def apstat(call: Call) -> int:
     if "n" not in flags or flags.get("f", "nid,c/cu") != "nid,c/cu":
         raise Unmodelled(" ".join(["apstat", *call.args]))
     world = call.world
-    names = [
-        f"{host.partition('.')[0]}_{n + 1}" for host in world.moms for n in range(COMPUTE_NODES)
-    ]
+    names = [f"{short_name(host)}_{n + 1}" for host in world.moms for n in range(COMPUTE_NODES)]
     nodes = [world.nodes.get(name) for name in names]
     reserved = [bool(node and node.cpus.held) for node in nodes]
     rows = [(n, held) for n, held in enumerate(reserved, 1) if flags.get("N", str(n)) == str(n)]

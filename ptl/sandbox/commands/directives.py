@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass, field
 
+from ptl.lib.core.chunks import split, unquote
 from ptl.sandbox.commands.call import Exit
-from ptl.sandbox.model import limits, schema, select
+from ptl.sandbox.model import limits, schema
 from ptl.sandbox.server.settings import Change
 
 _VERBS = ["create", "delete", "set", "unset", "list", "print", "active", "import", "export"]
@@ -31,7 +32,7 @@ class Directive:
 def statements(line: str) -> list[str]:
     """Return the directives in a line, without its comment."""
     code = re.match(r"""(?:"[^"]*"|'[^']*'|[^#])*""", line)
-    return [text.strip() for text in select.split(code[0] if code else "", ";\n") if text.strip()]
+    return [text.strip() for text in split(code[0] if code else "", ";\n") if text.strip()]
 
 
 def _syntax_error(text: str, at: int, status: int = 4) -> Exit:
@@ -103,7 +104,7 @@ def parse(text: str) -> Directive:
             if not re.fullmatch(r"([A-Za-z][\w-]*)?(@\S+)?", name):
                 raise _syntax_error(text, names.start(1), 3)
     if directive.verb in ("import", "export"):
-        directive.words = [select.unquote(each) for each in select.split(text[at:], r"\s")]
+        directive.words = [unquote(each) for each in split(text[at:], r"\s")]
     else:
         _changes(directive, text, at)
     return directive

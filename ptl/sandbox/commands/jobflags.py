@@ -4,27 +4,11 @@ import datetime
 import os
 import re
 
+from ptl.lib.core.chunks import split, unquote
+from ptl.lib.formats.commands import QSUB_OPTIONS
 from ptl.sandbox.commands.call import Call, Exit
-from ptl.sandbox.model import select
 from ptl.sandbox.model.objects import Attrs
 from ptl.sandbox.server import request
-
-_PLAIN = {
-    "A": "Account_Name",
-    "c": "Checkpoint",
-    "h": "Hold_Types",
-    "j": "Join_Path",
-    "J": "array_indices_submitted",
-    "k": "Keep_Files",
-    "m": "Mail_Points",
-    "M": "Mail_Users",
-    "N": "Job_Name",
-    "p": "Priority",
-    "P": "project",
-    "R": "Remove_Files",
-    "S": "Shell_Path_List",
-    "u": "User_List",
-}
 
 
 def date_time(text: str) -> int:
@@ -50,7 +34,7 @@ def date_time(text: str) -> int:
 def assignments(text: str) -> list[tuple[str, str]]:
     """Return the pairs in ``a=1,b=x,y``. A word with no ``=`` continues the value before it."""
     pairs: list[tuple[str, str]] = []
-    for word in select.split(text, ","):
+    for word in split(text, ","):
         name, equals, value = word.partition("=")
         if equals:
             pairs.append((name.strip(), value.strip()))
@@ -58,7 +42,7 @@ def assignments(text: str) -> list[tuple[str, str]]:
             pairs[-1] = (pairs[-1][0], f"{pairs[-1][1]},{word}")
         else:
             raise ValueError(text)
-    return [(name, select.unquote(value)) for name, value in pairs]
+    return [(name, unquote(value)) for name, value in pairs]
 
 
 def _attributes(call: Call, letter: str, value: str) -> Attrs:
@@ -69,17 +53,17 @@ def _attributes(call: Call, letter: str, value: str) -> Attrs:
     if letter == "a":
         return {"Execution_Time": str(date_time(value))}
     if letter == "r":
-        return {"Rerunable": {"y": "True", "n": "False"}[value]}
+        return {QSUB_OPTIONS["r"]: {"y": "True", "n": "False"}[value]}
     if letter in "oe":
         host, colon, _ = value.partition(":")
         place = (
             value if colon and "/" not in host else f"{call.host}:{os.path.join(call.cwd, value)}"
         )
-        return {"Output_Path" if letter == "o" else "Error_Path": place}
+        return {QSUB_OPTIONS[letter]: place}
     if letter == "J" and "%" in value:
         indices, _, most = value.partition("%")
-        return {_PLAIN["J"]: indices, "max_run_subjobs": most}
-    return {_PLAIN[letter]: value}
+        return {QSUB_OPTIONS["J"]: indices, "max_run_subjobs": most}
+    return {QSUB_OPTIONS[letter]: value}
 
 
 def attributes(call: Call, letter: str, value: str, usage: str) -> Attrs:

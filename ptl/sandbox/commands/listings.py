@@ -3,6 +3,8 @@
 import base64
 from collections.abc import Iterable, Iterator
 
+from ptl.lib.core.attributes import NOBODY
+from ptl.lib.core.hostnames import short_name
 from ptl.sandbox.commands import render
 from ptl.sandbox.hooks import store
 from ptl.sandbox.model import schema, values
@@ -89,12 +91,12 @@ def printed(world: World, kind: str, name: str, attrs: Attrs, *, whole: bool) ->
         yield from banner("Set server attributes.")
     else:
         yield from banner(f"Create and define {'scheduler' if kind == 'sched' else kind} {name}")
-        other_host = kind == "node" and attrs.get("Mom", name).partition(".")[0] != name
+        other_host = kind == "node" and short_name(attrs.get("Mom", name)) != name
         yield f"create {kind} {name}" + (f" Mom={attrs['Mom']}" if other_host else "")
     target = kind if kind in ("server", "sched") else f"{kind} {name}"
     for key, value in render.entries(attrs, dates=False):
         row = schema.TABLES.get(kind, {}).get(key.partition(".")[0].lower())
-        if row and kind != "sched" and (row.writer == schema.NOBODY or row.name in _NOT_PRINTED):
+        if row and kind != "sched" and (row.writer == NOBODY or row.name in _NOT_PRINTED):
             continue
         resource = world.resource(key.partition(".")[2])
         value_kind = resource.kind if resource else row.kind if row else ""

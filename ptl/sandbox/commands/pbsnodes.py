@@ -1,5 +1,6 @@
 """``pbsnodes``."""
 
+from ptl.lib.core.hostnames import short_name
 from ptl.sandbox.commands import qmgr, render
 from ptl.sandbox.commands.call import Call, Exit
 from ptl.sandbox.model import values
@@ -45,10 +46,8 @@ def _host(world: World, who: Requester, vnodes: list[Node]) -> Attrs:
 
 
 def _on_host(world: World, name: str) -> list[Node]:
-    short = name.partition(".")[0]
-    return [node for node in world.nodes.values() if node.host == short] or [
-        nodes.find(world, name)
-    ]
+    found = [node for node in world.nodes.values() if node.host == short_name(name)]
+    return found or [nodes.find(world, name)]
 
 
 def _gigabytes(text: str) -> str:
@@ -79,21 +78,12 @@ def _summary(rows: dict[str, Attrs], *, jobs: bool) -> list[str]:
             used = {n: attrs.get(f"resources_assigned.{n}", "0") for n in counted}
             free = values.add("size", total["mem"], used["mem"], -1)
             left = [name, attrs["state"]]
-            right = [
-                str(len(ids)),
-                str(len(ids)),
-                "0",
-                f"{_gigabytes(free)}/{_gigabytes(total['mem'])}",
-            ]
+            memory = f"{_gigabytes(free)}/{_gigabytes(total['mem'])}"
+            right = [str(len(ids)), str(len(ids)), "0", memory]
             right += [f"{int(total[n]) - int(used[n])}/{total[n]}" for n in counted[1:]]
             last = ",".join(ids)
         else:
-            keys = (
-                "resources_available.OS",
-                "resources_available.hardware",
-                "resources_available.host",
-                "queue",
-            )
+            keys = [*(f"resources_available.{n}" for n in ("OS", "hardware", "host")), "queue"]
             left = [name, attrs["state"], *(attrs.get(key, "--") for key in keys)]
             right = [_gigabytes(total["mem"]), *(total[n] for n in counted[1:])]
             last = attrs.get("comment", "")
@@ -134,11 +124,9 @@ def _show(call: Call, rows: dict[str, Attrs], flags: Attrs) -> None:
 
 
 async def _mark(call: Call, names: list[str], flags: Attrs) -> int:
-    changes = (
-        [Change("state", "+=" if "o" in flags else "-=", "offline")]
-        if flags.keys() & set("orc")
-        else []
-    )
+    changes = []
+    if flags.keys() & set("orc"):
+        changes.append(Change("state", "+=" if "o" in flags else "-=", "offline"))
     if "C" in flags:
         changes.append(Change("comment", "=", flags["C"]))
     result = 0

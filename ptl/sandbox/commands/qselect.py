@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable
 
+from ptl.lib.core.units import NUMERIC
 from ptl.sandbox.commands import jobflags, qstat
 from ptl.sandbox.commands.call import Call, Exit
 from ptl.sandbox.model import values
@@ -39,7 +40,7 @@ def _split(text: str) -> tuple[str, str, str]:
 
 def _compare(key: str, kind: str, relation: str, text: str) -> Test:
     def read(value: str) -> object:
-        return values.amount(kind, value) if kind in values.NUMERIC else value
+        return values.amount(kind, value) if kind in NUMERIC else value
 
     wanted = read(values.normal(kind, text))
 

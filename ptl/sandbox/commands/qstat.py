@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from ptl.lib.core.attributes import USER
 from ptl.sandbox.commands import render, tables
 from ptl.sandbox.commands.call import Call, Exit
 from ptl.sandbox.commands.jobs import JOB_ID, expand
-from ptl.sandbox.model import schema, values
+from ptl.sandbox.model import values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, Requester
 from ptl.sandbox.model.world import World
@@ -27,7 +28,7 @@ _STATES = {"i": "QHW", "r": "RSE", "H": "F"}
 
 def _may_see(world: World, who: Requester, job: Job) -> bool:
     is_open = world.server["query_other_jobs"] == "True"
-    return is_open or who.level > schema.USER or job.owner == who.user
+    return is_open or who.level > USER or job.owner == who.user
 
 
 def visible(world: World, who: Requester, *, history: bool) -> Iterator[Job]:

@@ -8,10 +8,13 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ptl.lib.core.chunks import split, unquote
+from ptl.lib.core.types import join_variables
+from ptl.lib.formats.commands import QSUB_DEFAULTS
 from ptl.lib.formats.text import decode, encode
 from ptl.sandbox.commands import jobflags
 from ptl.sandbox.commands.call import Call, Exit
-from ptl.sandbox.model import logs, select, values
+from ptl.sandbox.model import logs
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs
 from ptl.sandbox.server.submit import submit
@@ -25,15 +28,6 @@ usage: qsub [-a date_time] [-A account_string] [-c interval]
 \t[-R o|e|oe] [-S path] [-u user_list] [-W otherattributes=value...]
 \t[-v variable_list] [-V ] [-z] [script | -- command [arg1 ...]]
        qsub --version"""
-_DEFAULTS = {
-    "Checkpoint": "u",
-    "Hold_Types": "n",
-    "Join_Path": "n",
-    "Keep_Files": "n",
-    "Mail_Points": "a",
-    "Priority": "0",
-    "Rerunable": "True",
-}
 _INHERITED = ("HOME", "LANG", "LOGNAME", "PATH", "MAIL", "SHELL", "TZ")
 
 
@@ -86,15 +80,15 @@ def _variables(call: Call, flags: Attrs) -> str:
     named, refused = {}, Exit(1, "qsub: cannot send environment with the job")
     if set("\"'") & set(re.sub(r""""[^"]*"|'[^']*'""", "", flags.get("v", ""))):
         raise refused
-    for word in select.split(flags.get("v", "").replace("\\,", "\0"), ","):
+    for word in split(flags.get("v", "").replace("\\,", "\0"), ","):
         name, equals, value = word.strip().replace("\0", ",").partition("=")
         if not equals and name not in call.env:
             raise refused
         # As in PBS, a backslash reaches the job doubled.
-        named[name] = select.unquote(value).replace("\\", "\\\\") if equals else call.env[name]
+        named[name] = unquote(value).replace("\\", "\\\\") if equals else call.env[name]
     if "V" in flags:
         variables |= {k: v for k, v in call.env.items() if not k.startswith("PBS_O_")}
-    return values.join_variables(variables | named)
+    return join_variables(variables | named)
 
 
 def _tagged(tag: str, word: str) -> str:
@@ -133,7 +127,7 @@ async def qsub(call: Call) -> int:
         script = re.sub(b"(?m)^" + continued, lambda m: m[0].replace(b"\\\n", b""), script)
     flags = wishes.flags | typed.flags
     name = os.path.basename(operands[0]) if operands not in ([], ["-"]) else "STDIN"
-    attrs = _DEFAULTS | {"Job_Name": name} | wishes.attrs | typed.attrs
+    attrs = QSUB_DEFAULTS | {"Job_Name": name} | wishes.attrs | typed.attrs
     if "array_indices_submitted" in attrs and attrs["Rerunable"] == "False":
         raise Exit(2, f"qsub:  cannot submit non-rerunable Array Job\n{_USAGE}")
     attrs["Variable_List"] = _variables(call, flags)

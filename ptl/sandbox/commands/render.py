@@ -7,6 +7,7 @@ import re
 import time
 from collections.abc import Iterable, Iterator
 
+from ptl.lib.core.types import PbsTypeVariableList
 from ptl.sandbox.layout import VERSION
 from ptl.sandbox.model import schema, values
 from ptl.sandbox.model.objects import Attrs
@@ -101,9 +102,9 @@ def members(kind: str, pairs: Iterable[tuple[str, str]]) -> dict[str, object]:
         if resource:
             nested.setdefault(name, {})[resource] = _guess(value)
         elif name == "Variable_List":
-            nested[name] = {k: _guess(v) for k, v in values.split_variables(value).items()}
+            nested[name] = {k: _guess(v) for k, v in PbsTypeVariableList(value).items()}
         else:
-            is_text = schema.attribute(schema.TABLES[kind], name).kind == "string"
+            is_text = schema.attribute(kind, name).kind == "string"
             nested[name] = value if is_text else _guess(value)
     return nested
 

@@ -3,10 +3,11 @@
 import asyncio
 import time
 
+from ptl.lib.core.attributes import MANAGER
 from ptl.sandbox.hooks import script
 from ptl.sandbox.hooks.objects import Backing
 from ptl.sandbox.hooks.script import Event, Outcome
-from ptl.sandbox.model import logs, schema
+from ptl.sandbox.model import logs
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Daemon, Hook, Job, Requester, Run, drop, under
 from ptl.sandbox.model.world import World
@@ -115,7 +116,7 @@ async def runjob(world: World, who: Requester, job: Job, exec_vnode: str) -> Non
         if any(key.startswith("Resource_List") for key in outcome.job):
             world.record(Unmodelled("a runjob hook that changes a job's resources"))
         elif outcome.accepted:
-            changes = request.checked(world, outcome.job, schema.MANAGER)
+            changes = request.checked(world, outcome.job, MANAGER)
             job.attrs |= changes
             for name, value in changes.items():
                 accounting.altered(world, job, {name: value})

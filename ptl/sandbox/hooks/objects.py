@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from ptl.lib.core.attributes import NOBODY, Attribute, Resource
 from ptl.sandbox.hooks import constants, types
 from ptl.sandbox.model import schema, values
 from ptl.sandbox.model.errors import Unmodelled
@@ -63,8 +64,8 @@ class Backing:
     changes: Attrs = field(default_factory=dict)
     variables: types.pbs_env | None = None
 
-    def put(self, row: schema.Attribute, key: str, text: str) -> None:
-        settable = row.writer < schema.NOBODY or row.name == "queue"
+    def put(self, row: Attribute, key: str, text: str) -> None:
+        settable = row.writer < NOBODY or row.name == "queue"
         if not (settable if self.writable is None else row.name in self.writable):
             if settable and not self.strict:
                 unmodelled(self.world, f"setting a {self.kind}'s {row.name} in this hook event")
@@ -74,7 +75,7 @@ class Backing:
     def collect(self) -> Attrs:
         before = types.pbs_env(self.attrs.get("Variable_List", ""))
         if self.variables is not None and self.variables != before:
-            self.put(schema.JOB["variable_list"], "Variable_List", str(self.variables))
+            self.put(schema.attribute("job", "Variable_List"), "Variable_List", str(self.variables))
         return self.changes
 
 
@@ -82,12 +83,12 @@ class pbs_resource:
     """One attribute's resources. An unset one reads as None."""
 
     _backing: Backing
-    _row: schema.Attribute
+    _row: Attribute
 
-    def __init__(self, backing: Backing, row: schema.Attribute) -> None:
+    def __init__(self, backing: Backing, row: Attribute) -> None:
         vars(self).update(_backing=backing, _row=row)
 
-    def _resource(self, name: str) -> schema.Resource:
+    def _resource(self, name: str) -> Resource:
         if (resource := self._backing.world.resource(name)) is None:
             raise types.UnsetResourceNameError(f"resource attribute '{name}' not found")
         return resource
@@ -130,7 +131,7 @@ class _Object:
     def __str__(self) -> str:
         return self._backing.name
 
-    def _row(self, name: str) -> schema.Attribute:
+    def _row(self, name: str) -> Attribute:
         backing = self._backing
         if name.startswith("__"):
             raise AttributeError(name)
@@ -176,16 +177,24 @@ class _vnode(_Object):
     pass
 
 
+def seen_job(backing: Backing, **calls: object) -> _job:
+    return _job(backing, id=backing.name, **calls)
+
+
+def seen_vnode(backing: Backing) -> _vnode:
+    return _vnode(backing, name=backing.name)
+
+
 def job(world: World, job_id: str) -> _job | None:
     found = world.find_job(str(job_id))
     if found is None or found.state == "F":
         return None
-    return _job(Backing(world, "job", found.id, status.job(world, found)), id=found.id)
+    return seen_job(Backing(world, "job", found.id, status.job(world, found)))
 
 
-def vnode(world: World, name: str, writable: tuple[str, ...] = (), strict: bool = False) -> _vnode:
+def node_backing(world: World, name: str, writable: tuple[str, ...] = ()) -> Backing:
     attrs = status.node(world, world.nodes[name])
-    return _vnode(Backing(world, "node", name, attrs, writable, strict), name=name)
+    return Backing(world, "node", name, attrs, writable, strict=False)
 
 
 class _Jobs(_Object):
@@ -217,10 +226,10 @@ class _server(_Jobs):
 
     def vnode(self, name: str) -> _vnode | None:
         world = self._backing.world
-        return vnode(world, name) if name in world.nodes else None
+        return seen_vnode(node_backing(world, name)) if name in world.nodes else None
 
     def vnodes(self) -> Iterator[_vnode]:
-        return (vnode(self._backing.world, name) for name in self._backing.world.nodes)
+        return filter(None, map(self.vnode, self._backing.world.nodes))
 
     def resvs(self) -> Iterator[object]:
         return iter(())

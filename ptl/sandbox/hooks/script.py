@@ -14,6 +14,7 @@ from dataclasses import asdict, dataclass, field
 from types import ModuleType
 from typing import IO, Any, NoReturn
 
+from ptl.lib.core.hostnames import short_name
 from ptl.sandbox.hooks import constants, objects, types
 from ptl.sandbox.hooks.objects import Backing
 from ptl.sandbox.model import children, logs
@@ -56,7 +57,9 @@ class Outcome:
 
 
 class _Event:
-    def __init__(self, world: World, hook: Hook, event: Event, outcome: Outcome) -> None:
+    def __init__(
+        self, world: World, hook: Hook, event: Event, outcome: Outcome, vnodes: list[Backing]
+    ) -> None:
         self._world, self._outcome = world, outcome
         self.type = constants.EVENTS[event.name]
         self.hook_name, self.hook_type = hook.name, "site"
@@ -69,14 +72,13 @@ class _Event:
                 "rerun": lambda: setattr(outcome, "rerun", True),
                 "delete": lambda: setattr(outcome, "delete", True),
             }
-            self.job = objects._job(event.job, id=event.job.name, **calls if on_mom else {})
+            self.job = objects.seen_job(event.job, **calls if on_mom else {})
         if event.original:
-            self.job_o = objects._job(event.original, id=event.original.name)
+            self.job_o = objects.seen_job(event.original)
         if event.vnodes is not None:
-            nodes = {name: objects.vnode(world, name, _NODE_WRITABLE) for name in event.vnodes}
-            self.vnode_list, self._vnodes = nodes, dict(nodes)
+            self.vnode_list = {each.name: objects.seen_vnode(each) for each in vnodes}
         if event.job_list is not None:
-            self.job_list = {name: objects._job(b, id=name) for name, b in event.job_list.items()}
+            self.job_list = {name: objects.seen_job(b) for name, b in event.job_list.items()}
         if event.name.endswith("periodic"):
             self.freq = int(hook.attrs["freq"])
 
@@ -91,7 +93,7 @@ class _Event:
         raise SystemExit
 
     def __getattr__(self, name: str) -> NoReturn:
-        if name in ("job", "job_o", "job_list", "vnode_list", "_vnodes") or name.startswith("__"):
+        if name in ("job", "job_o", "job_list", "vnode_list") or name.startswith("__"):
             raise types.EventIncompatibleError(f"{name} not found in self._param")
         objects.unmodelled(self._world, f"pbs.event().{name}")
 
@@ -140,7 +142,7 @@ def _module(world: World, hook: Hook, event: Event, current: _Event) -> ModuleTy
         server=lambda: objects.server(world),
         logmsg=logmsg,
         logjobmsg=lambda job_id, message: log.write(logs.JOB, "Job", job_id, message),
-        get_local_nodename=lambda: daemon.host.partition(".")[0],
+        get_local_nodename=lambda: short_name(daemon.host),
         hook_config_filename=None if hook.config is None else config_path(daemon, hook),
         pbs_conf=world.read_conf(daemon.host),
         get_pbs_conf=lambda: world.read_conf(daemon.host),
@@ -164,17 +166,18 @@ def _become(world: World, daemon: Daemon, keep: int) -> None:
 
 def _evaluate(world: World, hook: Hook, event: Event) -> Outcome:
     outcome = Outcome()
-    current = _Event(world, hook, event, outcome)
+    names = dict.fromkeys(event.vnodes or ())
+    vnodes = [objects.node_backing(world, name, _NODE_WRITABLE) for name in names]
+    current = _Event(world, hook, event, outcome, vnodes)
     sys.modules["pbs"] = _module(world, hook, event, current)
     try:
         with contextlib.suppress(SystemExit):
             exec(hook.code or "", {"__name__": "builtins"})
         outcome.job = event.job.collect() if event.job else {}
         outcome.jobs = {name: each.collect() for name, each in (event.job_list or {}).items()}
-        if event.vnodes is not None:
-            if current.vnode_list.keys() - current._vnodes.keys():
-                objects.unmodelled(world, "vnodes that hooks create")
-            outcome.vnodes = {name: v._backing.collect() for name, v in current._vnodes.items()}
+        if event.vnodes is not None and current.vnode_list.keys() - event.vnodes:
+            objects.unmodelled(world, "vnodes that hooks create")
+        outcome.vnodes = {each.name: each.collect() for each in vnodes}
     except BaseException as error:
         kind = str(type(error)).replace(types.__name__, "pbs.v1._exc_types")
         outcome.error = [kind, str(error)]

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from ptl.lib.core import constants as c
+from ptl.lib.core.attributes import fixed_defaults
 from ptl.lib.formats.text import encode
 from ptl.sandbox.hooks import constants, events
 from ptl.sandbox.model import logs, values
@@ -10,18 +12,7 @@ from ptl.sandbox.model.objects import Attrs, Daemon, Hook, Requester
 from ptl.sandbox.model.world import World
 from ptl.sandbox.server import nodes
 
-_DEFAULTS = {
-    "type": "site",
-    "enabled": "true",
-    "event": '""',
-    "user": "pbsadmin",
-    "alarm": "30",
-    "freq": "120",
-    "order": "1",
-    "debug": "false",
-    "fail_action": "none",
-}
-
+_DEFAULTS = {"type": "site"} | fixed_defaults(c.HOOK)
 Change = tuple[str, str, str]
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Callable
 from typing import Any
 
+from ptl.lib.core.chunks import Pairs, parse_exec_vnode
+from ptl.lib.core.types import PbsTypeVariableList, join_variables
 from ptl.lib.core.units import duration_seconds, format_duration
 from ptl.sandbox.model import values
 
@@ -108,22 +109,21 @@ class size:
 
 
 def size_to_kbytes(value: size) -> int:
-    return -(-int(value._bytes) // 1024)
+    return -(-int(values.amount("size", str(value))) // 1024)
 
 
 class pbs_env(dict):
     def __init__(self, text: str = "") -> None:
-        super().__init__(values.split_variables(text))
+        super().__init__(PbsTypeVariableList(text))
 
     def __str__(self) -> str:
-        return values.join_variables({k: str(v) for k, v in self.items() if v is not None})
+        return join_variables({k: str(v) for k, v in self.items() if v is not None})
 
 
 class vchunk:
-    def __init__(self, text: str) -> None:
-        self.vnode_name, *words = text.split(":")
-        pairs = (word.partition("=") for word in words)
-        self.chunk_resources = {name: _number(value) for name, _, value in pairs}
+    def __init__(self, vnode: str, resources: Pairs) -> None:
+        self.vnode_name = vnode
+        self.chunk_resources = {name: _number(value) for name, value in resources}
 
 
 def _number(text: str) -> Any:
@@ -133,7 +133,7 @@ def _number(text: str) -> Any:
 class exec_vnode(Text):
     @property
     def chunks(self) -> list[vchunk]:
-        return [vchunk(part) for part in re.findall(r"[^+()]+", self._text)]
+        return [vchunk(*share) for chunk in parse_exec_vnode(self._text) for share in chunk]
 
 
 def coded(name: str, codes: dict[str, int]) -> Callable[[str], int]:

@@ -46,7 +46,7 @@ def drop(attrs: Attrs, *names: str) -> None:
 class Requester(NamedTuple):
     user: str
     host: str
-    #: ``schema.USER``, ``OPERATOR`` or ``MANAGER``.
+    #: ``USER``, ``OPERATOR`` or ``MANAGER``.
     level: int
 
     def __str__(self) -> str:

@@ -7,11 +7,7 @@ from collections.abc import Callable
 
 from ptl.lib.core.units import duration_seconds, format_duration, size_bytes
 
-NUMERIC = ("long", "float", "size", "duration")
-
 _UNITS = ("b", "kb", "mb", "gb", "tb", "pb")
-_ESCAPES = {ord(mark): f"\\{mark}" for mark in ",\\'\""}
-_ESCAPED = re.compile(r"\\([,\\'\"])")
 _BOOLEANS = dict.fromkeys(("true", "t", "y", "1"), "True")
 _BOOLEANS |= dict.fromkeys(("false", "f", "n", "0"), "False")
 
@@ -99,16 +95,3 @@ def add(kind: str, total: str | None, value: str, times: int = 1) -> str:
     power = max(1, min(_power(size) for size in (total, value) if size))
     have, more = (-(-int(amount(kind, size)) // 1024**power) for size in (total or "0", value))
     return f"{max(0, have + times * more)}{_UNITS[power]}"
-
-
-def split_variables(text: str) -> dict[str, str]:
-    """Return the variables in a ``Variable_List``."""
-    entries = (entry.partition("=") for entry in re.findall(r"(?:[^,\\]+|\\.?)+", text, re.DOTALL))
-    return {
-        name: _ESCAPED.sub(r"\1", value) if "\\" in value else value for name, _, value in entries
-    }
-
-
-def join_variables(variables: dict[str, str]) -> str:
-    """Return the ``Variable_List`` that holds these variables."""
-    return ",".join(f"{name}={value.translate(_ESCAPES)}" for name, value in variables.items())

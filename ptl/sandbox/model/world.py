@@ -9,41 +9,25 @@ from collections.abc import Coroutine, Iterator
 from pathlib import Path
 from typing import Any
 
+from ptl.lib.core import constants as c
+from ptl.lib.core.attributes import MANAGER, OPERATOR, RESOURCES, USER, Resource, fixed_defaults
+from ptl.lib.core.hostnames import short_name
 from ptl.lib.formats.pbs_conf import parse_conf
 from ptl.lib.formats.text import decode
 from ptl.sandbox.layout import VERSION, Layout
-from ptl.sandbox.model import logs, schema, values
+from ptl.sandbox.model import logs, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.logs import Log
 from ptl.sandbox.model.objects import Attrs, Daemon, Hook, Job, Node, Requester, now
 
+_AT_START = fixed_defaults(c.SERVER) | {"mailer": "/usr/sbin/sendmail"}
+_STAY_UNSET = ("default_chunk.ncpus", "node_fail_requeue", "power_provisioning")
 #: Settings that come back when they are unset.
-SERVER_DEFAULTS = {
-    "scheduling": "True",
-    "log_events": "511",
-    "mailer": "/usr/sbin/sendmail",
-    "mail_from": "adm",
-    "query_other_jobs": "True",
-    "resources_default.ncpus": "1",
-    "scheduler_iteration": "600",
-    "resv_enable": "True",
-    "max_array_size": "10000",
-    "resend_term_delay": "5",
-    "pbs_license_min": "0",
-    "pbs_license_max": "2147483647",
-    "pbs_license_linger_time": "31536000",
-    "eligible_time_enable": "False",
-    "max_concurrent_provision": "5",
-    "clear_topjob_estimates_enable": "False",
-    "max_job_sequence_id": "9999999",
-}
-_NEW_SERVER = {
+SERVER_DEFAULTS = {name: value for name, value in _AT_START.items() if name not in _STAY_UNSET}
+_NEW_SERVER = _AT_START | {
     "default_queue": "workq",
-    "default_chunk.ncpus": "1",
-    "node_fail_requeue": "310",
     "license_count": "Avail_Global:1000000 Avail_Local:1000000 Used:0 High_Use:0",
     "pbs_version": VERSION,
-    "power_provisioning": "False",
 }
 _LOG_MASKS = {"server": 511, "sched": 767, "mom": logs.MOM_DEFAULT, "comm": 511}
 
@@ -67,35 +51,24 @@ class World:
         self.layout = layout
         self.shape = layout.shape
         self.host = self.shape.server
-        self.name = self.host.partition(".")[0]
+        self.name = short_name(self.host)
         self.daemon = self._daemon("server", self.host, f"Server@{self.name}")
         self.scheduler = self._daemon("sched", self.host, "pbs_sched")
         self.moms = {host: self._daemon("mom", host, "pbs_mom") for host in self.shape.moms}
         self.comms = {host: self._daemon("comm", host, f"Comm@{host}") for host in self.shape.comms}
         self.log = self.daemon.log
         self.accounting = Log(f"{self.daemon.priv}/accounting")
-        self.sched_defaults = {
+        self.sched_defaults = fixed_defaults(c.SCHED) | {
             "sched_host": self.host,
-            "sched_cycle_length": "00:20:00",
-            "throughput_mode": "True",
-            "job_run_wait": "runjob_hook",
-            "partition": "pbs-default",
             "sched_priv": self.scheduler.priv,
             "sched_log": self.scheduler.log.folder,
             "scheduling": "True",
-            "scheduler_iteration": "600",
-            "preempt_queue_prio": "150",
-            "preempt_prio": "express_queue, normal_jobs",
-            "preempt_order": "SCR",
-            "preempt_sort": "min_time_since_start",
-            "log_events": "767",
-            "server_dyn_res_alarm": "30",
         }
-        self.server: Attrs = SERVER_DEFAULTS | _NEW_SERVER | {"server_host": self.host}
+        self.server: Attrs = _NEW_SERVER | {"server_host": self.host}
         self.sched = dict(self.sched_defaults)
         self.queues = {"workq": {"queue_type": "Execution", "enabled": "True", "started": "True"}}
         self.nodes: dict[str, Node] = {}
-        self.resources = schema.builtin_resources()
+        self.resources = dict(RESOURCES)
         self.hooks: dict[str, Hook] = {}
         #: Every job but subjobs; those that wait to run; and those, subjobs too, that have a run.
         self.jobs: dict[str, Job] = {}
@@ -142,17 +115,17 @@ class World:
 
     def requester(self, user: str, host: str) -> Requester:
         """Return who is asking, with the rank that the server gives them."""
-        level = schema.USER
+        level = USER
         if (self.is_root(user) and host == self.host) or self._listed("managers", user, host):
-            level = schema.MANAGER
+            level = MANAGER
         elif self._listed("operators", user, host):
-            level = schema.OPERATOR
+            level = OPERATOR
         return Requester(user, host, level)
 
     def _listed(self, role: str, user: str, host: str) -> bool:
         return allows(self.server.get(role, ""), user, host)
 
-    def resource(self, name: str) -> schema.Resource | None:
+    def resource(self, name: str) -> Resource | None:
         """Return the resource with this name, in any letter case."""
         return self.resources.get(name.lower())
 

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from ptl.lib.core.hostnames import short_name
 from ptl.sandbox.model import logs, schema
 from ptl.sandbox.model.errors import Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Daemon
@@ -31,7 +32,7 @@ def _lines(path: Path) -> list[str]:
 
 
 def _hardware(world: World, mom: Daemon) -> dict[str, Attrs]:
-    name = mom.host.partition(".")[0]
+    name = short_name(mom.host)
     sizes = {"resources_available.ncpus": str(world.shape.ncpus), "resources_available.mem": MEMORY}
     own = sizes | {"pcpus": str(world.shape.ncpus), "resources_available.arch": "linux"}
     if world.shape.platform != "craysim":
@@ -50,7 +51,7 @@ def _hardware(world: World, mom: Daemon) -> dict[str, Attrs]:
 def _define(world: World, vnodes: dict[str, Attrs], line: str) -> None:
     name, _, setting = (part.strip() for part in line.partition(":"))
     key, _, value = (part.strip() for part in setting.partition("="))
-    row = schema.attribute(schema.NODE, key)
+    row = schema.attribute("node", key)
     if row.name == "resources_available":
         resource, value = request.resource_value(world, row.name, key.partition(".")[2], value)
         key = f"{row.name}.{resource}"

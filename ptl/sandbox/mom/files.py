@@ -6,8 +6,10 @@ import os
 import shutil
 from pathlib import Path
 
+from ptl.lib.core.chunks import parse_select
+from ptl.lib.core.types import PbsTypeVariableList
 from ptl.lib.formats.text import encode
-from ptl.sandbox.model import logs, select, values
+from ptl.sandbox.model import logs, values
 from ptl.sandbox.model.errors import Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, Run
 from ptl.sandbox.model.world import World
@@ -64,7 +66,7 @@ class JobFiles:
             file.write(encode(message + "\n"))
 
     def _chunks(self) -> list[Attrs]:
-        chunks = select.chunks(self.job.attrs["schedselect"])
+        chunks = parse_select(self.job.attrs["schedselect"])
         return [dict(chunk.resources) for chunk in chunks for _ in range(chunk.times)]
 
     def prepare(self) -> None:
@@ -84,7 +86,7 @@ class JobFiles:
         first = self._chunks()[0]
         threads = first.get("ompthreads", first.get("ncpus", "1"))
         env = self.world.environment(self.mom.host, attrs["euser"])
-        env |= values.split_variables(attrs["Variable_List"])
+        env |= PbsTypeVariableList(attrs["Variable_List"])
         env |= layout.identity(self.mom.host, attrs["euser"])
         env |= {
             "PATH": layout.search_path(env["PATH"]),

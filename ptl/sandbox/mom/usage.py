@@ -7,7 +7,8 @@ import time
 
 import psutil
 
-from ptl.lib.core.units import format_duration
+from ptl.lib.core.hostnames import short_name
+from ptl.lib.core.units import NUMERIC, format_duration
 from ptl.sandbox.model import children, logs, values
 from ptl.sandbox.model.objects import Attrs, Daemon, Job, Run
 from ptl.sandbox.model.world import World
@@ -61,7 +62,7 @@ def _object(job: Job, run: Run, name: str, mom: Daemon, text: str) -> dict | Non
     if len(run.moms) > 1 and run.ended.done():
         message = (
             f"encode_used, Job {job.id} resources_used.{name} cannot be accumulated: "
-            f"value '{text}' from mom {mom.host.partition('.')[0]} not JSON-format: {why}"
+            f"value '{text}' from mom {short_name(mom.host)} not JSON-format: {why}"
         )
         run.moms[0].log.write(logs.ERROR, "Svr", "pbs_mom", message)
     return None
@@ -94,7 +95,7 @@ def so_far(world: World, job: Job, run: Run) -> Attrs:
         reports = ((mom, run.reports.get(mom.host, {})) for mom in run.moms[1:])
         sisters = {mom: report[name] for mom, report in reports if name in report}
         kind = world.kind(name)
-        if kind in values.NUMERIC and sisters:
+        if kind in NUMERIC and sisters:
             for more in sisters.values():
                 value = values.add(kind, value, more)
         elif kind == "string":

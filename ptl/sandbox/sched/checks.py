@@ -5,6 +5,7 @@ import signal
 import subprocess
 import tempfile
 
+from ptl.lib.core.units import NUMERIC
 from ptl.sandbox.model import children, limits, logs, values
 from ptl.sandbox.model.errors import Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, under
@@ -96,7 +97,7 @@ class Checker:
                 asked = job.attrs.get(f"Resource_List.{name}")
                 if asked is None or name.lower() not in self.checked:
                     continue
-                if world.kind(name) not in values.NUMERIC:
+                if world.kind(name) not in NUMERIC:
                     if not matches(world, name, asked, offered):
                         raise Obstacle(f"{label} {name} ({asked} != {offered})", never=True)
                     continue

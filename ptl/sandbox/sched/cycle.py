@@ -4,7 +4,8 @@ import asyncio
 import contextlib
 import time
 
-from ptl.sandbox.model import logs, schema, values
+from ptl.lib.core.attributes import MANAGER
+from ptl.sandbox.model import logs, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, Placement, Requester, Run
 from ptl.sandbox.model.world import World
@@ -24,7 +25,7 @@ class _Cycle:
         checked = config.checked_resources(world)
         self.checker = checks.Checker(world, checked, dynamic)
         self.placer = Placer(world, order.vnodes(world), checked)
-        self.who = Requester("Scheduler", world.host, schema.MANAGER)
+        self.who = Requester("Scheduler", world.host, MANAGER)
         #: Why requests that were tried since the last job ran could not be placed.
         self._misfits: dict[tuple[str, ...], Obstacle] = {}
 

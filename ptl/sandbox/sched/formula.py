@@ -1,7 +1,7 @@
 """``job_sort_formula``: arithmetic over a job's resources."""
 
+from ptl.lib.core.units import NUMERIC
 from ptl.lib.formats import formula
-from ptl.sandbox.model import values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Job
 from ptl.sandbox.model.world import World
@@ -18,7 +18,7 @@ def check(world: World, text: str) -> None:
         if name.startswith("fair") or name in ("eligible_time", "accrue_type"):
             raise Unmodelled(f"{name} in a job_sort_formula")
         if resource := world.resource(name):
-            if resource.kind not in values.NUMERIC:
+            if resource.kind not in NUMERIC:
                 raise Refusal(Code.FORMULA_TYPE)
         elif name not in (*formula.MATH, *_PRIORITIES):
             raise Refusal(Code.FORMULA_KEYWORD)

@@ -2,7 +2,7 @@
 
 import itertools
 
-from ptl.sandbox.model import values
+from ptl.lib.core.units import NUMERIC
 from ptl.sandbox.model.errors import Unmodelled
 from ptl.sandbox.model.objects import Job, Node
 from ptl.sandbox.model.world import World
@@ -24,7 +24,7 @@ def _keys(world: World, option: str, special: str) -> list[tuple[str, int]]:
     for setting in dict.fromkeys(world.policy.get(option, [])):
         name, direction, amount = [*setting.lower().split(), "total", "total", "total"][:3]
         resource = world.resource(name)
-        numeric = resource and resource.kind in values.NUMERIC
+        numeric = resource and resource.kind in NUMERIC
         if (
             not (numeric or name == special)
             or direction not in ("high", "low")

@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ptl.lib.core.chunks import parse_select, unquote
+from ptl.lib.core.hostnames import short_name
+from ptl.lib.core.units import NUMERIC
 from ptl.sandbox.model import select, values
 from ptl.sandbox.model.objects import Attrs, Job, Node, Placement, Share
 from ptl.sandbox.model.world import World
@@ -33,12 +36,12 @@ class Need(NamedTuple):
 def matches(world: World, name: str, asked: str, offered: str | None) -> bool:
     """Tell whether a resource that is not consumed is offered as asked."""
     kind = world.kind(name)
-    if kind in values.NUMERIC:
+    if kind in NUMERIC:
         return values.amount(kind, asked) <= values.amount(kind, offered or "0")
     if kind == "boolean":
         return values.normal(kind, asked) == (offered or "False")
     if name == "host":
-        return asked.lower().partition(".")[0] == (offered or "").lower().partition(".")[0]
+        return short_name(asked).lower() == short_name(offered or "").lower()
     return asked in (values.items(offered or "") if kind == "string_array" else [offered])
 
 
@@ -85,13 +88,13 @@ class Placer:
 
     def _needs(self, job: Job) -> list[Need]:
         needs = []
-        for times, pairs in select.chunks(job.attrs["schedselect"]):
+        for times, pairs in parse_select(job.attrs["schedselect"]):
             need = Need(times, {}, {})
             for name, text in pairs:
                 if self.world.resources[name.lower()].consumable:
-                    need.amounts[name] = self.world.amount(name, select.unquote(text))
+                    need.amounts[name] = self.world.amount(name, unquote(text))
                 elif name.lower() in self.checked:
-                    need.wishes[name] = select.unquote(text)
+                    need.wishes[name] = unquote(text)
             needs.append(need)
         return needs
 
@@ -100,7 +103,7 @@ class Placer:
             return math.inf
         return self.world.amount(name, node.available.get(name, "0"))
 
-    def _left(self, node: Node, name: str) -> float:
+    def left(self, node: Node, name: str) -> float:
         return self._total(node, name) - node.assigned.get(name, 0)
 
     def place(self, job: Job) -> Placement:
@@ -141,7 +144,7 @@ class Placer:
             raise Obstacle(reason, never=total)
         for name in sorted({name for need in needs for name in need.amounts}):
             asked = sum(need.times * need.amounts.get(name, 0) for need in needs)
-            left = sum(max(0, self._left(node, name)) for node in free)
+            left = sum(max(0, self.left(node, name)) for node in free)
             whole = sum(self._total(node, name) for node in nodes)
             if asked > (whole if total else left):
                 detail = shortage(self.world, name, asked, whole if total else left, whole)
@@ -155,7 +158,7 @@ class Placer:
     def _mismatch(self, name: str, wish: str, offers: Iterable[str | None]) -> str:
         kind = self.world.kind(name)
         known = list(dict.fromkeys(filter(None, offers)))
-        if kind in values.NUMERIC:
+        if kind in NUMERIC:
             most = max((values.amount(kind, offer) for offer in known), default=0)
             return shortage(self.world, name, values.amount(kind, wish), most, most)
         if kind == "boolean":
@@ -171,7 +174,7 @@ class Placer:
                 raise Obstacle(_NO_FREE_NODES)
             for name, amount in amounts.items():
                 asked[node, name] = asked.get((node, name), 0) + amount
-                if asked[node, name] > (left := self._left(node, name)):
+                if asked[node, name] > (left := self.left(node, name)):
                     whole = self._total(node, name)
                     raise _insufficient(shortage(self.world, name, asked[node, name], left, whole))
 
@@ -202,7 +205,7 @@ class _Attempt:
         return placement
 
     def _left(self, node: Node, name: str) -> float:
-        return self.placer._left(node, name) - self._taken.get(node, {}).get(name, 0)
+        return self.placer.left(node, name) - self._taken.get(node, {}).get(name, 0)
 
     def _eligible(self, need: Need, node: Node) -> bool:
         world = self.placer.world

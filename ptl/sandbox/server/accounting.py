@@ -47,7 +47,7 @@ def queued(world: World, job: Job) -> None:
 
 
 def altered(world: World, job: Job, changes: Attrs) -> None:
-    order = sorted(changes, key=lambda key: schema.attribute(schema.JOB, key).rank)
+    order = sorted(changes, key=lambda key: schema.attribute("job", key).rank)
     if words := [f"{key}={changes[key]}" for key in order]:
         record(world, "a", job, " ".join(words))
 

@@ -1,6 +1,8 @@
 """Whether a queue takes a job, and as whom the job will run."""
 
-from ptl.sandbox.model import limits, schema, values
+from ptl.lib.core.attributes import MANAGER
+from ptl.lib.core.units import NUMERIC
+from ptl.sandbox.model import limits, values
 from ptl.sandbox.model.errors import Code, Refusal
 from ptl.sandbox.model.objects import Attrs, Job, drop, under
 from ptl.sandbox.model.world import World, allows
@@ -53,7 +55,7 @@ def check_bounds(world: World, wanted: Attrs, queue: Attrs) -> None:
     most = under(world.server, "resources_max") | under(queue, "resources_max")
     for sign, bounds in ((1, most), (-1, under(queue, "resources_min"))):
         for name in bounds.keys() & wanted.keys():
-            if world.kind(name) in values.NUMERIC:
+            if world.kind(name) in NUMERIC:
                 beyond = sign * (
                     world.amount(name, wanted[name]) - world.amount(name, bounds[name])
                 )
@@ -99,7 +101,7 @@ def admit(world: World, job: Job, name: str, *, routed: bool = False, level: int
     drop(attrs, "Resource_List")
     attrs |= request.resources(world, job.asked, queue)
     attrs |= {"queue": name, "queue_type": queue.get("queue_type", "U")[0]}
-    if level == schema.MANAGER:
+    if level == MANAGER:
         return attrs
     if queue.get("enabled") != "True":
         raise Refusal(Code.QUEUE_DISABLED)

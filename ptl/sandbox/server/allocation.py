@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+from ptl.lib.core.hostnames import short_name
 from ptl.sandbox.model import select, values
 from ptl.sandbox.model.objects import Job, Node, Run, now
 from ptl.sandbox.model.world import World
@@ -74,7 +75,5 @@ def exec_host(job: Job, run: Run) -> str:
     for chunk in run.placement:
         mom = chunk[0].node.mom
         count = int(chunk[0].amounts.get("ncpus", 0)) if len(chunk) == 1 else 0
-        parts.append(
-            f"{mom.host.partition('.')[0]}/{next(slots[mom])}" + f"*{count}" * (count != 1)
-        )
+        parts.append(f"{short_name(mom.host)}/{next(slots[mom])}" + f"*{count}" * (count != 1))
     return "+".join(parts)

@@ -3,15 +3,16 @@
 import signal
 import time
 
+from ptl.lib.core.attributes import MANAGER, OPERATOR, USER
 from ptl.sandbox.hooks import events
-from ptl.sandbox.model import logs, schema
+from ptl.sandbox.model import logs
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, Requester, Run, drop, now, under
 from ptl.sandbox.model.world import World
 from ptl.sandbox.mom import execution, statuses, usage
 from ptl.sandbox.server import accounting, admission, allocation, jobs, nodes, request, runs
 
-_HOLD_RANKS = {"u": schema.USER, "o": schema.OPERATOR, "s": schema.MANAGER, "p": schema.MANAGER}
+_HOLD_RANKS = {"u": USER, "o": OPERATOR, "s": MANAGER, "p": MANAGER}
 _WHILE_RUNNING = {
     *("Job_Name", "Checkpoint", "Error_Path", "Execution_Time", "Hold_Types", "Mail_Points"),
     *("Mail_Users", "Output_Path", "Priority", "Rerunable", "Shell_Path_List", "comment"),
@@ -24,7 +25,7 @@ def find(world: World, who: Requester, job_id: str, *, history: bool = False) ->
     job = world.find_job(job_id)
     if job is None:
         raise Refusal(Code.UNKNOWN_JOB)
-    if who.level < schema.OPERATOR and job.owner != who.user:
+    if who.level < OPERATOR and job.owner != who.user:
         raise Refusal(Code.PERMISSION)
     if job.state == "F" and not history:
         raise Refusal(Code.FINISHED)
@@ -32,7 +33,7 @@ def find(world: World, who: Requester, job_id: str, *, history: bool = False) ->
 
 
 def require_operator(who: Requester) -> None:
-    if who.level < schema.OPERATOR:
+    if who.level < OPERATOR:
         raise Refusal(Code.PERMISSION)
 
 
@@ -92,7 +93,7 @@ def _check_running_change(world: World, who: Requester, job: Job, changes: Attrs
         custom = resource and not resource.builtin and not set(resource.flags) & set("hq")
         if key not in _WHILE_RUNNING and not custom:
             raise Refusal(Code.RUNNING, key)
-        limited = name in ("walltime", "cput") and who.level < schema.OPERATOR
+        limited = name in ("walltime", "cput") and who.level < OPERATOR
         if limited and world.amount(name, value) > world.amount(name, job.attrs.get(key, value)):
             raise Refusal(Code.PERMISSION)
 
@@ -102,7 +103,7 @@ async def alter(world: World, who: Requester, job: Job, asked: Attrs) -> None:
     unset = {key: "" for key, value in asked.items() if not value and "." in key}
     changes = request.checked(world, {k: v for k, v in asked.items() if k not in unset}, who.level)
     hooked = await events.modifyjob(world, who, job, changes)
-    changes |= request.checked(world, {k: v for k, v in hooked.items() if v}, schema.MANAGER)
+    changes |= request.checked(world, {k: v for k, v in hooked.items() if v}, MANAGER)
     unset |= {key: "" for key, value in hooked.items() if not value}
     if changes.keys() & {"depend", "array_indices_submitted"}:
         raise Unmodelled("altering a job's dependencies or array indices")
@@ -122,7 +123,7 @@ async def alter(world: World, who: Requester, job: Job, asked: Attrs) -> None:
     if new and not job.run:
         drop(attrs, "Resource_List")
         attrs |= request.resources(world, wanted, queue)
-    if new and who.level < schema.OPERATOR:
+    if new and who.level < OPERATOR:
         admission.check_bounds(world, under(attrs, "Resource_List"), queue)
     job.attrs, job.asked = attrs | {"mtime": now()}, wanted
     world.log_job(job, f"Job Modified at request of {who}")

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from ptl.lib.core.attributes import MANAGER, OPERATOR, Resource
+from ptl.lib.core.hostnames import short_name
 from ptl.sandbox.hooks import store
-from ptl.sandbox.model import logs, schema
+from ptl.sandbox.model import logs
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Node, Requester
 from ptl.sandbox.model.world import SERVER_DEFAULTS, World
@@ -37,7 +39,7 @@ def _changed(
     world: World, who: Requester, kind: str, attrs: Attrs, changes: list[Change], usual: Attrs
 ) -> Attrs:
     """Return the attributes after all of the changes. A refusal leaves the originals alone."""
-    _need(who, schema.OPERATOR)
+    _need(who, OPERATOR)
     attrs = dict(attrs)
     for change in changes:
         settings.apply(world, kind, attrs, change, who.level, usual)
@@ -106,7 +108,7 @@ def _queue_attrs(
 
 
 def create_queue(world: World, who: Requester, name: str, changes: list[Change]) -> None:
-    _need(who, schema.MANAGER)
+    _need(who, MANAGER)
     if name in world.queues:
         raise Refusal(Code.QUEUE_EXISTS)
     if len(name) > _LONGEST_QUEUE_NAME:
@@ -116,7 +118,7 @@ def create_queue(world: World, who: Requester, name: str, changes: list[Change])
 
 
 def set_queue(world: World, who: Requester, name: str, changes: list[Change]) -> None:
-    _need(who, schema.OPERATOR)
+    _need(who, OPERATOR)
     world.queues[name] = _queue_attrs(world, who, name, world.queue(name), changes)
     _log(world, who, "Que", name, changes)
     jobs.route_all(world)
@@ -125,7 +127,7 @@ def set_queue(world: World, who: Requester, name: str, changes: list[Change]) ->
 
 
 def delete_queue(world: World, who: Requester, name: str) -> None:
-    _need(who, schema.MANAGER)
+    _need(who, MANAGER)
     world.queue(name)
     users = [job.attrs for job in world.live_jobs()] + [n.attrs for n in world.nodes.values()]
     if any(attrs.get("queue") == name for attrs in users):
@@ -162,18 +164,18 @@ def _change_node(world: World, who: Requester, node: Node, changes: list[Change]
 
 
 def set_node(world: World, who: Requester, name: str, changes: list[Change]) -> None:
-    _need(who, schema.OPERATOR)
+    _need(who, OPERATOR)
     node = nodes.find(world, name)
     _change_node(world, who, node, changes)
     _log(world, who, "Node", node.name, changes)
 
 
 def create_node(world: World, who: Requester, name: str, changes: list[Change]) -> None:
-    _need(who, schema.MANAGER)
+    _need(who, MANAGER)
     named = [change.value for change in changes if change.key.lower() == "mom"]
     host = world.layout.find_host(named[0] if named else name)
     if not named and host:
-        name = host.partition(".")[0]
+        name = short_name(host)
     if name in world.nodes:
         raise Refusal(Code.NODE_EXISTS)
     if host is None:
@@ -181,7 +183,7 @@ def create_node(world: World, who: Requester, name: str, changes: list[Change]) 
     if host not in world.moms:
         raise Unmodelled("a node on a host that has no MoM")
     mom = world.moms[host]
-    if name != host.partition(".")[0] and name not in mom.vnodes:
+    if name != short_name(host) and name not in mom.vnodes:
         raise Unmodelled("a vnode that its MoM does not define")
     node = nodes.add(world, name, mom)
     try:
@@ -196,7 +198,7 @@ def create_node(world: World, who: Requester, name: str, changes: list[Change]) 
 
 
 def delete_node(world: World, who: Requester, name: str) -> None:
-    _need(who, schema.MANAGER)
+    _need(who, MANAGER)
     node = nodes.find(world, name)
     runs = (job.run for job in world.suspended.values() if job.run)
     shares = (share for run in runs for chunk in run.placement for share in chunk)
@@ -206,7 +208,7 @@ def delete_node(world: World, who: Requester, name: str) -> None:
     world.log.write(logs.ADMIN, "Node", node.name, f"deleted at request of {who}")
 
 
-def _defined(name: str, kind: str, flags: str, changes: list[Change]) -> schema.Resource:
+def _defined(name: str, kind: str, flags: str, changes: list[Change]) -> Resource:
     for key, _, value in changes:
         if key.lower() not in ("type", "flag"):
             raise Refusal(Code.UNKNOWN_ATTRIBUTE)
@@ -224,12 +226,12 @@ def _defined(name: str, kind: str, flags: str, changes: list[Change]) -> schema.
             raise Refusal(Code.BAD_VALUE, text=f"Erroneous to have {fault}.")
     if set(flags) & set("if"):
         raise Unmodelled("the resource flags i and f")
-    return schema.Resource(name, kind, "".join(flag for flag in "hqnrm" if flag in flags))
+    return Resource(name, kind, "".join(flag for flag in "hqnrm" if flag in flags))
 
 
-def _custom(world: World, who: Requester, name: str) -> schema.Resource:
+def _custom(world: World, who: Requester, name: str) -> Resource:
     """Return a custom resource that no job uses."""
-    _need(who, schema.MANAGER)
+    _need(who, MANAGER)
     if (resource := world.resource(name)) is None:
         raise Refusal(Code.UNKNOWN_RESOURCE)
     if resource.builtin:
@@ -241,7 +243,7 @@ def _custom(world: World, who: Requester, name: str) -> schema.Resource:
     return resource
 
 
-def _uses(world: World, resource: schema.Resource) -> Iterator[tuple[str, Attrs, str]]:
+def _uses(world: World, resource: Resource) -> Iterator[tuple[str, Attrs, str]]:
     """Yield the kind of object, its attributes and the key, wherever the resource is set."""
     holders = [("server", world.server), *(("queue", q) for q in world.queues.values())]
     holders += [("node", attrs) for n in world.nodes.values() for attrs in (n.own, n.reported)]
@@ -250,7 +252,7 @@ def _uses(world: World, resource: schema.Resource) -> Iterator[tuple[str, Attrs,
 
 
 def create_resource(world: World, who: Requester, name: str, changes: list[Change]) -> None:
-    _need(who, schema.MANAGER)
+    _need(who, MANAGER)
     if world.resource(name):
         raise Refusal(Code.DUPLICATE)
     world.resources[name.lower()] = _defined(name, "string", "", changes)

@@ -1,5 +1,8 @@
 """The server's list of vnodes, as the MoMs report them and as they come and go."""
 
+from ptl.lib.core import constants as c
+from ptl.lib.core.attributes import fixed_defaults
+from ptl.lib.core.hostnames import short_name
 from ptl.sandbox.layout import VERSION
 from ptl.sandbox.model import logs, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
@@ -25,7 +28,7 @@ def of(world: World, mom: Daemon) -> list[Node]:
 def find(world: World, name: str) -> Node:
     """Return a vnode by its name or, for a MoM's own, by any name of its host."""
     host = world.layout.find_host(name) or ""
-    if node := world.nodes.get(name) or world.nodes.get(host.partition(".")[0]):
+    if node := world.nodes.get(name) or world.nodes.get(short_name(host)):
         return node
     raise Refusal(Code.UNKNOWN_NODE)
 
@@ -59,10 +62,9 @@ def add(world: World, name: str, mom: Daemon) -> Node:
         "Port": "15002",
         "pbs_version": "unavailable",
         "ntype": "PBS",
-        "resources_available.host": mom.host.partition(".")[0],
+        "resources_available.host": short_name(mom.host),
         "resources_available.vnode": name,
-        "resv_enable": "True",
-        "sharing": "default_shared",
+        **fixed_defaults(c.NODE),
         "last_state_change_time": now(),
     }
     node.refresh()

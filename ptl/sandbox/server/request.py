@@ -3,11 +3,15 @@
 import functools
 import re
 
+from ptl.lib.core.attributes import OPERATOR
+from ptl.lib.core.chunks import format_chunk, parse_select, unquote
 from ptl.sandbox.model import schema, select, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, under
 from ptl.sandbox.model.world import World
 
+#: More chunks than this in one job are refused at once.
+_MOST_CHUNKS = 1_000_000
 #: Values that ask for nothing more than the sandbox does.
 _HARMLESS = {"Checkpoint": ("u", "n"), "sandbox": ("HOME",), "tolerate_node_failures": ("none",)}
 _SHAPES = {
@@ -60,12 +64,16 @@ def resource_value(world: World, label: str, name: str, value: str) -> tuple[str
 
 
 def _check_select(world: World, text: str) -> None:
-    for chunk in select.chunks(text):
+    chunks = parse_select(text)
+    filled = all(all(pair) for chunk in chunks for pair in chunk.resources)
+    if not (chunks and filled and all(0 < chunk.times <= _MOST_CHUNKS for chunk in chunks)):
+        raise ValueError(text)
+    for chunk in chunks:
         seen = set()
         for name, value in chunk.resources:
             if (resource := world.resource(name)) is None:
                 raise Refusal(Code.UNKNOWN_RESOURCE, text=f"Unknown resource: {name}")
-            resource_value(world, "select", name, select.unquote(value))
+            resource_value(world, "select", name, unquote(value))
             if "h" not in resource.flags:
                 raise Refusal(Code.NOT_A_CHUNK, name)
             if resource.name in seen:
@@ -77,7 +85,7 @@ def checked(world: World, asked: Attrs, level: int) -> Attrs:
     """Return attributes with their proper names and values, if this rank may set them."""
     attrs = {}
     for key, value in asked.items():
-        row = schema.attribute(schema.JOB, key)
+        row = schema.attribute("job", key)
         if row.writer > level:
             raise Refusal(Code.READ_ONLY, key)
         if not row.modelled and value not in (*_HARMLESS.get(row.name, ()), "False"):
@@ -85,7 +93,7 @@ def checked(world: World, asked: Attrs, level: int) -> Attrs:
         if row.per_resource:
             name, value = resource_value(world, row.name, key.partition(".")[2], value)
             hidden = {"r", "i"} & set(world.resources[name.lower()].flags)
-            if level < schema.OPERATOR and (hidden or name == "nodect"):
+            if level < OPERATOR and (hidden or name == "nodect"):
                 raise Refusal(Code.READ_ONLY, key)
             attrs[f"{row.name}.{name}"] = value
             continue
@@ -129,20 +137,20 @@ def resources(world: World, asked: Attrs, queue: Attrs) -> Attrs:
     wanted = defaults | asked
     if "select" not in wanted:
         chunk = {name: wanted[name] for name in sorted(wanted) if _in_chunks(world, name)}
-        wanted["select"] = select.format_chunk(1, chunk or {"ncpus": "1"})
+        wanted["select"] = format_chunk(1, chunk or {"ncpus": "1"})
         wanted.setdefault("place", "pack")
     wanted.setdefault("place", "free")
     chunk_defaults = under(world.server, "default_chunk") | under(queue, "default_chunk")
     sums: Attrs = {}
     filled = []
-    for times, pairs in select.chunks(wanted["select"]):
+    for times, pairs in parse_select(wanted["select"]):
         chunk = {world.resources[name.lower()].name: value for name, value in pairs}
         chunk |= {name: value for name, value in chunk_defaults.items() if name not in chunk}
-        filled.append(select.format_chunk(times, chunk))
+        filled.append(format_chunk(times, chunk))
         for name, value in [*chunk.items(), ("nodect", "1")]:
             resource = world.resources[name.lower()]
             if resource.consumable or "q" in resource.flags:
-                value = values.normal(resource.kind, select.unquote(value))
+                value = values.normal(resource.kind, unquote(value))
                 sums[name] = values.add(resource.kind, sums.get(name), value, times)
     attrs = {f"Resource_List.{name}": value for name, value in (wanted | sums).items()}
     return attrs | {"schedselect": "+".join(filled)}

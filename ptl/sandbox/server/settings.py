@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from ptl.lib.core.attributes import Attribute
+from ptl.lib.core.units import NUMERIC
 from ptl.sandbox.model import limits, schema, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, drop
@@ -16,7 +18,7 @@ class Change(NamedTuple):
     value: str = ""
 
 
-def _list(row: schema.Attribute, old: str, change: Change) -> str:
+def _list(row: Attribute, old: str, change: Change) -> str:
     have, named = values.items(old), values.items(change.value)
     if change.operator == "-=":
         return ",".join(item for item in have if item not in named)
@@ -38,7 +40,7 @@ def _limits(kind: str, old: str, change: Change) -> str:
     return limits.written(named if change.operator == "=" else have | named)
 
 
-def _combined(row: schema.Attribute, kind: str, old: str, change: Change) -> str:
+def _combined(row: Attribute, kind: str, old: str, change: Change) -> str:
     if row.kind.endswith("limits"):
         return _limits(kind if row.per_resource else "long", old, change)
     if kind in ("acl", "string_array"):
@@ -46,7 +48,7 @@ def _combined(row: schema.Attribute, kind: str, old: str, change: Change) -> str
     value = values.normal(kind, change.value)
     if change.operator == "=":
         return value
-    if kind in values.NUMERIC:
+    if kind in NUMERIC:
         return values.add(kind, old or None, value, 1 if change.operator == "+=" else -1)
     return old + value if change.operator == "+=" else old.replace(value, "", 1)
 
@@ -56,7 +58,7 @@ def apply(world: World, kind: str, attrs: Attrs, change: Change, level: int, usu
 
     What is not modelled may still be unset, switched off or given its ``usual`` value.
     """
-    row = schema.attribute(schema.TABLES[kind], change.key)
+    row = schema.attribute(kind, change.key)
     if row.writer > level:
         raise Refusal(Code.READ_ONLY, row.name)
     key, value_kind = row.name, row.kind

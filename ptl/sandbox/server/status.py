@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from ptl.lib.core.attributes import MANAGER
 from ptl.sandbox.model import schema, values
 from ptl.sandbox.model.objects import Attrs, Job, Node
 from ptl.sandbox.model.world import World
@@ -21,7 +22,7 @@ def _counts(jobs: Iterable[Job]) -> Attrs:
     return {"total_jobs": str(letters.total()), "state_count": states}
 
 
-def server(world: World, level: int = schema.MANAGER) -> Attrs:
+def server(world: World, level: int = MANAGER) -> Attrs:
     state = "Active" if world.server["scheduling"] == "True" else "Idle"
     if world.cycling:
         state = "Scheduling"
@@ -29,12 +30,12 @@ def server(world: World, level: int = schema.MANAGER) -> Attrs:
     return _shown("server", attrs, level)
 
 
-def sched(world: World, level: int = schema.MANAGER) -> Attrs:
+def sched(world: World, level: int = MANAGER) -> Attrs:
     state = ("scheduling" if world.cycling else "idle") if world.scheduler.pid else "down"
     return _shown("sched", world.sched | {"state": state}, level)
 
 
-def queue(world: World, name: str, level: int = schema.MANAGER) -> Attrs:
+def queue(world: World, name: str, level: int = MANAGER) -> Attrs:
     attrs = world.queue(name)
     name = name.partition("@")[0]
     attrs = attrs | _counts(job for job in world.jobs.values() if job.attrs["queue"] == name)
@@ -43,7 +44,7 @@ def queue(world: World, name: str, level: int = schema.MANAGER) -> Attrs:
     return _shown("queue", attrs, level)
 
 
-def node(world: World, vnode: Node, level: int = schema.MANAGER) -> Attrs:
+def node(world: World, vnode: Node, level: int = MANAGER) -> Attrs:
     attrs = vnode.attrs | {"state": vnode.state}
     for resource in world.resources.values():
         name = resource.name
@@ -79,7 +80,7 @@ def _array(job: Job) -> Attrs:
     }
 
 
-def job(world: World, subject: Job, level: int = schema.MANAGER) -> Attrs:
+def job(world: World, subject: Job, level: int = MANAGER) -> Attrs:
     attrs = subject.attrs
     if subject.subjobs:
         attrs = attrs | _array(subject)

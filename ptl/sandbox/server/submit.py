@@ -2,8 +2,10 @@
 
 import re
 
+from ptl.lib.core.attributes import MANAGER
+from ptl.lib.core.types import PbsTypeVariableList
 from ptl.sandbox.hooks import events
-from ptl.sandbox.model import schema, values
+from ptl.sandbox.model import values
 from ptl.sandbox.model.errors import Code, Refusal
 from ptl.sandbox.model.objects import Attrs, Job, Requester, now, under
 from ptl.sandbox.model.world import World
@@ -26,7 +28,7 @@ def _add_subjobs(world: World, job: Job) -> None:
 
 def _add_paths(job: Job, who: Requester) -> None:
     """Name the output files that were given no name, or only a folder."""
-    folder = values.split_variables(job.attrs["Variable_List"]).get("PBS_O_WORKDIR", "")
+    folder = PbsTypeVariableList(job.attrs["Variable_List"]).get("PBS_O_WORKDIR", "")
     index = ".^array_index^" if job.subjobs else ""
     for key in ("Output_Path", "Error_Path"):
         letter = key[0].lower()
@@ -44,7 +46,7 @@ async def submit(
     destination = changes.pop("queue", destination) or world.server.get("default_queue", "")
     for key in changes:
         attrs.pop(key, None)
-    attrs |= request.checked(world, {k: v for k, v in changes.items() if v}, schema.MANAGER)
+    attrs |= request.checked(world, {k: v for k, v in changes.items() if v}, MANAGER)
     if not destination:
         raise Refusal(Code.NO_DEFAULT_QUEUE)
     world.queue(destination)

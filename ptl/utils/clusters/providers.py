@@ -5,6 +5,7 @@ import re
 import socket
 from collections.abc import Mapping
 
+from ptl.lib.core.hostnames import short_name
 from ptl.lib.hosts.local import LocalHost
 from ptl.utils.clusters.base import ROLES, Cluster, Topology
 
@@ -62,13 +63,13 @@ def role_params(params: Mapping[str, str], existing: bool) -> dict[str, str]:
     machine. Every other role defaults to the first server's host.
     """
     named = _named(params)
-    here = socket.gethostname().partition(".")[0]
+    here = short_name(socket.gethostname())
     if not named["servers"]:
         server = (local_conf() or {}).get("PBS_SERVER", here) if existing else "ptl01"
         named["servers"] = [server.partition(":")[0]]
     first = named["servers"][:1]
     if existing and not named["clients"]:
-        named["clients"] = first if _name(first[0]).partition(".")[0] == here else [here]
+        named["clients"] = first if short_name(_name(first[0])) == here else [here]
     roles = {role: entries or first for role, entries in named.items()}
     without_mom = set(map(_name, _entries(params, "nomom")))
     roles["moms"] = [entry for entry in roles["moms"] if _name(entry) not in without_mom]

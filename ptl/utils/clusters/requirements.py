@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ptl.lib.core.hostnames import short_name
 from ptl.lib.hosts.registry import get_host
 from ptl.utils.clusters.base import ROLES, Topology
 
@@ -110,10 +111,7 @@ def shape(wanted: Requirements, names: Iterator[str] | None = None) -> Topology:
 
 def _machines(hosts: tuple[str, ...]) -> set[str]:
     """Return the hosts so that ``h1`` and ``h1.example.org`` count as one."""
-    return {
-        host if host.replace(".", "").isdigit() else host.partition(".")[0].lower()
-        for host in hosts
-    }
+    return {short_name(host).lower() for host in hosts}
 
 
 def _misplaced(wanted: Requirements, topology: Topology) -> Iterator[tuple[str, str]]:

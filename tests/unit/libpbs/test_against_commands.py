@@ -65,11 +65,15 @@ class Pbs:
     def printed(self, kind, id=None, extend=None, user=None):
         return parse_status(decode(self.command(kind, id, extend, user).stdout), kind)
 
+    def fetched(self, kind, id=None, extend=None, names=None, user=None):
+        result = self.client.listing(kind, id, extend, names, user)
+        return None if not result or result.rc else parse_status(decode(result.stdout), kind)
+
     def same(self, kind, id=None, extend=None, names=None, user=None):
         """Assert agreement at a moment when the object holds still, and return the status."""
         for _ in range(10):
             printed = only(self.printed(kind, id, extend, user), names)
-            fetched = self.client.status(kind, id, extend, names, user)
+            fetched = self.fetched(kind, id, extend, names, user)
             assert fetched is not None
             if only(fetched, names) == printed:
                 break
@@ -135,7 +139,7 @@ def test_every_object(pbs, jobs, kind, user):
 def test_objects_by_name(pbs, kind):
     for status in pbs.same(kind, user="root"):
         assert pbs.same(kind, status["id"], user="root") == [status]
-    assert pbs.client.status(kind, "lib_missing", user="root") is None
+    assert pbs.fetched(kind, "lib_missing", user="root") is None
 
 
 @pytest.mark.parametrize("extend", ["x", "xt"])
@@ -153,7 +157,7 @@ def test_chosen_attributes(pbs, jobs, names):
     assert pbs.same(JOB, extend="t", names=names)
     assert pbs.same(JOB, jobs["queued subjob"], names=names)
     assert pbs.same(NODE, names=["state", *names])
-    assert len(pbs.client.status(JOB, jobs["held"], names=["job_state"])[0]) == 2
+    assert len(pbs.fetched(JOB, jobs["held"], names=["job_state"])[0]) == 2
 
 
 def test_reservations(pbs):
@@ -170,7 +174,7 @@ def test_reservations(pbs):
 def test_missing_jobs_get_qstats_words(pbs, jobs):
     for id in ("987654", jobs["finished"], jobs["array"].replace("[]", "[99]")):
         assert pbs.client.listing(JOB, id) == pbs.command(JOB, id)
-        assert pbs.client.status(JOB, id) is None
+        assert pbs.fetched(JOB, id) is None
 
 
 def test_dates_follow_the_time_zone(pbs, jobs, monkeypatch):
@@ -182,7 +186,7 @@ def test_dates_follow_the_time_zone(pbs, jobs, monkeypatch):
 @pytest.mark.parametrize("value", ["a\nb", "caf\xe9", "a\x07b", "'a,,b'", "a\\b", " a ", '"a=b"'])
 def test_odd_values_are_the_same_or_declined(pbs, value):
     id = pbs.qsub("-h", "-v", "ODD", "-A", value, *SLEEP, env={"ODD": value})
-    assert pbs.client.status(JOB, id) in (None, pbs.printed(JOB, id))
+    assert pbs.fetched(JOB, id) in (None, pbs.printed(JOB, id))
     assert pbs.client.delete_jobs([id], "nomailforcedeletehist", "root")
     assert pbs.printed(JOB, id, "x") == []
 
@@ -263,28 +267,28 @@ def test_only_a_long_run_of_submissions_is_taken_on(pbs):
 def test_threads_get_their_own_answers(pbs, jobs):
     ids = [jobs["held"], jobs["running"], jobs["waiting"]] * 50
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda id: pbs.client.status(JOB, id)[0]["id"], ids)) == ids
+        assert list(pool.map(lambda id: pbs.fetched(JOB, id)[0]["id"], ids)) == ids
 
 
 def test_a_killed_bridge_is_replaced(pbs):
-    assert pbs.client.status(SERVER)
+    assert pbs.fetched(SERVER)
     for child in psutil.Process().children():
         if child.uids().real == os.getuid() and "marshal" in " ".join(child.cmdline()):
             child.kill()
-    assert wait_until(lambda: pbs.client.status(SERVER), 5)
+    assert wait_until(lambda: pbs.fetched(SERVER), 5)
 
 
 def test_a_timeout_interrupts_a_request_to_a_frozen_server(pbs):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    assert pbs.client.status(SERVER)
+    assert pbs.fetched(SERVER)
     previous = signal.signal(signal.SIGUSR1, interrupt)
     pbs.host.kill([pbs.server_pid()], "STOP")
     threading.Timer(0.5, signal.pthread_kill, [threading.get_ident(), signal.SIGUSR1]).start()
     try:
         with pytest.raises(KeyboardInterrupt):
-            pbs.client.status(SERVER)
+            pbs.fetched(SERVER)
     finally:
         pbs.host.kill([pbs.server_pid()], "CONT")
         signal.signal(signal.SIGUSR1, previous)
@@ -292,10 +296,10 @@ def test_a_timeout_interrupts_a_request_to_a_frozen_server(pbs):
 
 
 def test_a_server_restart(pbs):
-    assert pbs.client.status(SERVER)
+    assert pbs.fetched(SERVER)
     pid = pbs.server_pid()
     pbs.run("qterm", "-t", "quick", user="root")
     assert wait_until(lambda: not psutil.pid_exists(pid), 60)
-    assert pbs.client.status(SERVER) is None
+    assert pbs.fetched(SERVER) is None
     pbs.host.run([f"{pbs.conf['PBS_EXEC']}/sbin/pbs_server"], user="root")
-    assert wait_until(lambda: pbs.client.status(SERVER), 60)
+    assert wait_until(lambda: pbs.fetched(SERVER), 60)

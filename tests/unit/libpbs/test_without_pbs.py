@@ -31,7 +31,7 @@ def test_no_client_without_the_library_or_for_another_server(conf):
 
 def test_a_library_that_does_not_load_declines_everything(conf):
     client = _open(conf)
-    assert client.status(SERVER) is None
+    assert client.listing(SERVER) is None
     assert client.submit(None, ["--", "/bin/true"], eager=True) is None
     assert client.delete_jobs(["1.h1"], "force") is False
     client.close()

@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ptl.lib.core.constants import JOB
+from ptl.lib.core.types import PbsTypeVariableList, join_variables
 from ptl.lib.formats.status import parse_status
 from ptl.sandbox.commands import directives, jobflags, render
 from ptl.sandbox.commands.call import Exit
-from ptl.sandbox.model import limits, select, values
+from ptl.sandbox.model import limits, values
 
 NAMES = st.from_regex(r"[a-z][a-z0-9_]{0,8}", fullmatch=True)
 SIZES = st.builds("{}{}".format, st.integers(0, 9999), st.sampled_from(["kb", "mb", "gb", "tb"]))
@@ -17,19 +18,13 @@ SIZES = st.builds("{}{}".format, st.integers(0, 9999), st.sampled_from(["kb", "m
 
 @given(st.dictionaries(NAMES, st.text()))
 def test_variables_survive(variables):
-    assert values.split_variables(values.join_variables(variables)) == variables
+    assert PbsTypeVariableList(join_variables(variables)) == variables
 
 
 @given(SIZES, SIZES, st.integers(1, 50))
 def test_sizes_add_up(total, more, times):
     found = values.amount("size", values.add("size", total, more, times))
     assert found == values.amount("size", total) + times * values.amount("size", more)
-
-
-@given(st.lists(st.tuples(st.integers(1, 99), st.dictionaries(NAMES, SIZES)), min_size=1))
-def test_select_survives(chunks):
-    text = "+".join(select.format_chunk(*chunk) for chunk in chunks)
-    assert [(chunk.times, dict(chunk.resources)) for chunk in select.chunks(text)] == chunks
 
 
 @given(st.dictionaries(st.builds("{}:{}".format, st.sampled_from("ugp"), NAMES), SIZES))

@@ -98,7 +98,8 @@ class Machine:
                 said = os.pread(output.fileno(), 1 << 16, 0).decode(errors="replace").strip()
                 raise ClusterError(f"Cannot set up the host {self.name}:\n{said}")
 
-    def _configure_network(self, commands: list[str]) -> None:
+    def configure_network(self, commands: list[str]) -> None:
+        """Run these commands of ``ip`` on the host's network."""
         argv = [*self._enter(["--net"]), "ip", "-batch", "-"]
         self._check(argv, "\n".join([*commands, ""]).encode())
 
@@ -120,4 +121,4 @@ def connect(machines: Sequence[Machine]) -> None:
         bridge.append(f"link set port{index} master eth0 up")
     for index, machine in enumerate(machines):
         own = [f"address add {address(index)}/16 dev eth0", "link set eth0 up", "link set lo up"]
-        machine._configure_network(own if index else bridge + own)
+        machine.configure_network(own if index else bridge + own)

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ptl.lib.core.hostnames import short_name
 from ptl.lib.core.users import DAEMON_USER, PBS_GROUPS
 from ptl.lib.formats.pbs_conf import format_conf
 from ptl.lib.formats.text import decode, encode
@@ -149,7 +150,7 @@ def system_files(
     """Return the files to lay over the host ``name``, one of ``hosts``, with this ``pbs.conf``."""
     table = ["127.0.0.1 localhost\n"]
     for index, host in enumerate(hosts):
-        aliases = dict.fromkeys([host, host.partition(".")[0]])
+        aliases = dict.fromkeys([host, short_name(host)])
         table.append(f"{address(index)} {' '.join(aliases)}\n")
     own = [
         _Entry("etc/hosts", "".join(table)),

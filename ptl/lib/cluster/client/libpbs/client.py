@@ -17,8 +17,8 @@ from ptl.lib.cluster.client.libpbs.listings import LISTINGS
 from ptl.lib.core import ifl
 from ptl.lib.core.constants import JOB, RSC, SCHED, SERVER
 from ptl.lib.core.errors import PbsSubmitError
+from ptl.lib.core.hostnames import short_name
 from ptl.lib.core.log import INFOCLI2
-from ptl.lib.formats.status import parse_status
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.hosts.base import ROOT, Host, Result
 
@@ -35,14 +35,8 @@ _BURST_GAP_SECONDS = 1
 _DELETE_BATCH = 100
 _DELETE_SECONDS = 120
 
-_UNKNOWN_JOB, _UNKNOWN_ATTRIBUTE, _FINISHED_JOB, _UNKNOWN_NODE_ATTRIBUTE = (
-    15001,
-    15002,
-    15139,
-    15063,
-)
-_PROTOCOL_ERROR = 15031
-
+_UNKNOWN_JOB, _PROTOCOL_ERROR, _FINISHED_JOB = 15001, 15031, 15139
+_UNKNOWN_ATTRIBUTE = (15002, 15063)
 #: What qstat says of a job that is not there, which is how every wait for a job's end ends.
 _MISSING_JOB = {
     _UNKNOWN_JOB: b"qstat: %(text)b %(id)b\n",
@@ -67,7 +61,7 @@ def open_client(
 
 
 def _short(name: str) -> str:
-    return re.split("[.:]", name)[0].lower()
+    return short_name(name.partition(":")[0]).lower()
 
 
 def _exit_status(code: int) -> int:
@@ -104,21 +98,6 @@ class Client:
 
     # Status.
 
-    def status(
-        self,
-        kind: int,
-        id: str | None = None,
-        extend: str | None = None,
-        names: Iterable[str] | None = None,
-        user: object = None,
-    ) -> list[dict[str, str]] | None:
-        """Return what ``parse_status`` makes of the command's output; None for any error.
-
-        With ``names``, other attributes may be left out.
-        """
-        result = self.listing(kind, id, extend, names, user)
-        return None if not result or result.rc else parse_status(decode(result.stdout), kind)
-
     def listing(
         self,
         kind: int,
@@ -127,7 +106,10 @@ class Client:
         names: Iterable[str] | None = None,
         user: object = None,
     ) -> Result | None:
-        """Return the command's result, unwrapped: a listing, or its words for a missing job."""
+        """Return the command's result, unwrapped: a listing, or its words for a missing job.
+
+        With ``names``, other attributes may be left out.
+        """
         listing = LISTINGS.get(kind)
         if not listing or (id and (kind == SERVER or not re.fullmatch(listing.ids, id, re.ASCII))):
             return None
@@ -144,11 +126,7 @@ class Client:
                 options = (encode(extend) if extend else listing.extend, listing.shown)
                 selection = list(map(encode, wanted)) if listing.selective else []
                 reply = channel.call("status", listing.function, target, selection, *options)
-                if (
-                    selection
-                    and reply
-                    and reply[0] in (_UNKNOWN_ATTRIBUTE, _UNKNOWN_NODE_ATTRIBUTE)
-                ):
+                if selection and reply and reply[0] in _UNKNOWN_ATTRIBUTE:
                     reply = channel.call("status", listing.function, target, [], *options)
         except BridgeError:
             return None
