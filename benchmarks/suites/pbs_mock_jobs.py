@@ -11,6 +11,8 @@ from ptl.utils.pbs_testusers import TEST_USER
 class TestMockJobs(PBSTestSuite):
     """``-p jobs=N`` sets the size."""
 
+    nudges = False
+
     @contextlib.contextmanager
     def phase(self, name):
         start = time.monotonic()

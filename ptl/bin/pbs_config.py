@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ptl import __version__
+from ptl.lib.cluster.current import get_host
 from ptl.lib.core.errors import ClusterError, PtlException, PtlFailureException
-from ptl.lib.hosts.registry import get_host
 from ptl.utils.clusters import accounts
 from ptl.utils.suite import admin
 

@@ -31,11 +31,11 @@ from ptl.lib.core.ifl import *
 from ptl.lib.core.types import *
 from ptl.lib.core.users import *
 from ptl.lib.daemons.comm import Comm
-from ptl.lib.daemons.fairshare import Fairshare, FairshareNode, FairshareTree
 from ptl.lib.daemons.init_services import PBSInitServices
-from ptl.lib.daemons.mom import MoM
-from ptl.lib.daemons.scheduler import Scheduler
-from ptl.lib.daemons.server import Server
+from ptl.lib.daemons.mom.handle import MoM
+from ptl.lib.daemons.scheduler.fairshare import Fairshare, FairshareNode, FairshareTree
+from ptl.lib.daemons.scheduler.handle import Scheduler
+from ptl.lib.daemons.server.handle import Server
 from ptl.lib.daemons.service import PBSService
 from ptl.lib.formats.batchutils import BatchUtils
 from ptl.lib.formats.holidays import Holidays

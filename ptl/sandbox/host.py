@@ -13,12 +13,12 @@ import stat
 import subprocess
 import threading
 from _socket import gethostname, socket
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, Protocol
 
-from ptl.lib.core.context import notes
 from ptl.lib.core.errors import ClusterError, NotModelled
+from ptl.lib.core.hostnames import short_name
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT, File, Host, Process, Result
 from ptl.lib.hosts.local import LocalHost
@@ -29,11 +29,20 @@ from ptl.sandbox.unwritten import unwritten_topic
 _ALPS_COMMANDS = ("apstat", "aprun")
 
 
+class Notes(Protocol):
+    """Where the running test hears what the sandbox has reported."""
+
+    faults: list[str]
+    unmodelled: list[str]
+    chore: str | None
+
+
 class Link:
     """This process's way into a sandbox: its hosts, its socket, and what it has reported."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, notes: Callable[[], Notes]) -> None:
         self.layout = layout
+        self._notes = notes
         self.hosts = {name: SandboxHost(self, name) for name in layout.shape.hosts}
         self._idle: dict[int, list[socket]] = {}
         self._lock = threading.Lock()
@@ -43,7 +52,7 @@ class Link:
         """Return the host with this name. Tests run on the server's."""
         if host := self.layout.find_host((name or "").partition("+")[0]):
             return self.hosts[host]
-        if name is None or name.partition(".")[0] in ("localhost", gethostname().partition(".")[0]):
+        if name is None or short_name(name) in ("localhost", short_name(gethostname())):
             return self.hosts[self.layout.shape.server]
         raise ClusterError(f"the sandbox has no host {name}: it has {', '.join(self.hosts)}")
 
@@ -62,6 +71,7 @@ class Link:
             fault = self._news(self.layout.faults)
         except FileNotFoundError:
             return []
+        notes = self._notes()
         if fault:
             notes.faults.append(f"fault in the sandbox:\n{fault}")
         fresh = [gap for gap in gaps if gap not in notes.unmodelled]
@@ -70,7 +80,7 @@ class Link:
 
     def check(self) -> None:
         """End the test now, and not after a long wait, if it has met something not modelled."""
-        if (gaps := self.collect()) and not notes.housekeeping:
+        if (gaps := self.collect()) and not self._notes().chore:
             raise NotModelled(gaps[0])
 
     def ask(self, message: tuple, timeout: float | None) -> Result:

@@ -125,6 +125,14 @@ class TestReset(PBSTestSuite):
             self.server.expect(JOB, {"job_state": "R"}, id=jid, max_attempts=20)
             self.setUp()
 
+    def test_a_scheduler_puts_back_its_own_attributes_only(self):
+        """Its own reset leaves the server's as they are."""
+        self.server.manager(MGR_CMD_SET, SCHED, {"log_events": 2047})
+        self.server.manager(MGR_CMD_SET, SERVER, {"comment": "kept"})
+        self.scheduler.revert_to_defaults()
+        self.assertEqual(self.server.status(SCHED)[0]["log_events"], "767")
+        self.assertEqual(self.server.status(SERVER)[0]["comment"], "kept")
+
     def test_saved_configuration(self):
         """A server's configuration can be saved to a file and loaded again."""
         self.server.manager(MGR_CMD_CREATE, QUEUE, {"queue_type": "execution"}, id="kept")

@@ -13,6 +13,8 @@ DAY = 86400
 class TestBenchmarks(PBSTestSuite):
     """Each test repeats one piece of work, and records every trial."""
 
+    nudges = False
+
     def setUp(self):
         self.jobs = self.size("jobs", 100)
         self.vnodes = self.size("vnodes", 1)

@@ -14,6 +14,8 @@ CPUS = 50
 class TestShortJobs(PBSTestSuite):
     """Each trial queues one-second jobs, turns scheduling on, and times until all have ended."""
 
+    nudges = False
+
     def setUp(self):
         self.jobs = int(self.conf.get("jobs", 200))
         self.trials = int(self.conf.get("trials", 3))

@@ -4,8 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from ptl.lib.core.context import notes, options
-
 T = TypeVar("T")
 
 _FIRST_PAUSE = 0.005
@@ -13,31 +11,26 @@ _LONGEST_PAUSE = 0.1
 _BACK_OFF = 1.5
 
 
-def capped(seconds: float) -> float:
-    """Return how long a wait of ``seconds`` may last under ``--max-wait``."""
-    return seconds if options.max_wait is None else min(seconds, options.max_wait)
-
-
-def looks(seconds: float, longest_pause: float = _LONGEST_PAUSE) -> Iterator[float]:
+def looks(seconds: float) -> Iterator[float]:
     """Yield the time waited so far: at once, then fast, then more slowly, and at the deadline.
 
     A pause is never shorter than the look before it, so costly looks leave PBS time to work.
     """
     start = time.monotonic()
-    deadline = start + capped(seconds)
+    deadline = start + seconds
     pause = _FIRST_PAUSE
     while True:
         began = time.monotonic()
         yield began - start
         now = time.monotonic()
-        if began >= deadline or seconds <= 0:
+        if began >= deadline:
             return
         time.sleep(max(0.0, min(max(pause, now - began), deadline - now)))
-        pause = min(pause * _BACK_OFF, longest_pause)
+        pause = min(pause * _BACK_OFF, _LONGEST_PAUSE)
 
 
-def wait_until(look: Callable[[], T], seconds: float) -> T:
-    """Call ``look`` until it returns something true or time is up; return its last answer."""
+def give_time(look: Callable[[], T], seconds: float) -> T:
+    """Wait for what need not come: return the first true answer of ``look``, or else its last."""
     for _ in looks(seconds):
         answer = look()
         if answer:
@@ -45,10 +38,10 @@ def wait_until(look: Callable[[], T], seconds: float) -> T:
     return answer
 
 
-def settle(seconds: float) -> None:
-    """Let the last request be this old, before a look that is not repeated.
-
-    PBS answers a request before it has acted on it. A look at once would find that nothing has
-    happened yet, and a check that something doesn't happen could never fail.
-    """
-    time.sleep(max(0.0, notes.last_request + seconds - time.monotonic()))
+def wait_until(
+    look: Callable[[], T], seconds: float, failure: Callable[[], Exception] = TimeoutError
+) -> T:
+    """Return the first true answer of ``look``. If time runs out, raise what ``failure`` makes."""
+    if answer := give_time(look, seconds):
+        return answer
+    raise failure()

@@ -1,1 +1,1 @@
-"""Server, Scheduler, MoM and Comm."""
+"""Server, Scheduler, MoM and Comm: the handles that suites hold. The cluster owns their state."""

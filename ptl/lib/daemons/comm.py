@@ -1,19 +1,20 @@
 """``Comm``: the ``pbs_comm`` router."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ptl.lib.daemons.service import PBSService
+
+if TYPE_CHECKING:
+    from ptl.lib.daemons.server.handle import Server
 
 
 class Comm(PBSService):
     """A comm on the host ``name``, by default the one that tests run on."""
 
-    _kind = "comm"
-
     def __init__(
         self,
-        server: Any,
+        server: "Server",
         name: str | None = None,
         attrs: Mapping[str, Any] | None = None,
         pbsconf_file: str | None = None,
@@ -26,5 +27,5 @@ class Comm(PBSService):
 
     def revert_to_defaults(self) -> bool:
         """Leave the comm running. All its settings are in ``pbs.conf``."""
-        self._revert_files()
+        self._daemon.wake()
         return True

@@ -6,16 +6,14 @@ import posixpath
 from collections.abc import Callable
 from typing import Any
 
-from ptl.lib.core.context import notes, options
+from ptl.lib.cluster.current import current, get_host
+from ptl.lib.cluster.process.daemon import START_SETTINGS
 from ptl.lib.core.errors import PbsInitServicesError
+from ptl.lib.core.hostnames import short_name
 from ptl.lib.hosts.base import ROOT, Host, Result
-from ptl.lib.hosts.registry import get_host
 from ptl.lib.shell.dshutils import DshUtils
 
 Outcome = dict[str, Any]
-
-_SWITCHES = {kind: f"PBS_START_{kind.upper()}" for kind in ("server", "sched", "comm", "mom")}
-_MOM = _SWITCHES["mom"]
 
 
 def _operation(op: str, daemon: str = "all") -> Callable[..., Outcome]:
@@ -51,26 +49,28 @@ class PBSInitServices:
         ``daemon`` is ``server``, ``sched``, ``comm``, ``mom``, or ``all`` that ``pbs.conf`` starts.
         Raises ``PbsInitServicesError``.
         """
-        if daemon != "all" and daemon not in _SWITCHES:
+        if daemon != "all" and daemon not in START_SETTINGS:
             raise PbsInitServicesError(rv=False, rc=1, msg=f"there is no daemon {daemon!r}")
         host = get_host(hostname or self.hostname)
         own = host is get_host(self.hostname)
         path = conf_file or (own and self.conf_file) or host.conf_file
         conf = host.read_conf(path)
-        env = {} if path == "/etc/pbs.conf" else {"PBS_CONF_FILE": path}
+        env = host.conf_environment(path)
         if daemon != "all":
-            env |= {name: str(int(kind == daemon)) for kind, name in _SWITCHES.items()}
-        kinds = [kind for kind, name in _SWITCHES.items() if (conf | env).get(name, "0") != "0"]
+            env |= {name: str(int(kind == daemon)) for kind, name in START_SETTINGS.items()}
+        kinds = [
+            kind for kind, name in START_SETTINGS.items() if (conf | env).get(name, "0") != "0"
+        ]
         if op != "status":
             self.logger.info("%s: %s %s", host.name, op, ", ".join(kinds))
-            notes.handled.update((host.name.partition(".")[0], kind) for kind in kinds)
+            current().context.run.handled.update((short_name(host.name), kind) for kind in kinds)
 
         script = posixpath.join(conf["PBS_EXEC"], "libexec", init_script or "pbs_init.d")
         run = functools.partial(_checked, host, env)
-        if options.mock_mom and "mom" in kinds and op in ("start", "restart"):
+        if current().context.options.mock_mom and "mom" in kinds and op in ("start", "restart"):
             # The script cannot pass -m, so the MoM is left out of it.
             results = [run([script, "stop"])] if op == "restart" else []
-            results.append(run([script, "start"], **{_MOM: "0"}))
+            results.append(run([script, "start"], **{START_SETTINGS["mom"]: "0"}))
             if not any("sbin/pbs_mom" in p.command and p.state != "Z" for p in host.processes()):
                 results.append(run([f"{conf['PBS_EXEC']}/sbin/pbs_mom", "-m"]))
         else:

@@ -1,14 +1,13 @@
 """The daemons of one kind, by host."""
 
-from typing import Any
+from typing import Any, TypeVar
+
+from ptl.lib.core.hostnames import short_name
+
+D = TypeVar("D")
 
 
-def short(host: str) -> str:
-    """Return a host's name without its domain."""
-    return host if host.replace(".", "").isdigit() else host.partition(".")[0]
-
-
-class PBSServiceInstanceWrapper(dict[str, Any]):
+class PBSServiceInstanceWrapper(dict[str, D]):
     """A dict of daemons, in the order of ``-p``, whose ``keys()`` and ``values()`` are lists.
 
     A daemon is found by its host's short or full name, with or without ``@pbs.conf``.
@@ -17,10 +16,10 @@ class PBSServiceInstanceWrapper(dict[str, Any]):
     def _key(self, name: object) -> Any:
         if not isinstance(name, str) or super().__contains__(name):
             return name
-        host = short(name.partition("@")[0])
-        return next((key for key in self if short(key.partition("@")[0]) == host), name)
+        host = short_name(name.partition("@")[0])
+        return next((key for key in self if short_name(key.partition("@")[0]) == host), name)
 
-    def __getitem__(self, name: str) -> Any:
+    def __getitem__(self, name: str) -> D:
         return super().__getitem__(self._key(name))
 
     def __contains__(self, name: object) -> bool:
@@ -34,7 +33,7 @@ class PBSServiceInstanceWrapper(dict[str, Any]):
         """Return the hosts, as ``-p`` names them."""
         return list(self)
 
-    def values(self) -> list[Any]:  # type: ignore[override]
+    def values(self) -> list[D]:  # type: ignore[override]
         """Return the daemons."""
         return list(super().values())
 

@@ -19,6 +19,7 @@ from ptl.lib.formats.text import decode
 logger = logging.getLogger(__name__)
 
 ROOT = "root"
+CRAY_PLATFORMS = ("cray", "craysim")
 
 
 @dataclass(frozen=True)
@@ -163,6 +164,10 @@ class Host(ABC):
     def conf_file(self) -> str:
         """The path of the ``pbs.conf`` that commands read unless told otherwise."""
         return "/etc/pbs.conf"
+
+    def conf_environment(self, path: str) -> dict[str, str]:
+        """Return what commands need in their environment to read this ``pbs.conf``."""
+        return {} if path == self.conf_file == "/etc/pbs.conf" else {"PBS_CONF_FILE": path}
 
     @property
     def temp_dir(self) -> str:

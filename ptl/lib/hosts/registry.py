@@ -7,6 +7,7 @@ from collections.abc import Callable
 import psutil
 
 from ptl.lib.core.errors import ClusterError
+from ptl.lib.core.hostnames import short_name
 from ptl.lib.hosts.base import Host
 from ptl.lib.hosts.local import LocalHost
 
@@ -14,29 +15,45 @@ from ptl.lib.hosts.local import LocalHost
 Resolver = Callable[[str | None], Host]
 
 
-def _machine(name: str | None) -> Host:
-    """Return the local host, or one reached over SSH. ``host+port`` names the SSH port."""
-    local = socket.gethostname()
-    if name is None:
-        return LocalHost(local)
-    if name in ("localhost", local, local.partition(".")[0]):
-        return get_host()
-    machine, _, port = name.partition("+")
-    canonical, addresses = _look_up(machine)
-    if not port and _any_local(addresses):
-        return get_host()
-    key = (canonical, port)
-    if key not in _remote:
-        # paramiko is slow to import, and most clusters have one host.
-        from ptl.lib.hosts.ssh import SshHost
+class Hosts:
+    """The hosts reached so far. ``resolver`` makes them; by default they are real machines."""
 
-        host = SshHost(machine, port=port or None)
-        if not addresses and not host.settings.redirected:
-            raise ClusterError(
-                f"Unknown host {machine}: it is not in DNS, /etc/hosts or the SSH configuration"
-            )
-        _remote[key] = host
-    return _remote[key]
+    def __init__(self, resolver: Resolver | None = None) -> None:
+        self._resolver = resolver or self._machine
+        self._named: dict[str | None, Host] = {}
+        self._remote: dict[tuple[str, str], Host] = {}
+        self._lock = threading.RLock()
+
+    def get(self, name: str | None = None) -> Host:
+        """Return the host with this name; by default, the one that tests run on."""
+        with self._lock:
+            if name not in self._named:
+                self._named[name] = self._resolver(name)
+            return self._named[name]
+
+    def _machine(self, name: str | None) -> Host:
+        """Return the local host, or one reached over SSH. ``host+port`` names the SSH port."""
+        local = socket.gethostname()
+        if name is None:
+            return LocalHost(local)
+        if name in ("localhost", local, short_name(local)):
+            return self.get()
+        machine, _, port = name.partition("+")
+        canonical, addresses = _look_up(machine)
+        if not port and _any_local(addresses):
+            return self.get()
+        key = (canonical, port)
+        if key not in self._remote:
+            # paramiko is slow to import, and most clusters have one host.
+            from ptl.lib.hosts.ssh import SshHost
+
+            host = SshHost(machine, port=port or None)
+            if not addresses and not host.settings.redirected:
+                raise ClusterError(
+                    f"Unknown host {machine}: it is not in DNS, /etc/hosts or the SSH configuration"
+                )
+            self._remote[key] = host
+        return self._remote[key]
 
 
 def _look_up(name: str) -> tuple[str, set[str]]:
@@ -51,24 +68,3 @@ def _look_up(name: str) -> tuple[str, set[str]]:
 def _any_local(addresses: set[str]) -> bool:
     own = {each.address for interface in psutil.net_if_addrs().values() for each in interface}
     return any(address in own or address.startswith("127.") for address in addresses)
-
-
-_resolver: Resolver = _machine
-_hosts: dict[str | None, Host] = {}
-_remote: dict[tuple[str, str], Host] = {}
-_lock = threading.RLock()
-
-
-def get_host(name: str | None = None) -> Host:
-    """Return the host with this name; by default, the one that tests run on."""
-    with _lock:
-        if name not in _hosts:
-            _hosts[name] = _resolver(name)
-        return _hosts[name]
-
-
-def use_resolver(resolver: Resolver | None) -> None:
-    """Take hosts from ``resolver`` from now on; None goes back to real machines."""
-    global _resolver
-    _resolver = resolver or _machine
-    _hosts.clear()

@@ -3,80 +3,55 @@
 import logging
 import posixpath
 import secrets
-import threading
 
 from ptl.lib.core.errors import ClusterError, PtlUtilError
 from ptl.lib.hosts.base import ROOT, Host
 
 logger = logging.getLogger(__name__)
 
-_made: dict[Host, list[tuple[str, str | None]]] = {}
-_lock = threading.Lock()
 
+class Temporaries:
+    """Makes new files and folders, and deletes those and nothing else."""
 
-def make_file(
-    host: Host,
-    data: bytes = b"",
-    *,
-    user: str | None = None,
-    mode: int = 0o600,
-    folder: str | None = None,
-    prefix: str = "PtlPbs",
-    suffix: str = "",
-) -> str:
-    """Make a new file that ``remove_temporaries`` will delete, and return its path."""
-    script = f'set -C && umask 077 && cat > "$1" && chmod {mode:05o} "$1"'
-    return _make(host, ["sh", "-c", script, "sh"], data, user, folder, prefix, suffix)
+    def __init__(self) -> None:
+        self._made: list[tuple[Host, str, str | None]] = []
 
+    def make(
+        self,
+        host: Host,
+        data: bytes | None = b"",
+        *,
+        user: str | None = None,
+        mode: int = 0o600,
+        folder: str | None = None,
+        prefix: str = "PtlPbs",
+        suffix: str = "",
+    ) -> str:
+        """Make a file that holds ``data``, or with None a folder; return its path."""
+        path = posixpath.join(folder or host.temp_dir, f"{prefix}{secrets.token_hex(4)}{suffix}")
+        if host.is_local:
+            path = posixpath.abspath(path)
+        script = f'set -C && umask 077 && cat > "$1" && chmod {mode:05o} "$1"'
+        argv = ["mkdir", "-m", f"{mode:o}", "--"] if data is None else ["sh", "-c", script, "sh"]
+        result = host.run([*argv, path], user=user, stdin=data or b"")
+        if result.rc:
+            cause = f"Cannot make {path} on {host.name}: {' '.join(result.err)}"
+            raise PtlUtilError(cause, rv=False, rc=result.rc, msg=result.err)
+        self._made.append((host, path, user))
+        return path
 
-def make_folder(
-    host: Host,
-    *,
-    user: str | None = None,
-    mode: int = 0o755,
-    folder: str | None = None,
-    prefix: str = "PtlPbs",
-    suffix: str = "",
-) -> str:
-    """Make a new folder that ``remove_temporaries`` will delete, and return its path."""
-    return _make(host, ["mkdir", "-m", f"{mode:o}", "--"], b"", user, folder, prefix, suffix)
+    def remove(self) -> None:
+        """Delete what has been made since the last call.
 
-
-def _make(
-    host: Host,
-    argv: list[str],
-    data: bytes,
-    user: str | None,
-    folder: str | None,
-    prefix: str,
-    suffix: str,
-) -> str:
-    path = posixpath.join(folder or host.temp_dir, f"{prefix}{secrets.token_hex(4)}{suffix}")
-    if host.is_local:
-        path = posixpath.abspath(path)
-    result = host.run([*argv, path], user=user, stdin=data)
-    if result.rc:
-        cause = f"Cannot make {path} on {host.name}: {' '.join(result.err)}"
-        raise PtlUtilError(cause, rv=False, rc=result.rc, msg=result.err)
-    with _lock:
-        _made.setdefault(host, []).append((path, user))
-    return path
-
-
-def remove_temporaries() -> None:
-    """Delete the temporary files and folders made since the last call, and nothing else.
-
-    Suites keep them from ``setUpClass`` and from one test to the next, so call this after a run.
-    """
-    with _lock:
-        made = dict(_made)
-        _made.clear()
-    for host, entries in made.items():
-        paths = [path for path, _ in entries]
-        try:
-            _remove(host, paths, all(user in (None, host.login) for _, user in entries))
-        except (OSError, ClusterError) as error:
-            logger.warning("Temporary files are left on %s: %s", host.name, error)
+        Suites keep files from ``setUpClass`` and from one test to the next: call this after a run.
+        """
+        made, self._made = self._made, []
+        for host in {host for host, _, _ in made}:
+            owners = {path: user for where, path, user in made if where is host}
+            try:
+                _remove(host, list(owners), {*owners.values()} <= {None, host.login})
+            except (OSError, ClusterError) as error:
+                logger.warning("Temporary files are left on %s: %s", host.name, error)
 
 
 def _remove(host: Host, paths: list[str], own: bool) -> None:

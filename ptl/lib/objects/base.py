@@ -6,8 +6,8 @@ from collections import OrderedDict
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from ptl.lib.cluster.current import get_host
 from ptl.lib.formats.batchutils import BatchUtils
-from ptl.lib.hosts.registry import get_host
 from ptl.lib.shell.dshutils import DshUtils
 
 

@@ -7,7 +7,6 @@ from ptl.lib.core.chunks import parse_select, split
 from ptl.lib.core.ifl import ATTR_l
 from ptl.lib.objects import resources
 
-PLATFORMS = ("cray", "craysim")
 LAUNCHER = ("aprun", "-B")
 SELECT = f"{ATTR_l}.select"
 VNTYPE = f"{ATTR_l}.vntype"

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
+from ptl.lib.cluster.current import get_host
 from ptl.lib.core.constants import NODE
 from ptl.lib.core.errors import PtlUtilError
-from ptl.lib.hosts.registry import get_host
 
 _SIMULATOR = "/opt/alps/tester"
 #: For each platform, the command and its environment.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import pexpect
 
-from ptl.lib.core.context import notes
+from ptl.lib.cluster.current import current
 from ptl.lib.core.errors import PbsSubmitError
 from ptl.lib.objects.job import Job
 
@@ -17,8 +17,6 @@ _READY = r"qsub: job \S+ ready"
 _SLEEP = re.compile(r"sleep\s+(\d+)")
 # How long qsub has to get an answer from the server, whose hooks may take their time.
 _SUBMIT_SECONDS = 180
-
-_sessions: list["InteractiveJob"] = []
 
 
 class InteractiveJob(threading.Thread):
@@ -37,6 +35,7 @@ class InteractiveJob(threading.Thread):
         self.cmd = list(cmd)
         self.hostname = host
         self.jobid: str | None = None
+        self._run = current().context.run
         self._answered = threading.Event()
         self._closing = threading.Event()
         self._terminal = pexpect.spawn(
@@ -47,7 +46,7 @@ class InteractiveJob(threading.Thread):
         job.interactive_handle = self._terminal
 
     def run(self) -> None:
-        """Hold the session until the job ends or ``close_all`` is called."""
+        """Hold the session until the job ends or the test does."""
         try:
             if self._wait_for(_ACCEPTED, _SUBMIT_SECONDS):
                 self.jobid = self._terminal.match[1]  # type: ignore[index]
@@ -70,7 +69,9 @@ class InteractiveJob(threading.Thread):
             patience += sum(map(int, _SLEEP.findall(command)))
             self._terminal.sendline(command)
             if not self._wait_for(pattern, patience):
-                notes.doubt(f"interactive job {self.jobid}: {command!r} never printed {pattern!r}")
+                self._run.doubt(
+                    f"interactive job {self.jobid}: {command!r} never printed {pattern!r}"
+                )
                 return
         self._terminal.sendline("exit")
 
@@ -84,21 +85,12 @@ class InteractiveJob(threading.Thread):
                 return False
         raise pexpect.EOF("the test is over")
 
-
-def start(job: Job, command: Sequence[str]) -> str:
-    """Submit an interactive job and return its id. Its session goes on in the background."""
-    session = InteractiveJob(job, command)
-    _sessions.append(session)
-    session.start()
-    session._answered.wait()
-    if session.jobid is None:
-        raise PbsSubmitError(rc=session._terminal.exitstatus, msg=session._refusal)
-    return session.jobid
-
-
-def close_all() -> None:
-    """End every session that is still open."""
-    for session in _sessions:
-        session._closing.set()
-    while _sessions:
-        _sessions.pop().join()
+    def submit(self) -> str:
+        """Start the session, which goes on until the test ends; return the job's id."""
+        self.start()
+        self._run.endings.callback(self.join)
+        self._run.endings.callback(self._closing.set)
+        self._answered.wait()
+        if self.jobid is None:
+            raise PbsSubmitError(rc=self._terminal.exitstatus, msg=self._refusal)
+        return self.jobid

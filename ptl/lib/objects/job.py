@@ -8,11 +8,11 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from ptl.lib.cluster.current import get_host
 from ptl.lib.core import ifl
 from ptl.lib.core.users import TEST_USER, PbsUser, user_name
 from ptl.lib.formats.text import encode
-from ptl.lib.hosts.base import Host
-from ptl.lib.hosts.registry import get_host
+from ptl.lib.hosts.base import CRAY_PLATFORMS, Host
 from ptl.lib.objects import cray, resources
 from ptl.lib.objects.arguments import Submission, flags
 from ptl.lib.objects.resource_resv import ResourceResv
@@ -102,7 +102,7 @@ class Job(ResourceResv):
 
     def _show_cray_defaults(self) -> None:
         """Keep ``attributes`` true to what would be submitted."""
-        if self.platform in cray.PLATFORMS:
+        if self.platform in CRAY_PLATFORMS:
             for name in self._cray_defaults:
                 self.attributes.pop(name, None)
             self._cray_defaults = cray.defaults(self.custom_attrs, self.script_body)
@@ -168,9 +168,10 @@ class Job(ResourceResv):
         """Return the id of one subjob: ``31[4].server`` for ``31[].server`` and 4."""
         return job_array_id.replace("[]", f"[{subjob_index}]", 1)
 
-    def _submission(self, platform: str, mock: bool) -> Submission:
+    def submission(self, platform: str, mock: bool) -> Submission:
+        """Return what ``qsub`` is given, on this platform and for mock or real MoMs."""
         attrs = dict(self.custom_attrs)
-        on_cray = platform in cray.PLATFORMS
+        on_cray = platform in CRAY_PLATFORMS
         if on_cray:
             attrs |= cray.defaults(attrs, self.script_body)
         sleeps = self._sleep is not None and not self.script

@@ -39,7 +39,8 @@ class Reservation(ResourceResv):
     def set_variable_list(self, user: PbsUser | str | None, workdir: str | None = None) -> None:
         """Do nothing: ``pbs_rsub`` makes a reservation's variables itself."""
 
-    def _submission(self, platform: str, mock: bool) -> Submission:
+    def submission(self, platform: str, mock: bool) -> Submission:
+        """Return what ``pbs_rsub`` is given, which is the same everywhere."""
         argv = flags(self.custom_attrs, "pbs_rsub")
         if self.hosts:
             argv += ["--hosts", *self.hosts]

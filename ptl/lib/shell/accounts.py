@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from ptl.lib.cluster.current import get_host
 from ptl.lib.core.errors import PtlUtilError
 from ptl.lib.core.log import INFOCLI2
 from ptl.lib.hosts.base import ROOT
-from ptl.lib.hosts.registry import get_host
 from ptl.lib.shell.commands import Commands, User
 
 _NUMBER_AND_NAME = re.compile(r"(\d+)\(([^)]*)\)")

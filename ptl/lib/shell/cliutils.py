@@ -4,9 +4,9 @@ import logging
 import os
 import shutil
 
+from ptl.lib.cluster.current import get_host
 from ptl.lib.core import log  # noqa: F401  Defines the levels INFOCLI, INFOCLI2 and DEBUG2.
 from ptl.lib.formats.text import decode
-from ptl.lib.hosts.registry import get_host
 
 _FIRST_UNPRIVILEGED_PORT = 1024
 

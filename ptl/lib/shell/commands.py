@@ -14,12 +14,12 @@ from typing import Any
 
 import six
 
+from ptl.lib.cluster.current import get_host
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.log import INFOCLI2
 from ptl.lib.core.users import PbsUser, user_name
 from ptl.lib.formats.text import encode, listed
 from ptl.lib.hosts.base import ROOT, Host, Result
-from ptl.lib.hosts.registry import get_host
 
 User = PbsUser | str | int | None
 #: ``{"out": lines, "err": lines, "rc": exit status}``.

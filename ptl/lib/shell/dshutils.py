@@ -4,12 +4,9 @@ import inspect
 import re
 from collections.abc import Iterable
 
-from ptl.lib.hosts.temporaries import remove_temporaries
 from ptl.lib.shell.accounts import Accounts
 from ptl.lib.shell.files import Files
 from ptl.lib.shell.settings import Settings
-
-__all__ = ["DshUtils", "get_method_name", "remove_temporaries"]
 
 _STRACE_CALL = re.compile(
     r"(?:(?P<pid>\d+)\s+)?(?:(?P<time>[\d:.]+)\s+)?(?P<call>\w+)\((?P<args>.*)\)\s+= (?P<result>.*)"

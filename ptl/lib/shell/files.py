@@ -9,12 +9,11 @@ from typing import Any
 
 import six
 
+from ptl.lib.cluster.current import current, get_host
 from ptl.lib.core.errors import PtlUtilError
 from ptl.lib.core.log import INFOCLI2
 from ptl.lib.core.users import PbsGroup, user_name
-from ptl.lib.hosts import temporaries
 from ptl.lib.hosts.base import ROOT, Host, Result
-from ptl.lib.hosts.registry import get_host
 from ptl.lib.shell.commands import Commands, Outcome, User, actor, host_names
 
 Group = PbsGroup | str | int | None
@@ -344,7 +343,7 @@ class Files(Commands):
         """
         if not isinstance(body, str | bytes):
             body = "\n".join(body or ())
-        path = temporaries.make_file(
+        path = current().context.temporaries.make(
             get_host(hostname),
             six.ensure_binary(body, errors="surrogateescape"),
             user=user_name(asuser),
@@ -368,8 +367,9 @@ class Files(Commands):
         level: int = INFOCLI2,
     ) -> str:
         """Make a folder that lasts until the run ends."""
-        path = temporaries.make_folder(
+        path = current().context.temporaries.make(
             get_host(hostname),
+            None,
             user=user_name(asuser),
             mode=0o700 if mode is None else mode,
             folder=dirname,

@@ -11,7 +11,7 @@ from typing import Any
 
 import psutil
 
-from ptl.lib.hosts.registry import get_host
+from ptl.lib.cluster.current import get_host
 from ptl.lib.shell.dshutils import DshUtils
 
 _COLUMNS = ("pid", "rss", "vsz", "pcpu", "pmem", "size", "cputime", "command")

@@ -6,12 +6,12 @@ import contextlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ptl.lib.cluster.current import get_host
 from ptl.lib.core.errors import PbsConfigError
 from ptl.lib.core.users import user_name
 from ptl.lib.formats.pbs_conf import format_conf, parse_conf
 from ptl.lib.formats.text import decode, encode, listed
 from ptl.lib.hosts.base import ROOT, Host
-from ptl.lib.hosts.registry import get_host
 from ptl.lib.shell.commands import Commands, User
 
 #: As a default, this stands for the file in the host's own ``PBS_HOME``.

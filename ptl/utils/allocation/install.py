@@ -8,11 +8,11 @@ import re
 from importlib import resources
 from string import Template
 
+from ptl.lib.cluster.current import get_host
 from ptl.lib.core.constants import HOOK
 from ptl.lib.formats.status import parse_status
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT, Host
-from ptl.lib.hosts.registry import get_host
 from ptl.utils.allocation.ledger import Ledger
 from ptl.utils.allocation.records import LedgerError, check_number
 

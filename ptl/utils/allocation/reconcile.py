@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from ptl.lib.cluster.current import get_host
 from ptl.lib.core.constants import JOB
 from ptl.lib.core.units import duration_seconds
 from ptl.lib.formats.accounting import Record, parse_records
@@ -14,7 +15,6 @@ from ptl.lib.formats.logs import day_name
 from ptl.lib.formats.status import Status, parse_status
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT, Host
-from ptl.lib.hosts.registry import get_host
 from ptl.utils.allocation.hook import DEFAULT_PROJECT, FAILED_STARTS
 from ptl.utils.allocation.install import pbs_command, pbs_conf
 from ptl.utils.allocation.ledger import Ledger

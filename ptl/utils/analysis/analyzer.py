@@ -7,10 +7,10 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from ptl.lib.cluster.current import get_host
 from ptl.lib.formats.accounting import Record, parse_record
 from ptl.lib.formats.cycles import PBSCycleInfo
 from ptl.lib.formats.text import decode, encode
-from ptl.lib.hosts.registry import get_host
 from ptl.utils.analysis import daemons
 from ptl.utils.analysis.accounting import AccountingTally
 from ptl.utils.analysis.logutils import PBSLogUtils

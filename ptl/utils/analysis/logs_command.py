@@ -8,7 +8,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ptl.lib.hosts.registry import get_host
+from ptl.lib.cluster.current import get_host
 from ptl.utils.analysis.command import directions, report, warn
 from ptl.utils.analysis.compare import compare
 from ptl.utils.analysis.export import FORMATS, Export

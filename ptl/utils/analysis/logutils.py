@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, BinaryIO
 
+from ptl.lib.cluster.current import get_host
 from ptl.lib.core.units import duration_seconds
 from ptl.lib.formats.figures import format_rate
 from ptl.lib.formats.logs import day_name, line_matcher, parse_stamp, stamp_lines
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT
-from ptl.lib.hosts.registry import get_host
 from ptl.utils.analysis import stats
 
 Match = tuple[int, str]

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from ptl.lib.cluster.current import get_host
 from ptl.lib.core.constants import JOB, NODE
 from ptl.lib.formats.accounting import Record
 from ptl.lib.formats.status import parse_status
 from ptl.lib.formats.text import decode
 from ptl.lib.formats.usage import job_hosts
-from ptl.lib.hosts.registry import get_host
 from ptl.utils.analysis.sources import AnalysisError, LogFile
 from ptl.utils.analysis.tally import Summary
 

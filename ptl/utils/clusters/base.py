@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from ptl.lib.cluster.context import Context
 
 ROLES = ("servers", "moms", "comms", "clients")
 
@@ -67,10 +69,10 @@ class Cluster(ABC):
         """
         return list(argv)
 
-    @classmethod  # noqa: B027
-    def enter_worker(cls) -> None:
-        """In the worker, before any test: point the library at the cluster it was placed in."""
+    @classmethod
+    def enter_worker(cls, context: Context) -> Callable[[], object]:
+        """In the worker, before any test: point the library at the cluster it was placed in.
 
-    @classmethod  # noqa: B027
-    def after_test(cls) -> None:
-        """In the worker, after each test or fixture: add what the cluster saw to the notes."""
+        Return what to call after each test or fixture, to tell it what the cluster saw.
+        """
+        return lambda: None

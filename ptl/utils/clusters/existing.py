@@ -11,13 +11,13 @@ from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
+from ptl.lib.cluster.current import get_host
 from ptl.lib.core import constants as c
 from ptl.lib.core.errors import ClusterError
-from ptl.lib.core.waiting import wait_until
+from ptl.lib.core.waiting import give_time
 from ptl.lib.formats.status import parse_status
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT, Host, Result
-from ptl.lib.hosts.registry import get_host
 from ptl.utils.clusters.accounts import TEST_USERS
 from ptl.utils.clusters.base import Cluster, Topology
 
@@ -141,7 +141,7 @@ class ExistingCluster(Cluster):
             # Only a running server can tell what it holds.
             if not answers():
                 started = self._as_root(name, f"{pbs_exec}/sbin/pbs_server")
-                if not wait_until(answers, 0 if started.rc else _SERVER_START):
+                if not give_time(answers, 0 if started.rc else _SERVER_START):
                     cause = " ".join(started.err) or "see server_logs in PBS_HOME"
                     raise ClusterError(f"The server on {name} is down and does not start: {cause}")
                 if_refused.callback(self._as_root, name, f"{pbs_exec}/bin/qterm", "-t", "quick")

@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ptl.lib.cluster.current import get_host
 from ptl.lib.core.hostnames import short_name
-from ptl.lib.hosts.registry import get_host
 from ptl.utils.clusters.base import ROLES, Topology
 
 #: Every key of ``@requirements``, with its default. ``None`` means "either".

@@ -4,12 +4,12 @@ import functools
 import os
 import socket
 import sys
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Callable, Sequence
 
+from ptl.lib.cluster.context import Context
 from ptl.lib.core.errors import NotModelled
 from ptl.lib.core.users import PBS_ALL_USERS
-from ptl.lib.hosts.registry import use_resolver
+from ptl.lib.hosts.registry import Hosts
 from ptl.sandbox.host import Link
 from ptl.sandbox.launch import Sandbox
 from ptl.sandbox.layout import ROOT_VARIABLE, Layout, Shape
@@ -30,8 +30,6 @@ class SandboxCluster(Cluster):
     """PTL's model of PBS, in a temporary folder."""
 
     kind = "sandbox"
-
-    _link: ClassVar[Link | None] = None
 
     def __init__(self, topology: Topology, platform: str = "linux") -> None:
         super().__init__(topology)
@@ -56,10 +54,10 @@ class SandboxCluster(Cluster):
         return ["env", f"{ROOT_VARIABLE}={self._sandbox.layout.root}", *argv]
 
     @classmethod
-    def enter_worker(cls) -> None:
+    def enter_worker(cls, context: Context) -> Callable[[], object]:
         layout = Layout(os.environ[ROOT_VARIABLE])
-        link = SandboxCluster._link = Link(layout)
-        use_resolver(link.resolve)
+        link = Link(layout, lambda: context.run)
+        context.hosts = Hosts(link.resolve)
         host = link.resolve(None)
         # What a test starts by itself is in the sandbox too. Python keeps the real home.
         os.environ.update(layout.identity(host.name, host.login), HOME=os.path.expanduser("~"))
@@ -67,8 +65,4 @@ class SandboxCluster(Cluster):
         sys.addaudithook(functools.partial(_refuse_lookups, layout))
         for user in PBS_ALL_USERS:
             user.home = layout.home(user.name)
-
-    @classmethod
-    def after_test(cls) -> None:
-        if cls._link:
-            cls._link.collect()
+        return link.collect

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterable, Mapping
 
 from ptl.lib.core.constants import PTL_API, PTL_CLI
+from ptl.lib.core.truth import to_bool
 from ptl.utils.clusters.base import ROLES
 from ptl.utils.clusters.requirements import PLACEMENT_FLAGS
 from ptl.utils.runner.errors import UsageError
-from ptl.utils.suite.decorators import to_bool
 
 LARGEST_FILE = 2**20
 

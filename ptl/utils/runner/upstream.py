@@ -5,12 +5,12 @@ import socket
 from typing import Any
 
 from ptl.lib.core.hostnames import short_name
+from ptl.lib.core.truth import to_bool
 from ptl.utils.clusters import providers
 from ptl.utils.clusters.requirements import PLACEMENT_FLAGS, REQUIREMENTS_INFO
 from ptl.utils.runner.inputs import parse_params
 from ptl.utils.runner.results import results_file
 from ptl.utils.runner.results.model import Case, Result, Run, Status
-from ptl.utils.suite.decorators import to_bool
 
 
 class PTLTestRunner:

@@ -9,13 +9,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ptl.lib.core.context import options
+from ptl.lib.cluster.cluster import Cluster
+from ptl.lib.cluster.current import current, get_host, use
+from ptl.lib.cluster.options import Options
+from ptl.lib.cluster.reset.saved import SavedCluster
 from ptl.lib.core.errors import ClusterError
-from ptl.lib.hosts.registry import get_host
 from ptl.utils.clusters.existing import ExistingCluster
 from ptl.utils.clusters.providers import role_params, topology_of
-from ptl.utils.suite import lifecycle
-from ptl.utils.suite.configuration import Saved
+from ptl.utils.suite.handles import Handles
 
 LARGEST_FILE = 256 << 20
 _ROLES = {"servers": "PBS_START_SERVER", "moms": "PBS_START_MOM", "comms": "PBS_START_COMM"}
@@ -42,27 +43,27 @@ def roles_of(entries: Sequence[str]) -> dict[str, str]:
     return role_params(found, existing=True) | found
 
 
+def _cluster(params: Mapping[str, str]) -> Cluster:
+    return use(Cluster(Options(dict(params)), current().context.hosts.get))
+
+
 @contextlib.contextmanager
-def _alone_on(roles: Mapping[str, str], force: bool) -> Iterator[None]:
+def _alone_on(roles: Mapping[str, str], force: bool) -> Iterator[Cluster]:
     """Treat the cluster as a run does: locked, and spared if it holds other people's work."""
-    cluster = ExistingCluster(topology_of(roles), force=force)
-    cluster.start()
-    try:
-        options.params = dict(roles)
-        yield
-    finally:
-        lifecycle.close_cluster()
-        cluster.stop()
+    with contextlib.ExitStack() as stack:
+        guard = ExistingCluster(topology_of(roles), force=force)
+        guard.start()
+        stack.callback(guard.stop)
+        yield stack.enter_context(contextlib.closing(_cluster(roles)))
 
 
 def save(roles: Mapping[str, str], path: Path) -> None:
     """Write the cluster's configuration to a file that only its owner can read."""
-    options.params = dict(roles)
     if not path.parent.is_dir() or path.is_dir():
         raise ValueError(f"cannot write {path}: it must be a file in a folder that exists")
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)
-        draft.write_text(lifecycle.save_configuration(), encoding="utf-8")
+        draft.write_text(_cluster(roles).save(), encoding="utf-8")
         draft.chmod(0o600)
         os.replace(draft, path)
 
@@ -72,26 +73,25 @@ def restore(path: Path, force: bool) -> None:
     if path.stat().st_size > LARGEST_FILE:
         raise ValueError(f"{path} is over {LARGEST_FILE >> 20} MiB: not a saved configuration")
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        roles = Saved(text).hosts
+        saved = SavedCluster(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-    with _alone_on(roles, force):
-        lifecycle.restore_configuration(text)
+    with _alone_on(saved.hosts, force) as cluster:
+        cluster.restore(saved)
 
 
 def revert(roles: Mapping[str, str], switches: Mapping[str, str], force: bool) -> None:
     """Reset the cluster as before a test, under these ``-p`` switches."""
-    with _alone_on(roles, force):
-        options.params |= switches
-        lifecycle.lab().reset.everything()
+    with _alone_on({**roles, **switches}, force) as cluster:
+        cluster.open()
+        cluster.baseline.everything()
 
 
 def vnodify(roles: Mapping[str, str], force: bool, **arguments: Any) -> None:
     """Give each MoM vnodes, as ``MoM.create_vnodes`` does with these arguments."""
     if not roles["moms"]:
         raise ValueError("none of these hosts starts a MoM: name one with -M")
-    with _alone_on(roles, force):
-        for mom in lifecycle.lab().daemons.moms.values():
+    with _alone_on(roles, force) as cluster:
+        for mom in Handles(cluster).moms.values():
             mom.create_vnodes(**arguments)
             arguments["delall"] = False

@@ -10,19 +10,21 @@ import unittest
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NoReturn
 
+from ptl.lib.cluster import interventions
+from ptl.lib.cluster.current import current
+from ptl.lib.cluster.process.server import ServerDaemon
+from ptl.lib.cluster.reset.objects import admins
 from ptl.lib.core import constants as c
 from ptl.lib.core import ifl, users
-from ptl.lib.core.context import options
 from ptl.lib.daemons.comm import Comm
 from ptl.lib.daemons.instances import PBSServiceInstanceWrapper
-from ptl.lib.daemons.mom import MoM
-from ptl.lib.daemons.scheduler import Scheduler
-from ptl.lib.daemons.server import Server
+from ptl.lib.daemons.mom.handle import MoM
+from ptl.lib.daemons.scheduler.handle import Scheduler
+from ptl.lib.daemons.server.handle import Server, follow_schedulers
 from ptl.lib.shell.dshutils import DshUtils
 from ptl.lib.shell.procutils import ProcMonitor
 from ptl.utils.suite.decorators import skip_if_unsuited
-from ptl.utils.suite.lifecycle import lab
-from ptl.utils.suite.reset import wake
+from ptl.utils.suite.handles import Handles
 
 #: The ``-p`` keys that put other accounts in the test users' places.
 _USER_KEYS = {
@@ -50,6 +52,10 @@ def generate_hook_body_from_func(hook_func: Callable[..., Any], *args: Any) -> s
     return f"{source}{hook_func.__name__}({', '.join(map(repr, args))})"
 
 
+def _daemon(server: Server) -> ServerDaemon:
+    return current().daemons.get(ServerDaemon, server.hostname, server.pbs_conf_file)
+
+
 class PBSTestSuite(unittest.TestCase):
     """A suite of tests on a PBS cluster. Each test begins with the cluster reset."""
 
@@ -64,14 +70,17 @@ class PBSTestSuite(unittest.TestCase):
     scheduler: Scheduler
     mom: MoM
     comm: Comm
-    servers: PBSServiceInstanceWrapper
-    moms: PBSServiceInstanceWrapper
-    comms: PBSServiceInstanceWrapper
+    servers: PBSServiceInstanceWrapper[Server]
+    moms: PBSServiceInstanceWrapper[MoM]
+    comms: PBSServiceInstanceWrapper[Comm]
     #: The first server's schedulers, by name; ``schedulers`` has each server's.
     scheds: dict[str, Scheduler]
     schedulers: dict[str, dict[str, Scheduler]]
     #: The names of the client hosts.
     clients: list[str]
+    #: Whether PTL may hurry PBS while a test waits. A benchmark of PBS sets this to False.
+    nudges = True
+    _handles: Handles | None = None
 
     # Python 3.12 dropped these names, which suites use.
     assertEquals = unittest.TestCase.assertEqual
@@ -92,7 +101,8 @@ class PBSTestSuite(unittest.TestCase):
     @classmethod
     def setUpClass(cls) -> None:
         """Give the suite its daemons."""
-        daemons = lab().daemons
+        daemons = cls._handles = Handles(current())
+        options = current().context.options
         cls.conf = dict(options.params)
         cls.use_cur_setup = options.use_current_setup
         cls.start_time = int(time.time())
@@ -100,23 +110,27 @@ class PBSTestSuite(unittest.TestCase):
             for account, name in zip(accounts, cls.conf.get(key, "").split(":"), strict=False):
                 account.rename(name or account.name)
         cls.servers, cls.moms, cls.comms = daemons.servers, daemons.moms, daemons.comms
-        cls.server, cls.clients = daemons.server, daemons.clients
+        cls.server = daemons.servers.values()[0]
+        cls.clients = [entry.partition("@")[0] for entry in options.items("clients")]
         cls.schedulers = {key: server.schedulers for key, server in cls.servers.items()}
         cls.scheds = cls.server.schedulers
         cls.scheduler = cls.scheds["default"]
         cls.mom = next(iter(cls.moms.values()), None)  # type: ignore[assignment]
         cls.comm = next(iter(cls.comms.values()), None)  # type: ignore[assignment]
-        for daemon in daemons.every():
-            daemon.ctime = time.time()
         if any("setUpClass" in vars(base) for base in cls.__mro__ if base not in _BASES):
             # The suite's own fixture is about to use them.
-            lab().reset.start_all()
+            current().baseline.start_all()
         skip_if_unsuited(cls)
 
     def setUp(self) -> None:
         """Reset the cluster."""
         skip_if_unsuited(type(self), self._testMethodName)
-        lab().begin_test()
+        (self._handles or Handles(current())).set_up()
+        if not self.nudges:
+            current().context.run.unwanted.add(interventions.NUDGES)
+        elif any(base.__name__ == "TestPerformance" for base in type(self).__mro__):
+            # OpenPBS's benchmarks count on the cycles that its own ``expect`` starts.
+            current().context.run.unwanted.add(interventions.WAKE_MOM.name)
         if names := self.conf.get("procmon") or self.conf.get("procinfo"):
             names = names.replace("_all_", "pbs_server:pbs_sched:pbs_mom").replace(":", "|")
             self.start_proc_monitor(names, True, float(self.conf.get("procmon-freq", 10)))
@@ -124,7 +138,7 @@ class PBSTestSuite(unittest.TestCase):
     def tearDown(self) -> None:
         """Delete the test's jobs and reservations."""
         self.stop_proc_monitor()
-        lab().end_test()
+        current().tear_down()
 
     def skipTest(self, reason: Any = None) -> NoReturn:
         """Skip this test."""
@@ -136,8 +150,8 @@ class PBSTestSuite(unittest.TestCase):
 
     def revert_pbsconf(self) -> None:
         """Put back every ``pbs.conf``, and have the daemons that it names running on it."""
-        lab().reset.pbs_conf()
-        lab().reset.start_all()
+        current().baseline.pbs_conf()
+        current().baseline.start_all()
 
     def revert_servers(self, force: bool = False) -> None:
         """Delete all jobs, and put back each server's settings."""
@@ -146,9 +160,10 @@ class PBSTestSuite(unittest.TestCase):
 
     def revert_server(self, server: Server, force: bool = False) -> None:
         """Delete a server's jobs, and put back its settings; with ``force`` restart it first."""
-        server.restart() if force else wake(server)
-        lab().reset.server(server)
-        lab().reset.nodes(server)
+        server.restart() if force else _daemon(server).wake()
+        current().baseline.server(_daemon(server))
+        follow_schedulers(server, _daemon(server))
+        current().baseline.nodes(_daemon(server))
 
     def revert_schedulers(self, force: bool = False) -> None:
         """Put back each scheduler's files."""
@@ -169,7 +184,7 @@ class PBSTestSuite(unittest.TestCase):
     def revert_mom(self, mom: MoM, force: bool = False) -> None:
         """Put back a MoM's files, and the nodes."""
         self.revert_scheduler(mom, force)
-        lab().reset.nodes(mom.server)
+        current().baseline.nodes(_daemon(mom.server))
 
     def revert_comms(self, force: bool = False) -> None:
         """Have each comm running."""
@@ -184,7 +199,7 @@ class PBSTestSuite(unittest.TestCase):
     def add_mgrs_opers(cls) -> None:
         """Make the caller and the test manager the only managers, and likewise the operator."""
         cls.server.status(c.SERVER)
-        cls.server.manager(ifl.MGR_CMD_SET, c.SERVER, cls.server._test_admins(), sudo=True)
+        cls.server.manager(ifl.MGR_CMD_SET, c.SERVER, admins(_daemon(cls.server)), sudo=True)
 
     @classmethod
     def is_server_licensed(cls, server: Server) -> bool:

@@ -9,6 +9,7 @@ import unittest
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from ptl.lib.core.truth import to_bool
 from ptl.utils.clusters.requirements import REQUIREMENTS_INFO
 
 __all__ = [
@@ -55,10 +56,6 @@ _MOM_CONDITIONS = {
         "capability supported only for bash version >= 4.2.46",
     ),
 }
-
-_TRUTH = dict.fromkeys(("y", "yes", "t", "true", "on", "1"), True) | dict.fromkeys(
-    ("n", "no", "f", "false", "off", "0"), False
-)
 
 
 def _mark(target: T, key: str, value: Any) -> T:
@@ -135,14 +132,6 @@ def skip_if_unsuited(suite: type, case: str | None = None) -> None:
             for mom in (getattr(suite, "moms", None) or {}).values():
                 if bool(getattr(mom, question)()) == answer:
                     raise unittest.SkipTest(f"{reason}: {mom.shortname}")
-
-
-def to_bool(text: str) -> bool:
-    """Read ``yes``, ``True``, ``0`` and the like; raise ``ValueError`` for anything else."""
-    try:
-        return _TRUTH[text.strip().lower()]
-    except KeyError:
-        raise ValueError(f"{text!r} is neither true nor false") from None
 
 
 def _like(default: Any, name: str, given: Any) -> Any:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from ptl.lib.hosts.registry import get_host
+from ptl.lib.cluster.current import get_host
 from ptl.utils.analysis import sources
 
 QUEUE, RUN, END = "enqueuing into q1, state Q hop 1", "Job Run at request of S", "Exit_status=0"

@@ -12,10 +12,9 @@ import psutil
 import pytest
 
 from ptl.lib.core.waiting import wait_until
-from ptl.lib.hosts import registry
 from ptl.lib.hosts.local import LocalHost
+from ptl.lib.hosts.registry import Hosts
 from ptl.lib.hosts.ssh import SshHost
-from ptl.lib.hosts.temporaries import remove_temporaries
 
 SSHD = shutil.which("sshd", path="/usr/sbin:/usr/local/sbin:/sbin")
 
@@ -99,13 +98,12 @@ def host(request):
 
 
 @pytest.fixture
-def name(host):
+def name(host, context):
     """The name by which the library finds ``host``."""
     here = host if host.is_local else LocalHost("here")
-    registry.use_resolver(lambda name: host if name == host.name else here)
+    context.hosts = Hosts(lambda name: host if name == host.name else here)
     yield host.name
-    remove_temporaries()
-    registry.use_resolver(None)
+    context.temporaries.remove()
 
 
 class Unprivileged(LocalHost):
@@ -116,11 +114,9 @@ class Unprivileged(LocalHost):
 
 
 @pytest.fixture
-def here(tmp_path, monkeypatch):
+def here(tmp_path, monkeypatch, context):
     """The local host, with ``tmp_path/pbs.conf`` as its ``pbs.conf``."""
     monkeypatch.setenv("PBS_CONF_FILE", str(tmp_path / "pbs.conf"))
     host = Unprivileged("here")
-    registry.use_resolver(lambda name: host)
+    context.hosts = Hosts(lambda name: host)
     yield host
-    remove_temporaries()
-    registry.use_resolver(None)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from ptl.lib.cluster.current import current
 from ptl.lib.core.errors import PbsConfigError, PtlUtilError
 from ptl.lib.core.waiting import wait_until
-from ptl.lib.hosts.temporaries import remove_temporaries
 from ptl.utils.pbs_dshutils import DshUtils, get_method_name
 from ptl.utils.pbs_procutils import ProcMonitor, ProcUtils
 
@@ -131,7 +131,7 @@ def test_only_this_runs_temporaries_are_removed(name, tmp_path):
     shared = du.create_temp_file(name, dirname=folder, asuser=du.get_current_user())
     assert (Path(file).read_bytes(), mode(file)) == (b"\xff", 0o600)
     assert (mode(folder), mode(shared)) == (0o750, 0o644)
-    remove_temporaries()
+    current().context.temporaries.remove()
     assert list(tmp_path.iterdir()) == [theirs]
 
 

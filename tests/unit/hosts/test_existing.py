@@ -124,7 +124,7 @@ def test_the_lock_holds_between_machines(pbs, remote):
 
 def test_a_killed_run_leaves_no_lock(pbs):
     script = (
-        "import sys; from ptl.lib.hosts.registry import get_host\n"
+        "import sys; from ptl.lib.cluster.current import get_host\n"
         "from ptl.utils.clusters.existing import RunLock\n"
         "lock = RunLock(get_host(), sys.argv[1]); print(flush=True); input()"
     )

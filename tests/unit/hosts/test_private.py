@@ -184,8 +184,9 @@ def test_the_machines_pbs_settings_do_not_reach_tests(inside, monkeypatch):
 
 def test_only_the_first_worker_finds_the_cluster_new(inside):
     program = (
-        "from ptl.utils.clusters.private import PrivateCluster; PrivateCluster.enter_worker(); "
-        "from ptl.lib.core.context import options; print(options.new_cluster)"
+        "from ptl.utils.clusters.private import PrivateCluster; "
+        "from ptl.lib.cluster.current import current; context = current().context; "
+        "PrivateCluster.enter_worker(context); print(context.options.new_cluster)"
     )
     assert inside(f"{sys.executable} -c '{program}'\n" * 2) == ["True", "False"]
 

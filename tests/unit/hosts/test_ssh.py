@@ -142,10 +142,7 @@ def names(sshd, monkeypatch):
         return (table[name], {address}) if name in table else (name, set())
 
     monkeypatch.setattr(registry, "_look_up", look_up)
-    monkeypatch.setattr(registry, "_remote", {})
-    registry.use_resolver(None)
-    yield registry.get_host
-    registry.use_resolver(None)
+    return registry.Hosts().get
 
 
 def test_every_name_of_a_machine_gives_one_host(names):

@@ -11,12 +11,12 @@ import pytest
 
 from ptl.lib.cluster.client.libpbs import open_client
 from ptl.lib.cluster.client.libpbs.client import BURST
+from ptl.lib.cluster.current import get_host
 from ptl.lib.core.constants import HOOK, JOB, NODE, PBS_HOOK, QUEUE, RESV, RSC, SCHED, SERVER
 from ptl.lib.core.errors import PbsSubmitError
 from ptl.lib.core.waiting import wait_until
 from ptl.lib.formats.status import only, parse_status
 from ptl.lib.formats.text import decode
-from ptl.lib.hosts.registry import get_host
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("PTL_TEST_REAL_PBS"),

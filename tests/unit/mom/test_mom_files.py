@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ptl.lib.daemons.mom import MoM
+from ptl.lib.daemons.mom.handle import MoM
 from ptl.lib.formats.mom_config import format_config, parse_config
 
 CPUS = {"resources_available.ncpus": 2}

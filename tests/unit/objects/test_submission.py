@@ -8,10 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ptl.lib.cluster.current import get_host
 from ptl.lib.core.constants import EQ, GT, MATCH
 from ptl.lib.core.errors import PbsSubmitError
-from ptl.lib.hosts.registry import get_host
-from ptl.lib.hosts.temporaries import remove_temporaries
 from ptl.lib.objects import resources
 from ptl.lib.objects.arguments import api_to_cli, flags
 from ptl.lib.objects.environment import exported
@@ -22,14 +21,8 @@ SELECT = "Resource_List.select"
 COMPUTE = "vntype=cray_compute"
 
 
-@pytest.fixture(autouse=True)
-def _tidy():
-    yield
-    remove_temporaries()
-
-
 def line(job, platform="linux", mock=False):
-    words = " ".join(job._submission(platform, mock).argv)
+    words = " ".join(job.submission(platform, mock).argv)
     return words.replace(sleep_command(get_host()), "sleep").replace(job.script or "\0", "SCRIPT")
 
 
@@ -82,7 +75,7 @@ def test_only_what_the_caller_set_is_passed():
 def test_executable():
     job = Job()
     job.set_execargs("/bin/echo", ["a b", 2])
-    assert job._submission("linux", False).argv == ["--", "/bin/echo", "a b", "2"]
+    assert job.submission("linux", False).argv == ["--", "/bin/echo", "a b", "2"]
     assert line(Job(attrs={"executable": "hostname"})) == "-- hostname"
     tagged = "<jsdl-hpcpa:Argument>7</jsdl-hpcpa:Argument>"
     assert line(Job(attrs={"argument_list": tagged})) == "-- sleep 7"
@@ -98,7 +91,7 @@ def test_script_replaces_the_sleep():
 def test_eatcpu_job_ends():
     job = Job()
     job.create_eatcpu_job(0)
-    assert get_host().run(job._submission("linux", False).argv[1:], timeout=60).rc == 0
+    assert get_host().run(job.submission("linux", False).argv[1:], timeout=60).rc == 0
 
 
 @pytest.mark.parametrize(
@@ -121,9 +114,9 @@ def test_mock_walltime(attrs, expected):
 def test_plain_job_on_a_cray(platform):
     job = Job()
     assert line(job, platform) == f"-l select=1:ncpus=1:{COMPUTE}"
-    assert job._submission(platform, False).stdin == b"aprun -B sleep 100\n"
+    assert job.submission(platform, False).stdin == b"aprun -B sleep 100\n"
     job.set_execargs("/bin/echo", "a; b")
-    assert job._submission(platform, False).stdin == b"aprun -B /bin/echo 'a; b'\n"
+    assert job.submission(platform, False).stdin == b"aprun -B /bin/echo 'a; b'\n"
     assert line(job, "shasta") == "-- /bin/echo a; b"
 
 
@@ -173,13 +166,13 @@ def test_standing_reservation():
     start = time.mktime((2031, 5, 6, 10, 0, 7, 0, 0, -1))
     attrs = {"reserve_start": start, "reserve_duration": 60, "reserve_timezone": "Asia/Kolkata"}
     request = Reservation(attrs=attrs | {"reserve_rrule": "FREQ=DAILY;COUNT=2"})
-    submission = request._submission("linux", False)
+    submission = request.submission("linux", False)
     assert submission.argv == ["-R", "203105061000.07", "-D", "60", "-r", "FREQ=DAILY;COUNT=2"]
     assert submission.env == {"PBS_TZID": "Asia/Kolkata"}
 
 
 def test_reservation_defaults():
-    argv = Reservation(hosts=["a", "b"])._submission("linux", False).argv
+    argv = Reservation(hosts=["a", "b"]).submission("linux", False).argv
     assert [argv[0], argv[2], *argv[4:]] == ["-R", "-E", "--hosts", "a", "b"]
     assert line(Reservation(attrs={"reserve_job": "1.h"})) == "--job 1.h"
 

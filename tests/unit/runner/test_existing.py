@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from ptl.lib.cluster.testrun import TestRun
 from ptl.sandbox.host import Link
 from ptl.sandbox.launch import Sandbox
 from ptl.sandbox.layout import ROOT_VARIABLE, Shape
@@ -16,9 +17,10 @@ from ptl.sandbox.layout import ROOT_VARIABLE, Shape
 #: Imported by the runner and by its worker, so that both take the sandbox for their machine.
 INSIDE = """
     from nose.plugins import Plugin
+    from ptl.lib.cluster.current import current
     from ptl.utils.clusters.sandbox import SandboxCluster
 
-    SandboxCluster.enter_worker()
+    SandboxCluster.enter_worker(current().context)
 
     class Inside(Plugin): pass
 """
@@ -38,7 +40,7 @@ class Site:
     def __init__(self, folder, sandbox):
         self.folder = folder
         self.layout = sandbox.layout
-        self.host = Link(sandbox.layout).resolve(None)
+        self.host = Link(sandbox.layout, TestRun).resolve(None)
         self.env = os.environ | {ROOT_VARIABLE: str(self.layout.root)}
 
     def command(self, name, *args, user="root"):

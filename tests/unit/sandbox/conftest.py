@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ptl.lib.core.context import notes
+from ptl.lib.cluster.current import current
 from ptl.sandbox.host import Link
 from ptl.sandbox.launch import Sandbox
 from ptl.sandbox.layout import Shape
@@ -20,7 +20,7 @@ class Lab:
     def __init__(self, sandbox):
         self.sandbox = sandbox
         self.layout = sandbox.layout
-        self.link = Link(sandbox.layout)
+        self.link = Link(sandbox.layout, lambda: current().context.run)
         self.host = self.link.resolve(None)
         self.home = Path(self.layout.pbs_home(self.host.name))
 
@@ -86,7 +86,6 @@ def start():
             return labs[-1]
 
         yield start
-        notes.reset()
         for faults in (Path(lab.layout.faults) for lab in labs):
             assert not faults.exists() or faults.read_text() == ""
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 
-from ptl.lib.core.context import notes
 from ptl.lib.core.errors import NotModelled
 
 SUITE = """
@@ -77,12 +76,12 @@ def test_requests_that_are_not_modelled_change_nothing(lab):
     assert lab.ok("qselect") == ""
 
 
-def test_a_hook_cannot_hide_a_gap(lab):
+def test_a_hook_cannot_hide_a_gap(lab, context):
     body = "import pbs\ntry:\n    pbs.reboot()\nexcept BaseException:\n    pass\n"
     lab.hook("sly", "event=queuejob", body)
     with pytest.raises(NotModelled, match=r"pbs\.reboot in hooks"):
         lab.submit()
-    assert notes.unmodelled == ["the sandbox does not model pbs.reboot in hooks"]
+    assert context.run.unmodelled == ["the sandbox does not model pbs.reboot in hooks"]
 
 
 def test_a_mom_reports_a_setting_when_she_reads_it(lab):

@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ptl.lib.cluster.current import current
 from ptl.lib.core import constants as c
 from ptl.lib.formats.batchutils import CTIME, BatchUtils
 from ptl.lib.hosts.base import Host, Result
-from ptl.lib.hosts.registry import use_resolver
+from ptl.lib.hosts.registry import Hosts
 from ptl.utils.pbs_cliutils import CliUtils
 from ptl.utils.pbs_snaputils import PBSSnapUtils
 
@@ -101,11 +102,8 @@ def test_privileged_ports():
         def _execute(self, argv, stdin, timeout):
             return Result(0, b"sl local\n0: 00000000:0016 0\n1: 0100007F:3A99 0\n", b"")
 
-    use_resolver(Listening)
-    try:
-        assert CliUtils.priv_ports_info("h1") == [22]
-    finally:
-        use_resolver(None)
+    current().context.hosts = Hosts(Listening)
+    assert CliUtils.priv_ports_info("h1") == [22]
 
 
 def test_taking_a_snapshot_skips():

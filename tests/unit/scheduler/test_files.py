@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ptl.lib.core.errors import PbsFairshareError
-from ptl.lib.daemons.fairshare import FairshareTree, parse_pbsfs, parse_resource_group
+from ptl.lib.daemons.scheduler.fairshare import FairshareTree, parse_pbsfs, parse_resource_group
 from ptl.lib.formats.holidays import DAYS, Holidays
 from ptl.lib.formats.sched_config import format_sched_config, parse_sched_config
 

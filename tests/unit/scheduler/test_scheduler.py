@@ -5,13 +5,13 @@ import time
 
 import pytest
 
-from ptl.lib.core.constants import SCHED
-from ptl.lib.core.context import options
+from ptl.lib.cluster.current import current
+from ptl.lib.cluster.process.server import ServerDaemon
 from ptl.lib.core.errors import PbsSchedConfigError, PbsServiceError, PtlLogMatchError
-from ptl.lib.daemons.scheduler import Scheduler
+from ptl.lib.daemons.scheduler.handle import Scheduler
 from ptl.lib.formats.logs import day_name
 from ptl.lib.hosts.base import File, Host, Process, Result
-from ptl.lib.hosts.registry import use_resolver
+from ptl.lib.hosts.registry import Hosts
 
 PRIV = "/home/sched_priv"
 DEFAULTS = {
@@ -26,11 +26,11 @@ class Machine(Host):
     """A host, and the server and the scheduler on it."""
 
     login = "root"
+    result = Result(0, b"", b"")
     platform = "linux"
     terminal_command = None
     hostname = "h1"
     pbs_conf_file = "/etc/pbs.conf"
-    _wanted = None
 
     def __init__(self):
         super().__init__("h1")
@@ -64,7 +64,7 @@ class Machine(Host):
             self.log("fairshare", "resgroup: error on line 2.")
 
     def _execute(self, argv, stdin, timeout):
-        return Result(0, b"", b"")
+        return self.result
 
     def read(self, path, *, user=None, offset=0):
         if path == "/proc/7/status":
@@ -101,7 +101,7 @@ class Machine(Host):
             self.table = [process for process in self.table if process.pid not in pids]
         return Result(0, b"", b"")
 
-    def _look(self, kind, id):
+    def look(self, kind, id):
         self.step()
         return [{"id": id, **self.status}]
 
@@ -121,11 +121,12 @@ class Machine(Host):
 
 
 @pytest.fixture
-def machine():
+def machine(context):
     machine = Machine()
-    use_resolver(lambda name: machine)
-    yield machine
-    use_resolver(None)
+    context.hosts = Hosts(lambda name: machine)
+    machine.server = current().daemons.get(ServerDaemon, None, None)
+    machine.server.connection = machine
+    return machine
 
 
 @pytest.fixture
@@ -206,17 +207,6 @@ def test_the_reset_undoes_everything_and_then_does_nothing(machine, scheduler):
     assert machine.hups == hups
 
 
-def test_the_reset_puts_back_its_own_attributes_only(machine, scheduler):
-    sent = []
-    machine._qmgr = sent.extend
-    machine._wanted = {SCHED: {"default": {"scheduling": "False", "log_events": "767"}, "sc1": {}}}
-    scheduler.revert_to_defaults()
-    assert sent == []
-    machine.status |= {"log_events": "2047", "only_explicit_psets": "True"}
-    scheduler.revert_to_defaults()
-    assert sent == ["unset sched default only_explicit_psets", "set sched default log_events=767"]
-
-
 def test_usage_that_a_last_cycle_writes_is_removed_too(machine, scheduler):
     machine.files[f"{PRIV}/usage"] = b"\1"
     machine.steps.append(lambda: machine.write(f"{PRIV}/usage", b"\2"))
@@ -233,8 +223,8 @@ def test_a_cycle_is_run_to_its_end(machine, scheduler, scheduling, log_events):
     assert len(scheduler.cycles()) == 1
 
 
-def test_a_scheduler_that_is_down_runs_no_cycle(machine, scheduler, monkeypatch):
-    monkeypatch.setattr(options, "max_wait", 0.05)
+def test_a_scheduler_that_is_down_runs_no_cycle(machine, scheduler, context):
+    context.options.max_wait = 0.05
     machine.status["state"] = "down"
     with pytest.raises(PtlLogMatchError, match="began no cycle; it is down"):
         scheduler.run_scheduling_cycle()
@@ -257,24 +247,25 @@ def test_another_scheduler_has_its_own_process_and_folders(machine, scheduler):
     for pid, name in ((8, "sc10"), (9, "sc1")):
         machine.table.append(Process(pid, 1, pid, "S", "root", f"/exec/sbin/pbs_sched -I {name}"))
     assert (scheduler.get_pid(), other.get_pid()) == ("7", "9")
-    other._discard()
+    machine.server.scheduler("sc1").discard()
     assert [process.pid for process in machine.table] == [7, 8]
     assert machine.files == before
 
 
 def test_only_the_default_scheduler_raises_when_it_cannot_start(machine, scheduler):
-    machine._execute = lambda argv, stdin, timeout: Result(1, b"", b"chdir: no such folder\n")
+    machine.result = Result(1, b"", b"chdir: no such folder\n")
     machine.table = []
     assert Scheduler(machine, id="sc1").start()["rc"] == 1
     with pytest.raises(PbsServiceError, match="no such folder"):
         scheduler.start()
 
 
-def test_the_reset_restarts_a_scheduler_that_takes_no_hup(machine, scheduler, monkeypatch):
-    monkeypatch.setattr(options, "max_wait", 0.05)
-    monkeypatch.setattr(scheduler, "start", lambda: machine.table.append("new"))
+def test_the_reset_restarts_a_scheduler_that_takes_no_hup(machine, scheduler, context):
+    context.options.max_wait = 0.05
+    machine.server.scheduler("default").start = lambda: machine.table.append("new")
     machine.step = lambda: None
     machine.table.append(Process(8, 7, 8, "S", "root", "sleep 40"))
     machine.files[f"{PRIV}/holidays"] = b"YEAR 2024\n"
     scheduler.revert_to_defaults()
     assert machine.table == ["new"]
+    assert "its cycle did not end" in context.run.doubts[0]

@@ -4,10 +4,9 @@ import time
 
 import pytest
 
-from ptl.lib.core.context import notes, options
+from ptl.lib.cluster.logs import LogFolder, LogView
+from ptl.lib.cluster.waiting.lines import Search
 from ptl.lib.core.errors import PtlLogMatchError
-from ptl.lib.daemons.logmatch import Search
-from ptl.lib.daemons.logwatch import LogFolder
 from ptl.lib.formats.logs import parse_stamp
 from ptl.lib.hosts.local import LocalHost
 
@@ -28,7 +27,8 @@ def zone(monkeypatch):
 
 
 class Log:
-    def __init__(self, path):
+    def __init__(self, path, context):
+        self.context = context
         self.path = path
         self.folder = LogFolder(LocalHost("h1"), str(path), None)
 
@@ -37,21 +37,19 @@ class Log:
             file.write("\n".join(lines) + end)
 
     def mark(self):
-        self.folder.mark(self.folder.host.sizes([str(self.path)]))
+        self.view = LogView(self.folder, self.folder.days())
 
     def search(self, text, n=50, allmatch=False, start=None, end=None):
-        return Search(self.folder, text, n, True, allmatch, False, start, end)
+        return Search(self.context, self.view, text, n, True, allmatch, False, start, end)
 
 
 @pytest.fixture
-def log(tmp_path, zone, monkeypatch):
-    monkeypatch.setattr(options, "max_wait", 0.05)
-    notes.reset()
-    made = Log(tmp_path)
+def log(tmp_path, zone, context):
+    context.options.max_wait = 0.05
+    made = Log(tmp_path, context)
     made.add("05/06/2024 09:00:00;an earlier test's line")
     made.mark()
-    yield made
-    notes.reset()
+    return made
 
 
 def test_stamps_with_and_without_a_fraction(zone):
@@ -98,9 +96,9 @@ def test_an_earlier_tests_line_is_a_last_resort_and_a_doubt(log):
     log.search("earlier").absent()
     with pytest.raises(PtlLogMatchError):
         log.search("earlier").present(1, 0)
-    assert notes.doubts == []
+    assert log.context.run.doubts == []
     assert log.search("earlier").present(5, 0.5)
-    assert "matched only a line from before this test" in notes.doubts[0]
+    assert "matched only a line from before this test" in log.context.run.doubts[0]
 
 
 def test_polls_do_not_use_up_n_but_other_lines_do(log):

@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 
-from ptl.lib.daemons.server import Server
+from ptl.lib.cluster.reset.repairs import recount
 
 EMPTY = {"id": "h1", "total_jobs": "0", "state_count": "Queued:0 Running:0"}
 
@@ -18,7 +18,31 @@ EMPTY = {"id": "h1", "total_jobs": "0", "state_count": "Queued:0 Running:0"}
         ({"resources_assigned.ncpus": "1", "total_jobs": "1"}, False),
     ],
 )
-def test_an_empty_server_that_counts_something_is_restarted(status, restarts):
-    server = mock.Mock(**{"_look.return_value": [EMPTY | status]})
-    Server._recount_jobs(server)
+def test_an_empty_server_that_counts_something_is_restarted(context, status, restarts):
+    server = server_with(context, status)
+    recount(server)
+    assert server.restart.called == restarts
+    assert ["restart-server" in doubt for doubt in context.run.doubts] == [True] * restarts
+
+
+def server_with(context, status):
+    context.options.max_wait = 0
+    return mock.Mock(context=context, **{"connection.look.return_value": [EMPTY | status]})
+
+
+def test_a_reset_does_not_blame_the_test_that_is_about_to_run(context):
+    server = server_with(context, {"resources_assigned.ncpus": "1"})
+    with context.run.doing("reset"):
+        recount(server)
+    assert (server.restart.called, context.run.doubts) == (True, [])
+
+
+@pytest.mark.parametrize(
+    ("names", "restarts"),
+    [("restart-server", False), ("wake-mom:repairs", False), ("nudges", True)],
+)
+def test_an_intervention_can_be_switched_off(context, names, restarts):
+    context.options.params["no-interventions"] = names
+    server = server_with(context, {"resources_assigned.ncpus": "1"})
+    recount(server)
     assert server.restart.called == restarts

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from ptl.lib.core import context
+from ptl.lib.cluster.context import Context
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.users import PBSROOT_USER
 from ptl.utils.clusters.base import Cluster, Topology
@@ -65,9 +65,10 @@ class PrivateCluster(Cluster):
         find_installation(pbs_exec)
 
     @classmethod
-    def enter_worker(cls) -> None:
+    def enter_worker(cls, context: Context) -> Callable[[], object]:
         context.options.new_cluster = not _USED.exists()
         _USED.touch()
+        return super().enter_worker(context)
 
     def start(self) -> None:
         self._installation = installation = find_installation(self._pbs_exec)

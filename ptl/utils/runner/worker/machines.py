@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from ptl.lib.hosts.registry import get_host
+from ptl.lib.cluster.current import get_host
 from ptl.utils.clusters.base import Topology
 
 #: Upstream's word for a host, by the first of these roles that it has.

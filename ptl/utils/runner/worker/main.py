@@ -19,8 +19,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 from unittest import TestResult
 
-from ptl.lib.core import context
-from ptl.lib.core.context import notes
+from ptl.lib.cluster.cluster import Cluster
+from ptl.lib.cluster.current import use
+from ptl.lib.cluster.options import Options
 from ptl.lib.core.errors import ClusterError
 from ptl.utils.clusters import providers
 from ptl.utils.clusters.requirements import HostFacts
@@ -34,7 +35,6 @@ from ptl.utils.runner.worker.channel import Message, plain
 from ptl.utils.runner.worker.execution import Execution, Fixtures, record
 from ptl.utils.runner.worker.limits import Interrupted, Limits
 from ptl.utils.runner.worker.verdict import Events, settle
-from ptl.utils.suite import lifecycle
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -74,16 +74,17 @@ class Worker:
         """Connect to the cluster, and describe it."""
         self._strict, self._keep_evidence = strict, keep_evidence
         _start_logging(**log)
-        vars(context.options).update(options)
-        self._cluster = providers.provider(kind)
+        self._cluster = cluster = use(Cluster(Options(**options)))
+        self._context = context = cluster.context
         self._config = nose_config(user_plugins)
         self._fixtures = Fixtures(self._config, self._limits)
         topology = providers.topology_of(context.options.params)
         self._facts = HostFacts(topology)
         self._limits.start(_HOUSEKEEPING)
         with self._limits.enforced(interruptible=True):
-            self._cluster.enter_worker()
-            configuration = lifecycle.open_cluster(keep_configuration)
+            self._collect = providers.provider(kind).enter_worker(context)
+            cluster.open()
+            configuration = cluster.save() if keep_configuration else None
             self._opened = True
             described = machines.describe(topology)
         self._config.plugins.begin()
@@ -101,11 +102,11 @@ class Worker:
         own_limit: float | None,
     ) -> Message:
         """Run a test, after the fixtures that it needs."""
-        notes.reset()
+        notes = self._cluster.new_run()
         self._evidence, self._failed_first = {}, False
         module = load_module(Path(path))
         cls = getattr(module, suite)
-        cls.param = format_params(context.options.params)
+        cls.param = format_params(self._context.options.params)
         events, case, began = Events(), None, False
         unmet = (
             self._housekeep(events, lambda: self._facts.unmet(requirements)) if demanding else []
@@ -114,7 +115,7 @@ class Worker:
             events.skip = "; ".join(unmet or ())
             return self._answer(events, warnings) | {"usable": bool(unmet)}
         error = self._fixtures.enter(module, cls, limit)
-        self._cluster.after_test()
+        self._collect()
         self._unmodelled += notes.unmodelled
         notes.unmodelled[:] = self._unmodelled
         if error:
@@ -122,7 +123,9 @@ class Worker:
             if events.problems:
                 self._on_failure(error)
         elif not notes.unmodelled:
-            _begin_test()
+            # What the suite's set-up noted goes to its first test.
+            earlier, notes = notes, self._cluster.new_run()
+            notes.doubts, notes.faults = earlier.doubts, earlier.faults
             case = cls(name)
             case.requirements = requirements
             execution = Execution(case, self._limits, limit, self._on_failure)
@@ -132,24 +135,24 @@ class Worker:
                 took = f"{execution.seconds:.1f} s"
                 notes.doubt(f"the test took {took}, more than its own @timeout({own_limit:g})")
         cut_short = self._limits.interrupted
-        self._housekeep(events, lifecycle.after_test)
-        self._cluster.after_test()
+        self._housekeep(events, self._cluster.finish_test)
+        self._collect()
         if notes.faults or events.problems or (self._strict and (notes.doubts or warnings)):
             self._gather()
         answer = self._answer(events, warnings, case)
-        unprepared = not began and lifecycle.lab().broken
-        usable = bool(cut_short or self._housekeep(Events(), lifecycle.cluster_usable))
+        unprepared = not began and self._cluster.broken
+        usable = bool(cut_short or self._housekeep(Events(), self._cluster.usable))
         return answer | {"usable": usable, "cut_short": cut_short, "unprepared": unprepared}
 
     def leave(self, next_path: str | None, limit: float) -> Message:
         """Tear down the current suite, and its module unless the next test is in it too."""
-        notes.reset()
+        self._cluster.new_run()
         self._evidence, self._failed_first = {}, False
         events = Events()
         keep = load_module(Path(next_path)) if next_path else None
         for error in self._fixtures.leave(keep, limit):
             record(events, error, "the suite's tear-down")
-        self._cluster.after_test()
+        self._collect()
         self._unmodelled = []
         with contextlib.suppress(OSError):
             os.chdir(self._folder)
@@ -164,7 +167,7 @@ class Worker:
         if self._opened and tidy:
             self._limits.start(_HOUSEKEEPING)
             with self._limits.enforced(interruptible=False):
-                lifecycle.close_cluster()
+                self._cluster.close()
         return {}
 
     def _housekeep(self, events: Events, step: Callable[[], T]) -> T | None:
@@ -182,14 +185,14 @@ class Worker:
     def _gather(self) -> None:
         if self._keep_evidence and not self._evidence:
             trouble = Events()
-            self._evidence = self._housekeep(trouble, lifecycle.evidence) or {}
+            self._evidence = self._housekeep(trouble, self._cluster.watch.evidence) or {}
             if trouble.problems:
                 self._evidence["incomplete.txt"] = trouble.problems[0][1]
 
     def _on_failure(self, error: BaseException) -> None:
         with self._limits.paused():
-            self._cluster.after_test()
-            self._failed_first = not notes.unmodelled
+            self._collect()
+            self._failed_first = not self._context.run.unmodelled
             if self._failed_first:
                 self._gather()
                 if self._terminal is not None:
@@ -199,6 +202,7 @@ class Worker:
                     post_mortem(error, self._terminal)
 
     def _answer(self, events: Events, warnings: list[str], case: Any = None) -> Message:
+        notes = self._context.run
         events.failed_first = self._failed_first
         for warning in warnings:
             notes.doubt(warning)
@@ -212,13 +216,6 @@ class Worker:
             "additional_data": plain(getattr(case, "additional_data", {})),
             "evidence": self._evidence if status.failed else {},
         }
-
-
-def _begin_test() -> None:
-    """Start the test's own clock, and keep what the suite's set-up noted."""
-    doubts, faults = notes.doubts, notes.faults
-    notes.reset()
-    notes.doubts, notes.faults = doubts, faults
 
 
 def _start_logging(level: int, layout: str, conf: str | None) -> None:

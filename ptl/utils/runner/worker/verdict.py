@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ptl.lib.core.context import Notes
+from ptl.lib.cluster.testrun import TestRun
 from ptl.utils.runner.results.model import Status
 
 
@@ -22,7 +22,7 @@ def _not_modelled(what: str) -> str:
     return what if "does not model" in what else f"the sandbox does not model {what}"
 
 
-def settle(events: Events, notes: Notes, strict: bool) -> tuple[Status, str]:
+def settle(events: Events, notes: TestRun, strict: bool) -> tuple[Status, str]:
     """Return a test's verdict and its message."""
     statuses = [status for status, _ in events.problems]
     messages = [message.rstrip() for _, message in events.problems]

@@ -41,7 +41,8 @@ class TestMockCleanup(CleanupSuite):
 
     def assert_mock_works(self):
         self.run_jobs(1)
-        self.assertTrue(self.mom._is_mock())
+        (command,) = self.mom.pu.get_proc_info(self.mom.hostname, pid=self.mom.get_pid())
+        self.assertIn("-m", command.split())
 
     def test_delete(self):
         """Each way of deleting ends the named jobs, no others, and not the MoM."""

@@ -1,0 +1,33 @@
+"""The settings of a run."""
+
+from dataclasses import dataclass, field
+
+from ptl.lib.core.truth import to_bool
+
+
+@dataclass
+class Options:
+    """What the runner was told."""
+
+    #: Every ``-p`` pair, with the hosts of the cluster in use (``servers``, ``moms``, ...).
+    params: dict[str, str] = field(default_factory=dict)
+    mock_mom: bool = False
+    #: A cap, in seconds, on every wait.
+    max_wait: float | None = None
+    use_current_setup: bool = False
+    #: Whether the cluster was made for this process and no test has run on it.
+    new_cluster: bool = False
+
+    def switch(self, key: str, default: bool = True) -> bool:
+        """Return a ``-p`` key's truth. The key alone means true."""
+        return to_bool(self.params[key] or "true") if key in self.params else default
+
+    def items(self, key: str) -> list[str]:
+        """Return the items, between colons, of a ``-p`` value."""
+        return [item for item in self.params.get(key, "").split(":") if item]
+
+    @property
+    def clients(self) -> list[str]:
+        """The hosts that PBS's commands may run on, the one to use first."""
+        named = self.items("clienthost") or self.items("clients")
+        return [entry.partition("@")[0] for entry in named]

@@ -1,0 +1,150 @@
+"""The files that configure a daemon: reading them, and putting back only what differs."""
+
+import functools
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from ptl.lib.cluster.process.daemon import Daemon
+from ptl.lib.cluster.process.mom import MomDaemon
+from ptl.lib.cluster.process.scheduler import SchedulerDaemon
+from ptl.lib.cluster.reset.repairs import restart_scheduler
+from ptl.lib.core.errors import PbsServiceError
+from ptl.lib.formats.mom_config import format_config, parse_config
+from ptl.lib.formats.text import decode, encode
+from ptl.lib.hosts.base import CRAY_PLATFORMS, ROOT, File
+
+#: Files, by path.
+Setup = dict[str, File]
+
+PELOGS = ("prologue", "epilogue")
+_ALPS_CLIENTS = ("/opt/cray/alps/default/bin/apbasil", "/opt/alps/apbasil.sh")
+# The directives that a HUP forgets once they have left the file. Others last until a restart.
+_FORGOTTEN_ON_HUP = {
+    *("$action", "$attach_allow", "$cputmult", "$enforce", "$gen_nodefile_on_sister_mom"),
+    *("$job_launch_delay", "$jobdir_root", "$max_check_poll", "$min_check_poll"),
+    *("$reject_root_scripts", "$report_hook_checksums", "$restart_background"),
+    *("$restart_transmogrify", "$restrict_user", "$restrict_user_exceptions"),
+    *("$restrict_user_maxsysid", "$sister_join_job_alarm", "$suspendsig", "$wallmult"),
+}
+#: Each file in sched_priv, and its default in PBS_EXEC/etc.
+_SCHED_FILES = {
+    "sched_config": "pbs_sched_config",
+    "holidays": "pbs_holidays",
+    "resource_group": "pbs_resource_group",
+    "dedicated_time": "pbs_dedicated",
+}
+_USAGE_FILES = ("usage", "usage.bak", "usage.touch")
+_FILE_MODE = 0o644
+#: How long a reset waits for a cycle to end, before it restarts the scheduler.
+_STUCK_SECONDS = 3
+
+
+def read(daemon: Daemon) -> Setup:
+    """Return the daemon's files."""
+    if isinstance(daemon, MomDaemon):
+        paths = [f"{daemon.priv_dir}/{name}" for name in ("config", "config.d", *PELOGS)]
+        found = daemon.host.read_files(paths, user=ROOT).items()
+        # Definitions whose names begin with PBS are the MoM's own.
+        return {path: file for path, file in found if not path.startswith(f"{daemon.configd}/PBS")}
+    if isinstance(daemon, SchedulerDaemon):
+        paths = [f"{daemon.priv_dir}/{name}" for name in (*_SCHED_FILES, *_USAGE_FILES)]
+        return daemon.host.read_files(paths, user=ROOT)
+    return {}
+
+
+def apply(daemon: Daemon, wanted: Setup) -> None:
+    """Write and remove what differs from ``wanted``, and leave the daemon running on it."""
+    found = read(daemon)
+    changed = {path for path in {*found, *wanted} if found.get(path) != wanted.get(path)}
+    daemon.host.remove(changed - set(wanted), user=ROOT)
+    for path in changed & set(wanted):
+        daemon.host.write(path, wanted[path].data, user=ROOT, mode=wanted[path].mode)
+    if not daemon.wake() and (changed or daemon.disturbed):
+        if isinstance(daemon, MomDaemon):
+            _reload_mom(daemon, found, wanted, changed)
+        elif isinstance(daemon, SchedulerDaemon):
+            _reload_scheduler(daemon, changed - set(wanted))
+    daemon.disturbed = False
+
+
+def as_saved(setup: Setup) -> dict[str, Any]:
+    """Return files in the form that JSON can hold."""
+    return {path: {"mode": file.mode, "text": decode(file.data)} for path, file in setup.items()}
+
+
+def from_saved(saved: Mapping[str, Any]) -> Setup:
+    """Undo ``as_saved``."""
+    return {path: File(encode(file["text"]), int(file["mode"])) for path, file in saved.items()}
+
+
+# MoMs.
+
+
+def default_mom_config(mom: MomDaemon, platform: str) -> dict[str, Any]:
+    """Return the directives that a MoM's ``config`` holds after a reset."""
+    settings: dict[str, Any] = {}
+    if platform in CRAY_PLATFORMS:
+        settings = {"$vnodedef_additive": 0, "$usecp": "*:/home /home"}
+        if clients := mom.host.existing(_ALPS_CLIENTS):
+            settings["$alps_client"] = max(clients)
+    elif platform == "shasta":
+        settings = {"$usecp": "*:/lus /lus"}
+    if hosts := mom.context.options.items("clienthost"):
+        settings["$clienthost"] = hosts
+    return settings
+
+
+def mom_defaults(mom: MomDaemon, config: Mapping[str, Any]) -> Setup:
+    """Return the files of a MoM that has these directives and nothing else."""
+    return {mom.config_file: File(encode(format_config(config)), _FILE_MODE)}
+
+
+def _reload_mom(mom: MomDaemon, found: Setup, wanted: Setup, changed: set[str]) -> None:
+    before, after = (
+        parse_config(decode(setup[mom.config_file].data)) if mom.config_file in setup else {}
+        for setup in (found, wanted)
+    )
+    altered = {key.split()[0] for key in before if before[key] != after.get(key)}
+    if altered - _FORGOTTEN_ON_HUP or any(path.startswith(f"{mom.configd}/") for path in changed):
+        mom.restart()
+    else:
+        mom.signal("HUP")
+
+
+# Schedulers.
+
+
+def scheduler_defaults(scheduler: SchedulerDaemon) -> Setup:
+    """Return the files that PBS gives a new scheduler."""
+    sources = {name: scheduler.program(f"etc/{source}") for name, source in _SCHED_FILES.items()}
+    found = scheduler.host.read_files(sources.values())
+    return {
+        f"{scheduler.priv_dir}/{name}": File(found[source].data, _FILE_MODE)
+        for name, source in sources.items()
+    }
+
+
+def create_folders(scheduler: SchedulerDaemon, home: str | None = None) -> None:
+    """Make a scheduler's folders and default files. Relative paths start at ``home``."""
+    scheduler.refresh()
+    placed = functools.partial(os.path.join, home or scheduler.conf["PBS_HOME"])
+    folders = [placed(scheduler.priv_dir), placed(scheduler.log_dir)]
+    found = scheduler.host.existing(folders, user=ROOT)
+    result = scheduler.run(["mkdir", "-p", "-m", "755", "--", *folders], ROOT)
+    if result.rc:
+        raise PbsServiceError(rv=False, rc=result.rc, msg=result.err)
+    scheduler.folders += [folder for folder in folders if folder not in found]
+    for path, file in scheduler_defaults(scheduler).items() if folders[0] not in found else ():
+        scheduler.host.write(placed(path), file.data, user=ROOT, mode=file.mode)
+    scheduler.own(*folders)
+
+
+def _reload_scheduler(scheduler: SchedulerDaemon, removed: set[str]) -> None:
+    if not scheduler.rereads(_STUCK_SECONDS):  # In a cycle that waits for a script, for example.
+        restart_scheduler(scheduler)
+    # A last cycle under the old settings may have written the usage again.
+    usage = f"{scheduler.priv_dir}/usage"
+    if usage in removed and scheduler.host.existing([usage], user=ROOT):
+        scheduler.host.remove([usage], user=ROOT)
+        scheduler.reread()

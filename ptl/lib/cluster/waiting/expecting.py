@@ -1,0 +1,184 @@
+"""Waiting for objects to be as a test expects."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field
+from typing import Any
+
+from ptl.lib.cluster.client.connection import Connection
+from ptl.lib.cluster.interventions import START_CYCLE
+from ptl.lib.cluster.process.server import ServerDaemon
+from ptl.lib.cluster.waiting.matcher import Condition, Expectation, counted, is_starting
+from ptl.lib.core import constants as c
+from ptl.lib.core.attributes import misspelling
+from ptl.lib.core.errors import PbsStatusError, PtlExpectError
+from ptl.lib.formats.commands import listed
+from ptl.lib.formats.status import Status
+from ptl.lib.hosts.base import ROOT
+
+logger = logging.getLogger(__name__)
+
+#: What an attempt takes beside its interval, in the runs that suites were written against.
+_ATTEMPT_COST = 0.22
+#: How long the scheduler may take to look at a new job.
+_FIRST_CYCLE = 0.3
+#: How long a MoM may take to report that a job has started. A wait is stretched for that.
+_START_SECONDS = 3
+#: How long a job must stay finished or gone before a wait for it to be live is given up.
+_GONE_SECONDS = 0.5
+#: The kinds that can be many, of which only some attributes are read: the wanted ones, and this.
+_ALSO_READ = {c.JOB: "comment", c.NODE: "pcpus"}
+_CHANGES_SHOWN = 8
+_LINES_SHOWN = 4
+
+
+class _Nudges:
+    """What is done to PBS during a wait for jobs, to save waiting for its own timers."""
+
+    def __init__(self, server: ServerDaemon, interval: float, last_cycle: float) -> None:
+        self._server = server
+        self._pace = interval + _ATTEMPT_COST
+        self._next_cycle = interval
+        self._last_cycle = last_cycle
+
+    def after_look(self, waited: float, jobs: list[Status]) -> None:
+        server = self._server
+        for mom in server.moms if any(map(is_starting, jobs)) else ():
+            mom.nudge()
+        if self._next_cycle <= waited < self._last_cycle:
+            self._next_cycle = waited + self._pace
+            if _scheduling(server.connection) and server.context.intervene(START_CYCLE, server):
+                argv = ["qmgr", "-c", "set server scheduling=True"]
+                if server.connection.client.run(argv).rc:
+                    server.connection.local.run(argv, ROOT)
+
+
+def _scheduling(connection: Connection) -> bool:
+    with contextlib.suppress(PbsStatusError):
+        return connection.setting("scheduling") == "True"
+    return False
+
+
+@dataclass
+class Wait:
+    """One ``expect``: which objects, as whom, and what they should be."""
+
+    server: ServerDaemon
+    connection: Connection
+    kind: int
+    wanted: Expectation
+    id: Any
+    extend: str | None
+    user: str | None
+    level: int
+    #: The jobs that are known to have existed.
+    known: Container[str]
+    #: Hears the objects at each look.
+    seen: Callable[[int, list[Status]], None]
+    #: Each change in what was found, with its time.
+    _history: list[tuple[float, str]] = field(default_factory=list)
+    _ended_at: float | None = None
+
+    @property
+    def _subject(self) -> str:
+        return f"{c.PBS_OBJ_MAP.get(self.kind)} {self.id or ''}".strip()
+
+    def run(
+        self, offset: float, attempts: int, interval: float, cycles: bool, msg: str | None
+    ) -> None:
+        """Return once the objects are as wanted, or raise ``PtlExpectError``."""
+        logger.log(self.level, "expect: %s: %s", self._subject, self.wanted)
+        time.sleep(max(offset, 0))
+        seconds = max(attempts - 1, 0) * (interval + _ATTEMPT_COST) + _ATTEMPT_COST
+        nudges = _Nudges(self.server, interval, seconds if cycles else 0)
+        for waited in self.server.context.looks(seconds + _START_SECONDS):
+            objects, met, found = self._look()
+            if met and objects is not None:
+                if waited < seconds and self._unconsidered(objects):
+                    continue
+                return self._review(objects)
+            if not self._history or self._history[-1][1] != found:
+                logger.log(self.level, "expect: %s: found %s", self._subject, found)
+                self._history.append((waited, found))
+            if waited >= seconds and not (objects and self.wanted.only_start_pending(objects)):
+                break
+            if self._hopeless(objects, waited):
+                found = "the job has finished or is gone"
+                break
+            if self.kind == c.JOB:
+                nudges.after_look(waited, objects or [])
+        words = f"expected on server {self.server.shortname}: {self.wanted} {self._subject}"
+        words += f" got: {found}"
+        error = PtlExpectError(rv=False, rc=1, msg=f"{msg}: {words}" if msg else words)
+        error.details = self._explain(waited)
+        raise error
+
+    def _look(self) -> tuple[list[Status] | None, bool, str]:
+        """Look once. Return the objects, or None with no answer; the verdict; what was found."""
+        kind, ids = self.kind, listed(self.id)
+        # All of one object is cheap, and suites read what a wait leaves in their Job.
+        names = (
+            [*self.wanted.names, _ALSO_READ[kind]] if kind in _ALSO_READ and not self.id else None
+        )
+        try:
+            objects = [
+                status
+                for one in ids or [""]
+                for status in self.connection.look(kind, one or None, names, self.extend, self.user)
+            ]
+        except PbsStatusError as error:
+            return None, False, f"no answer from the server: {' '.join(error.msg)}"
+        self.seen(kind, objects)
+        return objects, *self.wanted.judge(objects)
+
+    def _unconsidered(self, jobs: list[Status]) -> bool:
+        """Return whether a job is queued only because the scheduler has not got to it yet."""
+        return (
+            self.kind == c.JOB
+            and time.monotonic() - self.server.context.run.last_request < _FIRST_CYCLE
+            and Condition("job_state", c.EQ, "Q") in self.wanted.conditions
+            and any("comment" not in job for job in jobs)
+            and _scheduling(self.connection)
+        )
+
+    def _hopeless(self, jobs: list[Status] | None, waited: float) -> bool:
+        """Return whether the one job that should be live has ended, and stayed so."""
+        ended = self.kind == c.JOB and self.wanted.wants_live_job and isinstance(self.id, str)
+        if jobs:
+            ended &= all(job.get("job_state") == "F" for job in jobs)
+        else:
+            ended = ended and jobs is not None and (self.id in self.known or len(self._history) > 1)
+        if not ended or self._ended_at is None:
+            self._ended_at = waited if ended else None
+            return False
+        return waited - self._ended_at >= _GONE_SECONDS
+
+    def _review(self, objects: list[Status]) -> None:
+        """Note a pass that shows nothing."""
+        doubt = self.server.context.run.doubt
+        for condition in self.wanted.conditions:
+            if condition.op != c.UNSET or counted(condition.name):
+                continue
+            if remark := misspelling(condition.name):
+                doubt(f"UNSET holds for anything: {remark}")
+            elif "." not in condition.name and any(
+                key.startswith(f"{condition.name}.") for status in objects for key in status
+            ):
+                doubt(f"UNSET on {condition.name} says nothing of its resources: name one")
+
+    def _explain(self, waited: float) -> str:
+        """Return all that is known about a wait that failed."""
+        rows = [f"  wanted: {self.wanted}", f"  found, in {waited:.1f} s of waiting:"]
+        rows += [f"    {when:6.1f} s  {found}" for when, found in self._history[-_CHANGES_SHOWN:]]
+        for id in listed(self.id)[:1]:
+            with contextlib.suppress(PbsStatusError):
+                finished = self.connection.with_history() if self.kind == c.JOB else None
+                for status in self.connection.look(self.kind, id, extend=finished):
+                    rows += [f"  comment: {status['comment']}"] if "comment" in status else []
+            for daemon in (self.server, *self.server.schedulers.values(), *self.server.moms):
+                if about := [line.text for line in daemon.log.fresh() if f";{id};" in line.text]:
+                    rows.append(f"  {daemon.kind} log on {daemon.shortname}:")
+                    rows += [f"    {text}" for text in about[-_LINES_SHOWN:]]
+        return "\n".join(rows)

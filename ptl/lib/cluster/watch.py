@@ -1,0 +1,84 @@
+"""Noticing what went wrong behind a test's back: dead daemons and core files."""
+
+import json
+import os
+import re
+
+from ptl.lib.cluster.context import Context
+from ptl.lib.cluster.logs import is_poll
+from ptl.lib.cluster.process.daemon import Daemon
+from ptl.lib.cluster.process.daemons import Daemons
+from ptl.lib.core import constants as c
+from ptl.lib.core.errors import PtlException
+from ptl.lib.core.threads import at_once
+from ptl.lib.hosts.base import ROOT, Host
+
+_CORE = re.compile(r"core(\.\S+|_\d+)?")
+
+
+def _cores(sizes: dict[str, int]) -> set[str]:
+    return {path for path in sizes if _CORE.fullmatch(os.path.basename(path))}
+
+
+class Watch:
+    """Compares the cluster after a test with the cluster before it."""
+
+    def __init__(self, context: Context, daemons: Daemons) -> None:
+        self._context = context
+        self._daemons = daemons
+        self._cores: dict[Host, set[str]] = {}
+        self._watched: list[Daemon] = []
+
+    def mark_logs(self) -> dict[Host, set[str]]:
+        """Mark where each log ends. Return the core files, which the same request finds."""
+
+        def on_host(host: Host) -> set[str]:
+            logs = [daemon.log for daemon in groups[host]]
+            logs += [daemon.accounting for daemon in groups[host] if daemon.kind == "server"]
+            folders = [*(log.path for log in logs), *(daemon.priv_dir for daemon in groups[host])]
+            return _cores(self._context.mark_logs(host, folders))
+
+        groups = self._daemons.by_host()
+        return dict(zip(groups, at_once(on_host, groups), strict=True))
+
+    def begin(self) -> None:
+        """Mark the logs, and note the core files that are already there."""
+        self._cores = self.mark_logs() | self._cores
+        self._watched = self._daemons.every()
+
+    def end(self) -> None:
+        """Tell the test of each new core file, and each daemon that died by itself."""
+
+        def on_host(host: Host) -> None:
+            cores = _cores(host.sizes({daemon.priv_dir for daemon in groups[host]}, user=ROOT))
+            for path in sorted(cores - self._cores.pop(host, cores)):
+                run.faults.append(f"a daemon on {host.name} left the core file {path}")
+            table = host.processes()
+            for daemon in groups[host]:
+                handled = (daemon.shortname, daemon.kind) in run.handled
+                if daemon in self._watched and not handled and not daemon.instances(table):
+                    run.doubt(
+                        f"pbs_{daemon.kind} on {daemon.shortname} is gone, "
+                        "though the test never stopped or signalled it"
+                    )
+
+        run, groups = self._context.run, self._daemons.by_host()
+        at_once(on_host, groups if self._watched else ())
+        self._watched = []
+
+    def evidence(self) -> dict[str, str]:
+        """Return, by file name, this test's slice of each log and the state of each server."""
+        files = {}
+        for daemon in self._daemons.every():
+            lines = (f"{line.text}\n" for line in daemon.log.fresh() if not is_poll(line))
+            files[f"{daemon.label.replace(' ', '-')}-{daemon.shortname}.log"] = "".join(lines)
+        for server in self._daemons.servers.values():
+            records = "".join(f"{line.text}\n" for line in server.accounting.fresh())
+            files[f"accounting-{server.shortname}.log"] = records
+            kinds = (c.SERVER, c.SCHED, c.QUEUE, c.NODE, c.JOB, c.RESV, c.HOOK, c.RSC)
+            try:
+                state = {c.PBS_OBJ_MAP[kind]: server.connection.look(kind) for kind in kinds}
+            except PtlException as error:
+                state = {"error": error.msg}
+            files[f"state-{server.shortname}.json"] = json.dumps(state, indent=1)
+        return files

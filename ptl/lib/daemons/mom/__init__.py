@@ -1,0 +1,1 @@
+"""``MoM`` and its parts."""

@@ -1,0 +1,1 @@
+"""``Server`` and its parts."""
