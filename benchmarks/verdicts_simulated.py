@@ -3,8 +3,8 @@
 import argparse
 import random
 
-from ptl.utils.analysis.compare import Run, compare
-from ptl.utils.analysis.results import parse_results
+from ptl.utils.analysis.comparing.compare import Run, compare
+from ptl.utils.analysis.comparing.results import parse_results
 
 
 def simulated(rng: random.Random, means: list[float], trials: int, noise: float) -> Run:

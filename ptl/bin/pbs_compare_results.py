@@ -5,8 +5,8 @@ import sys
 from collections.abc import Sequence
 
 from ptl import __version__
-from ptl.utils.analysis.command import add_judging_options, run_command
-from ptl.utils.analysis.results_command import REPORT_NAME, compare_results
+from ptl.utils.analysis.commands.results import REPORT_NAME, compare_results
+from ptl.utils.analysis.commands.shared import add_judging_options, run_command
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -7,10 +7,10 @@ import sys
 from collections.abc import Sequence
 
 from ptl import __version__
-from ptl.utils.analysis.command import add_judging_options, run_command
-from ptl.utils.analysis.export import FORMATS
-from ptl.utils.analysis.logs_command import analyse
-from ptl.utils.analysis.totals import GROUPINGS
+from ptl.utils.analysis.commands.logs import analyse
+from ptl.utils.analysis.commands.shared import add_judging_options, run_command
+from ptl.utils.analysis.presenting.export import FORMATS
+from ptl.utils.analysis.summarizing.totals import GROUPINGS
 
 _LOGS = {
     ("-s", "--server"): "server logs",

@@ -13,8 +13,8 @@ from ptl.utils.analysis.analyzer import (
     PBSServerLog,
 )
 from ptl.utils.analysis.logutils import PBSLogUtils
-from ptl.utils.analysis.scheduler import JobEstimatedStartTimeInfo
-from ptl.utils.analysis.sources import AnalysisError
+from ptl.utils.analysis.reading.sources import AnalysisError
+from ptl.utils.analysis.summarizing.scheduler import JobEstimatedStartTimeInfo
 
 __all__ = [
     "PARSER_OK_CONTINUE",

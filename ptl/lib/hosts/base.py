@@ -87,7 +87,6 @@ class Host(ABC):
     def _execute(self, argv: Sequence[str], stdin: bytes, timeout: float | None) -> Result:
         """Run ``argv`` as the login user. Return when it exits, even if its children live on."""
 
-    @abstractmethod
     def terminal_command(
         self,
         argv: Sequence[str],
@@ -97,6 +96,7 @@ class Host(ABC):
         env: Mapping[str, str] | None = None,
     ) -> list[str]:
         """Return the local command that runs ``argv`` on this host with the caller's terminal."""
+        return self._wrap(argv, user, cwd, env)
 
     def pipe_command(self, argv: Sequence[str]) -> list[str]:
         """Return the local command that runs ``argv`` on this host with the caller's pipes."""
@@ -152,13 +152,11 @@ class Host(ABC):
     @functools.cached_property
     def platform(self) -> str:
         """``linux``, ``cray``, ``craysim`` or ``shasta``."""
-        marks = ["/etc/xthostname", "/proc/cray_xt/cname", "/etc/cray/xname"]
-        alps, hardware, shasta = (
-            path in found for found in [self.existing(marks)] for path in marks
-        )
-        if alps:
-            return "cray" if hardware else "craysim"
-        return "shasta" if shasta else "linux"
+        alps, hardware, shasta = marks = "/etc/xthostname", "/proc/cray_xt/cname", "/etc/cray/xname"
+        found = self.existing(marks)
+        if alps in found:
+            return "cray" if hardware in found else "craysim"
+        return "shasta" if shasta in found else "linux"
 
     @property
     def conf_file(self) -> str:

@@ -6,8 +6,8 @@ import pwd
 import socket
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
-from typing import BinaryIO
+from collections.abc import Sequence
+from typing import Any, BinaryIO
 
 from ptl.lib.hosts.base import Result, kill_group_command
 from ptl.lib.hosts.inspected import Conversation, InspectedHost
@@ -19,6 +19,15 @@ def _memory_file(data: bytes = b"") -> BinaryIO:
     descriptor = os.memfd_create("ptl")
     os.pwrite(descriptor, data, 0)
     return open(descriptor, "r+b")
+
+
+def connected_to(argv: Sequence[str], **options: Any) -> socket.socket:
+    """Start a command that is not our child, and return a socket to its input and output."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        script = ["sh", "-c", 'exec 3<&0; "$@" <&3 3<&- &', "sh"]
+        subprocess.run([*script, *argv], stdin=theirs.fileno(), stdout=theirs.fileno(), **options)
+    return ours
 
 
 class LocalHost(InspectedHost):
@@ -47,16 +56,7 @@ class LocalHost(InspectedHost):
             return Result(child.returncode, out.read(), err.read())
 
     def _converse(self, argv: Sequence[str]) -> Conversation:
-        ours, theirs = socket.socketpair()
-        # The shell leaves the command running, until our end closes.
-        with theirs:
-            subprocess.run(
-                ["sh", "-c", 'exec 3<&0; "$@" <&3 3<&- &', "sh", *argv],
-                stdin=theirs.fileno(),
-                stdout=theirs.fileno(),
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+        ours = connected_to(argv, stderr=subprocess.DEVNULL, start_new_session=True)
         output = ours.makefile("rb")
 
         def close() -> None:
@@ -64,16 +64,6 @@ class LocalHost(InspectedHost):
             ours.close()
 
         return Conversation(ours.sendall, output, close)
-
-    def terminal_command(
-        self,
-        argv: Sequence[str],
-        *,
-        user: str | None = None,
-        cwd: str | None = None,
-        env: Mapping[str, str] | None = None,
-    ) -> list[str]:
-        return self._wrap(argv, user, cwd, env)
 
     @functools.cached_property
     def login(self) -> str:

@@ -9,10 +9,12 @@ import shlex
 import socket
 import subprocess
 from pathlib import Path
+from typing import Any
 
 import paramiko
 
 from ptl.lib.core.errors import ClusterError
+from ptl.lib.hosts.local import connected_to
 
 _CONNECT_TIMEOUT = 30
 _KEEP_ALIVE = 15
@@ -69,12 +71,21 @@ class SshSettings:
         """Whether the configuration leads somewhere even if the name does not resolve."""
         return self._address != self.name.lower() or bool(self._proxy)
 
+    def _known_hosts(self) -> _KnownHosts:
+        entry = self._address if self._port == _SSH_PORT else f"[{self._address}]:{self._port}"
+        own, system = (
+            [self._expand(path) for path in self._get(key).split()]
+            for key in ("userknownhostsfile", "globalknownhostsfile")
+        )
+        strict = self._get("stricthostkeychecking")
+        return _KnownHosts(self.name, self._get("hostkeyalias") or entry, strict, own, system)
+
     def connect(self) -> paramiko.SSHClient:
         """Log in, or raise ``ClusterError``."""
         timeout = int(self._get("connecttimeout") or 0) or _CONNECT_TIMEOUT
         keys = map(self._expand, self._values.get("identityfile", []))
         client = paramiko.SSHClient()
-        policy = _KnownHosts(self)
+        policy = self._known_hosts()
         client.set_missing_host_key_policy(policy)
         try:
             client.connect(
@@ -87,7 +98,7 @@ class SshSettings:
                 timeout=timeout,
                 banner_timeout=timeout,
                 auth_timeout=timeout,
-                disabled_algorithms={"keys": policy.other_algorithms()},
+                transport_factory=policy.transport,
             )
         except BaseException as error:
             client.close()
@@ -103,12 +114,7 @@ class SshSettings:
 
     def _open(self, timeout: float) -> socket.socket:
         if self._proxy:
-            ours, theirs = socket.socketpair()
-            with theirs:
-                # The shell leaves the proxy running, until its connection closes.
-                script = f"exec 3<&0; ({self._proxy}) <&3 &"
-                subprocess.run(["sh", "-c", script], stdin=theirs.fileno(), stdout=theirs.fileno())
-            return ours
+            return connected_to(["sh", "-c", self._proxy])
         connection = socket.create_connection((self._address, self._port), timeout)
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return connection
@@ -117,20 +123,11 @@ class SshSettings:
 class _KnownHosts(paramiko.MissingHostKeyPolicy):
     """Judges every host key, from ``known_hosts`` and ``StrictHostKeyChecking``."""
 
-    def __init__(self, settings: SshSettings) -> None:
-        self._host = settings.name
-        self._strict = settings._get("stricthostkeychecking")
-        address, port = settings._address, settings._port
-        self._entry = settings._get("hostkeyalias") or (
-            address if port == _SSH_PORT else f"[{address}]:{port}"
-        )
-        self._user_files, system_files = (
-            [settings._expand(path) for path in settings._get(key).split()]
-            for key in ("userknownhostsfile", "globalknownhostsfile")
-        )
+    def __init__(self, host: str, entry: str, strict: str, own: list[str], system: list[str]):
+        self._host, self._entry, self._strict, self._user_files = host, entry, strict, own
         self._known: set[tuple[str, str]] = set()
         self._revoked: set[tuple[str, str]] = set()
-        for path in filter(os.path.isfile, self._user_files + system_files):
+        for path in filter(os.path.isfile, own + system):
             # ssh-keygen knows hashed names, patterns and markers.
             search = ["ssh-keygen", "-F", self._entry, "-f", path]
             for line in subprocess.run(search, capture_output=True, text=True).stdout.splitlines():
@@ -140,14 +137,16 @@ class _KnownHosts(paramiko.MissingHostKeyPolicy):
                     case [names, kind, key, *_] if names[0] not in "#@":
                         self._known.add((kind, key))
 
-    def other_algorithms(self) -> list[str]:
-        """Return the kinds of key that the host must not offer, as they could not be checked."""
-        kinds = {kind for kind, _ in self._known} if self._strict != "false" else set()
+    def transport(self, *args: Any, **options: Any) -> paramiko.Transport:
+        """Return a transport that asks only for the kinds of host key that can be checked."""
+        transport = paramiko.Transport(*args, **options)
+        kinds = {kind for kind, _ in self._known}
         if "ssh-rsa" in kinds:
             kinds |= {"rsa-sha2-256", "rsa-sha2-512"}
-        offered = paramiko.Transport._preferred_keys  # type: ignore[attr-defined]
-        plain = [kind for kind in offered if kinds and kind not in kinds]
-        return plain + [f"{kind}-cert-v01@openssh.com" for kind in offered]
+        if kinds and self._strict != "false":
+            security = transport.get_security_options()
+            security.key_types = [kind for kind in security.key_types if kind in kinds]
+        return transport
 
     def missing_host_key(
         self, client: paramiko.SSHClient, hostname: str, key: paramiko.PKey

@@ -11,20 +11,19 @@ from ptl.lib.cluster.current import get_host
 from ptl.lib.formats.accounting import Record, parse_record
 from ptl.lib.formats.cycles import PBSCycleInfo
 from ptl.lib.formats.text import decode, encode
-from ptl.utils.analysis import daemons
-from ptl.utils.analysis.accounting import AccountingTally
 from ptl.utils.analysis.logutils import PBSLogUtils
-from ptl.utils.analysis.patterns import PatternTally
-from ptl.utils.analysis.progress import progress
-from ptl.utils.analysis.scheduler import (
+from ptl.utils.analysis.reading.sources import ACCOUNTING, AnalysisError, Finder
+from ptl.utils.analysis.summarizing import daemons
+from ptl.utils.analysis.summarizing.accounting import AccountingTally
+from ptl.utils.analysis.summarizing.patterns import PatternTally
+from ptl.utils.analysis.summarizing.scheduler import (
     JobEstimatedStartTimeInfo,
     SchedulerTally,
     summarize_cycles,
     summarize_estimates,
 )
-from ptl.utils.analysis.sources import ACCOUNTING, AnalysisError, Finder
-from ptl.utils.analysis.tally import Tally
-from ptl.utils.analysis.utilization import Utilization
+from ptl.utils.analysis.summarizing.tally import Tally
+from ptl.utils.analysis.summarizing.utilization import Utilization
 
 Time = float | None
 Info = dict[Any, Any]
@@ -107,9 +106,7 @@ class PBSLogAnalyzer:
         if self._tally is not self._patterns and self._patterns.figures():
             tallies.append(self._patterns)
         for tally in tallies:
-            tally.start, tally.end = start, end
-            with progress(str(path), files, self.show_progress) as advance:
-                tally.read(files, advance)
+            tally.read(files, start, end, str(path) if self.show_progress else None)
         return self.summary() if summarize else None
 
     def analyze_scheduler_log(

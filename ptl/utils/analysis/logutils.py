@@ -15,21 +15,15 @@ from ptl.lib.formats.figures import format_rate
 from ptl.lib.formats.logs import day_name, line_matcher, parse_stamp, stamp_lines
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT
-from ptl.utils.analysis import stats
+from ptl.utils.analysis.reading.sources import may_hold
+from ptl.utils.analysis.summarizing.patterns import interval_figures
+from ptl.utils.analysis.summarizing.tally import percentile
 
 Match = tuple[int, str]
 
 
 def _open(log: str, hostname: str | None, sudo: bool) -> BinaryIO:
     return io.BytesIO(get_host(hostname).read(log, user=ROOT if sudo else None))
-
-
-def may_hold(path: str, start: float | None, end: float | None) -> bool:
-    """Return whether a log file may have records of this time, going by the day in its name."""
-    day = re.match(r"\d{8}(?!\d)", os.path.basename(path))
-    if not day:
-        return True
-    return (start is None or day[0] >= day_name(start)) and (end is None or day[0] <= day_name(end))
 
 
 class PBSLogUtils:
@@ -145,25 +139,11 @@ class PBSLogUtils:
     @staticmethod
     def percentile(N: Sequence[float], percent: float) -> float | None:
         """Return the value at ``percent`` (0 to 1) of the sorted ``N``; None if it is empty."""
-        return stats.percentile(N, percent) if N else None
+        return percentile(N, percent) if N else None
 
     @staticmethod
     def process_intervals(
         intervals: Sequence[float], groups: Mapping[str, Any] | None, frequency: float | None = 60
     ) -> dict[str, Any]:
         """Return the gaps between these times, and their counts in spells of ``frequency``."""
-        if not intervals:
-            return {}
-        gaps = (str(round(b - a, 6)) for a, b in itertools.pairwise(intervals))
-        info: dict[str, Any] = {"custom_interval": ", ".join(gaps), "init_time": intervals[0]}
-        if frequency:
-            spells: list[list[float]] = []
-            for when in intervals:
-                if not spells or when - spells[-1][0] > frequency:
-                    spells.append([])
-                spells[-1].append(when)
-            info["custom_freq"] = frequency
-            info["custom_freq_counts"] = [((s[0], s[-1]), len(s)) for s in spells]
-        if groups:
-            info["custom_groups"] = dict(groups)
-        return info
+        return interval_figures(intervals, groups, frequency)

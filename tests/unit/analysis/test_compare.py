@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from ptl.utils.analysis.compare import compare, higher_is_better
-from ptl.utils.analysis.results import parse_results
-from ptl.utils.analysis.stats import t_quantile
+from ptl.utils.analysis.comparing.compare import compare, higher_is_better
+from ptl.utils.analysis.comparing.results import parse_results
+from ptl.utils.analysis.comparing.stats import Sample, margin
 
 STEADY = [9.8, 10.1, 10.0, 10.3, 9.8]
 SLOW = [value * 1.5 for value in STEADY]
@@ -57,7 +57,15 @@ def sheet(path="performance_test_report.csv"):
     ],
 )
 def test_t_against_the_published_table(tail, freedom, value):
-    assert t_quantile(tail, freedom) == pytest.approx(value, abs=1e-3)
+    size = freedom // 2 + 1
+    half = Sample(1, size / 2, size, 0, 2)  # The squared standard errors add up to one.
+    assert margin(half, half, tail, relative=False) == pytest.approx(value, abs=1e-3)
+
+
+def test_unequal_sizes_get_welchs_freedom():
+    # The steady sample adds no error, which leaves the other's two degrees of freedom.
+    noisy, steady = Sample(1, 3, 3, 0, 2), Sample.of([1] * 9)
+    assert margin(noisy, steady, 0.025, relative=False) == pytest.approx(4.303, abs=1e-3)
 
 
 @pytest.mark.parametrize("measures", [1, 6])
@@ -112,7 +120,7 @@ def test_directions(name, unit, higher):
     ],
 )
 def test_verdicts(comparer, base, new, verdict):
-    assert comparer.json(*pair(base, new), "--html-report")["measures"][0]["verdict"] == verdict
+    assert comparer.json(*pair(base, new))["measures"][0]["verdict"] == verdict
     assert comparer(*pair(base, new), "--fail-on-regression", "5%") == (verdict == "worse")
 
 
@@ -165,16 +173,17 @@ def test_csv_keeps_upstreams_shape(comparer):
     assert "not a report" in comparer.refusal(*paths, "--append", "--output-file=mine.csv")
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_names_stay_text(comparer):
     name = '=cmd("<script>")\n$(x)'
-    paths = pair(measure(STEADY, name), measure(SLOW, name))
+    unit = "<script>$\\no{$ 秒"
+    paths = pair(measure(STEADY, name, unit), measure(SLOW, name, unit))
     assert comparer(*paths, "--html-report", "--output-file", "out") == 0
     assert sheet("out.csv")[1][1] == f"'{name}"
     page = Path("out.html").read_text()
     assert "<script" not in page
     assert "&lt;script&gt;" in page
-    assert 'class="dots c0"' in page
-    assert 'class="dots c1"' in page
+    assert ">&lt;script&gt;$\\no{$ 秒</text>" in page
 
 
 def test_runs_of_different_sizes_are_noted(comparer):
@@ -228,7 +237,7 @@ def test_comparing_logs(analyzer, write_home):
     assert verdicts["server", "job_wait_time"] == verdicts["scheduler", "cycle_duration"] == "worse"
     assert verdicts["server", "job_run_time"] == "no clear change"
     assert verdicts["server", "job_submit_rate"] == "too few samples"
-    assert Path("page.html").read_text().count('class="steps c1"') == 2
+    assert Path("page.html").read_text().count("<figcaption>Jobs ") == 2
     assert analyzer("--compare", base, slow, "--fail-on-regression", 10) == 1
     assert analyzer("--compare", slow, base, "--fail-on-regression", 10) == 0
     assert "nothing to compare" in analyzer.refusal(

@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from ptl.lib.cluster.current import get_host
-from ptl.utils.analysis import sources
+from ptl.utils.analysis.reading import sources
 
 QUEUE, RUN, END = "enqueuing into q1, state Q hop 1", "Job Run at request of S", "Exit_status=0"
 T0 = 1714989600
@@ -249,8 +250,17 @@ def test_log_text_stays_text(analyzer, usage_log):
 def test_page_has_its_charts_and_fetches_nothing(analyzer, home):
     assert analyzer(home, "--html", "page.html") == 0
     page = Path("page.html").read_text()
-    assert [page.count(f'<path class="{style}') for style in ("steps", "dots", "bars")] == [2, 1, 1]
-    assert not any(word in page for word in ("src=", "href=", "url("))
+    assert page.count("<svg") == 3
+    assert not re.search(r'src=|href="[^#]|url\([^#]', page)
+    assert analyzer("-m", home, "--html", "page.html") == 0
+    assert "Nothing to chart" in Path("page.html").read_text()
+
+
+def test_figures_need_no_slow_import(home):
+    argv = [sys.executable, "-X", "importtime", "-m", "ptl.bin.pbs_loganalyzer", home]
+    imports = subprocess.run(argv, capture_output=True, text=True, check=True).stderr
+    assert "ptl.utils.analysis.presenting.pages" in imports
+    assert not re.findall(r"\| +(scipy|numpy|matplotlib|jinja2)\n", imports)
 
 
 @pytest.mark.parametrize("silent", [False, True])

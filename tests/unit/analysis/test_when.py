@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ptl.utils.analysis.sources import AnalysisError
-from ptl.utils.analysis.when import parse_when
+from ptl.utils.analysis.reading.sources import AnalysisError
+from ptl.utils.analysis.reading.when import parse_when
 
 NOW = datetime(2024, 5, 20, 12)
 

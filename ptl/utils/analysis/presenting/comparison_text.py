@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from ptl.utils.analysis.compare import Change, Comparison, TestChange
-from ptl.utils.analysis.output import printable, table
-from ptl.utils.analysis.stats import Sample
+from ptl.utils.analysis.comparing.compare import Change, Comparison, TestChange
+from ptl.utils.analysis.comparing.stats import Sample
+from ptl.utils.analysis.presenting.output import printable, table
 
 COLUMNS = ("source", "measure", "unit", "base", "new", "samples", "change", "interval", "verdict")
 

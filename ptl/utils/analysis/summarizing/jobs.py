@@ -2,10 +2,12 @@
 
 import bisect
 from array import array
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ptl.lib.formats.figures import format_rate
-from ptl.utils.analysis.tally import Summary, spread
+from ptl.utils.analysis.summarizing.tally import Summary, spread
 
 QUEUED, RUNNING = "queued", "running"
 
@@ -14,13 +16,11 @@ def _times() -> "array[float]":
     return array("d")
 
 
+@dataclass(slots=True)
 class _Job:
-    __slots__ = ("queued", "started", "state")
-
-    def __init__(self) -> None:
-        self.queued: float | None = None
-        self.started: float | None = None
-        self.state: str | None = None
+    queued: float | None = None
+    started: float | None = None
+    state: str | None = None
 
 
 class JobBook:
@@ -34,7 +34,7 @@ class JobBook:
         #: In the order in which the jobs started, and ended.
         self.waits, self.run_times = _times(), _times()
         self.restarts = 0
-        self._live: dict[bytes, _Job] = {}
+        self._live: dict[bytes, _Job] = defaultdict(_Job)
         self._entries = {QUEUED: _times(), RUNNING: _times()}
         self._exits = {QUEUED: _times(), RUNNING: _times()}
 
@@ -46,15 +46,9 @@ class JobBook:
                 self._entries[state].append(when)
             job.state = state
 
-    def _find(self, name: bytes) -> _Job:
-        job = self._live.get(name)
-        if job is None:
-            job = self._live[name] = _Job()
-        return job
-
     def queue(self, name: bytes, when: float) -> None:
         """Note that a job entered a queue."""
-        job = self._find(name)
+        job = self._live[name]
         if job.queued is None and job.started is None:
             job.queued = when
             self.queued.append(when)
@@ -62,7 +56,7 @@ class JobBook:
 
     def start(self, name: bytes, when: float, wait: float | None = None) -> None:
         """Note that a job started. ``wait`` is for a log that says how long it waited."""
-        job = self._find(name)
+        job = self._live[name]
         is_array = b"[]" in name
         if job.started is None:
             self.started.append(when)

@@ -12,8 +12,8 @@ from ptl.lib.formats.accounting import Record
 from ptl.lib.formats.status import parse_status
 from ptl.lib.formats.text import decode
 from ptl.lib.formats.usage import job_hosts
-from ptl.utils.analysis.sources import AnalysisError, LogFile
-from ptl.utils.analysis.tally import Summary
+from ptl.utils.analysis.reading.sources import AnalysisError, LogFile
+from ptl.utils.analysis.summarizing.tally import Summary
 
 
 class _Run(NamedTuple):

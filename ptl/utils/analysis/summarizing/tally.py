@@ -10,9 +10,8 @@ from typing import Any, ClassVar
 
 from ptl.lib.formats.figures import format_seconds
 from ptl.lib.formats.text import decode
-from ptl.utils.analysis.logutils import may_hold
-from ptl.utils.analysis.sources import AnalysisError, LogFile, kinds_in
-from ptl.utils.analysis.stats import percentile
+from ptl.utils.analysis.reading.progress import progress
+from ptl.utils.analysis.reading.sources import AnalysisError, LogFile, kinds_in, may_hold
 
 Summary = dict[str, Any]
 
@@ -25,6 +24,13 @@ _NOT_A_RECORD = re.compile(
 _PERCENTILES = {"min": 0, "25p": 0.25, "median": 0.5, "75p": 0.75, "90p": 0.9, "95p": 0.95}
 _PERCENTILES |= {"99p": 0.99, "max": 1}
 _VERSION = re.compile(rb";pbs_version=([^\s;]+)")
+
+
+def percentile(ordered: Sequence[float], fraction: float) -> float:
+    """Return the value at ``fraction`` (0 to 1) of sorted values, interpolating between two."""
+    place = (len(ordered) - 1) * fraction
+    below, above = ordered[math.floor(place)], ordered[math.ceil(place)]
+    return below + (above - below) * (place % 1)
 
 
 def spread(
@@ -91,12 +97,17 @@ class Tally(ABC):
         return self.figures() | {"num_lines": self.lines, "num_lines_unreadable": self.unreadable}
 
     def read(
-        self, files: Sequence[LogFile], advance: Callable[[int], object] | None = None
+        self, files: Sequence[LogFile], start: float | None, end: float | None, bar: str | None
     ) -> None:
-        """Take these files. Raise ``AnalysisError`` for one that is not a log of this kind."""
-        for file in files:
-            if len(files) == 1 or self.wants(file):
-                self._read_file(file, advance)
+        """Take these files, with a progress bar if ``bar`` labels one.
+
+        Raise ``AnalysisError`` for one that is not a log of this kind.
+        """
+        self.start, self.end = start, end
+        with progress(bar, files) as advance:
+            for file in files:
+                if len(files) == 1 or self.wants(file):
+                    self._read_file(file, advance)
 
     def _read_file(self, file: LogFile, advance: Callable[[int], object] | None) -> None:
         known, blank = self.kind is None, True

@@ -9,13 +9,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ptl.lib.cluster.current import get_host
-from ptl.utils.analysis.command import directions, report, warn
-from ptl.utils.analysis.compare import compare
-from ptl.utils.analysis.export import FORMATS, Export
-from ptl.utils.analysis.logset import GENERIC, LogSet
-from ptl.utils.analysis.output import check_destination, destination, outline, table
-from ptl.utils.analysis.scheduler import SchedulerTally
-from ptl.utils.analysis.sources import (
+from ptl.utils.analysis.commands.shared import directions, report, warn
+from ptl.utils.analysis.comparing.compare import compare
+from ptl.utils.analysis.comparing.logs import measure_logs
+from ptl.utils.analysis.presenting.export import FORMATS, Export
+from ptl.utils.analysis.presenting.output import check_destination, destination, outline, table
+from ptl.utils.analysis.presenting.pages import write_comparison_page, write_logs_page
+from ptl.utils.analysis.reading.sources import (
     ACCOUNTING,
     FOLDERS,
     SCHEDULER,
@@ -23,8 +23,10 @@ from ptl.utils.analysis.sources import (
     Finder,
     LogFile,
 )
-from ptl.utils.analysis.totals import UsageTotals, total_rows
-from ptl.utils.analysis.utilization import Utilization
+from ptl.utils.analysis.summarizing.logset import GENERIC, LogSet
+from ptl.utils.analysis.summarizing.scheduler import SchedulerTally
+from ptl.utils.analysis.summarizing.totals import UsageTotals, total_rows
+from ptl.utils.analysis.summarizing.utilization import Utilization
 
 Window = tuple[float | None, float | None]
 
@@ -65,7 +67,7 @@ def _check_options(args: Namespace, kinds: Iterable[str]) -> None:
 def _window(args: Namespace) -> Window:
     if args.begin is None and args.end is None:
         return None, None
-    from ptl.utils.analysis.when import parse_when  # dateutil is slow to import
+    from ptl.utils.analysis.reading.when import parse_when  # dateutil is slow to import
 
     start = None if args.begin is None else parse_when(args.begin)
     end = None if args.end is None else parse_when(args.end, end=True)
@@ -116,8 +118,6 @@ def analyse(args: Namespace) -> int:
         if args.export:
             export.write(stack.enter_context(destination(args.export)))
     if args.html:
-        from ptl.utils.analysis.pages import write_logs_page  # jinja2 is slow to import
-
         write_logs_page(args.html, logs, summary)
     if "-" not in (args.export, args.html):
         _print(summary, args.json)
@@ -190,12 +190,10 @@ def _compare(args: Namespace, finder: Finder, window: Window) -> int:
     _check_destinations(args, runs)
     for run in runs:
         _read(run, args, window)
-    comparison = compare(base.as_run(), new.as_run(), directions(args))
+    comparison = compare(measure_logs(base), measure_logs(new), directions(args))
     started = [len(run.jobs.started or run.scheduler.run_times) for run in runs]
     if started[0] != started[1]:
         comparison.notes.append(f"the workloads differ: {started[0]} and {started[1]} jobs ran")
     if args.html:
-        from ptl.utils.analysis.pages import write_comparison_page  # jinja2 is slow to import
-
         write_comparison_page(args.html, comparison, runs)
     return report(comparison, args)

@@ -5,13 +5,13 @@ import os
 import re
 from argparse import Namespace
 
-from ptl.utils.analysis.command import directions, report
-from ptl.utils.analysis.compare import compare
-from ptl.utils.analysis.comparison_text import csv_header, csv_rows
-from ptl.utils.analysis.output import check_destination, destination, write_csv
-from ptl.utils.analysis.pages import write_comparison_page
-from ptl.utils.analysis.results import read_results
-from ptl.utils.analysis.sources import AnalysisError
+from ptl.utils.analysis.commands.shared import directions, report
+from ptl.utils.analysis.comparing.compare import compare
+from ptl.utils.analysis.comparing.results import read_results
+from ptl.utils.analysis.presenting.comparison_text import csv_header, csv_rows
+from ptl.utils.analysis.presenting.output import check_destination, destination, write_csv
+from ptl.utils.analysis.presenting.pages import write_comparison_page
+from ptl.utils.analysis.reading.sources import AnalysisError
 
 REPORT_NAME = "performance_test_report"
 

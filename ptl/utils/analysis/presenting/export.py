@@ -6,8 +6,8 @@ from typing import IO, TextIO
 
 from ptl.lib.formats.accounting import Record
 from ptl.lib.formats.figures import format_moment
-from ptl.utils.analysis.output import write_csv
-from ptl.utils.analysis.totals import plain
+from ptl.utils.analysis.presenting.output import write_csv
+from ptl.utils.analysis.summarizing.totals import plain
 
 FORMATS = ("csv", "jsonl")
 _OWN_COLUMNS = ("record_time", "record_type", "record_id", "record_text", "record_ambiguities")

@@ -9,10 +9,10 @@ from ptl.lib.formats.accounting import Record, RecordReader
 from ptl.lib.formats.figures import format_seconds
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.formats.usage import job_hosts
-from ptl.utils.analysis.jobs import JobBook
-from ptl.utils.analysis.sources import ACCOUNTING, LogFile
-from ptl.utils.analysis.tally import Summary, Tally, spread
-from ptl.utils.analysis.utilization import Utilization
+from ptl.utils.analysis.reading.sources import ACCOUNTING, LogFile
+from ptl.utils.analysis.summarizing.jobs import JobBook
+from ptl.utils.analysis.summarizing.tally import Summary, Tally, spread
+from ptl.utils.analysis.summarizing.utilization import Utilization
 
 _MOST_DOUBTS = 20
 

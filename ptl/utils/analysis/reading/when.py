@@ -7,7 +7,7 @@ from datetime import date, datetime, time, timedelta
 from dateutil import parser
 from dateutil.relativedelta import relativedelta
 
-from ptl.utils.analysis.sources import AnalysisError
+from ptl.utils.analysis.reading.sources import AnalysisError
 
 _LOG_STAMP = re.compile(r"(0\d|1[0-2])/\d\d/\d{4} \d\d:\d\d:\d\d(\.\d+)?")
 _AGO = re.compile(r"(\d{1,6}) ?(second|minute|hour|day|week|month|year)s? ago")

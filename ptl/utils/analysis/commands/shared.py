@@ -8,10 +8,10 @@ import sys
 from collections.abc import Callable, Sequence
 
 from ptl.lib.core.errors import ClusterError
-from ptl.utils.analysis.compare import TOO_FEW, Comparison
-from ptl.utils.analysis.comparison_text import lines
-from ptl.utils.analysis.output import printable
-from ptl.utils.analysis.sources import AnalysisError
+from ptl.utils.analysis.comparing.compare import TOO_FEW, Comparison
+from ptl.utils.analysis.presenting.comparison_text import lines
+from ptl.utils.analysis.presenting.output import printable
+from ptl.utils.analysis.reading.sources import AnalysisError
 
 REGRESSION, BAD_INPUT, INTERRUPTED, OUTPUT_CLOSED = 1, 2, 130, 141
 

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 from ptl.lib.formats.figures import format_rate
-from ptl.utils.analysis.jobs import JobBook, flow
-from ptl.utils.analysis.sources import MOM, SERVER
-from ptl.utils.analysis.tally import DaemonTally, Summary, events
+from ptl.utils.analysis.reading.sources import MOM, SERVER
+from ptl.utils.analysis.summarizing.jobs import JobBook, flow
+from ptl.utils.analysis.summarizing.tally import DaemonTally, Summary, events
 
 ENQUEUED, RUN, ENDED, NODE_UP = b"enqueuing into ", b"Job Run at", b"Exit_status=", b"node up"
 #: A server that restarts enqueues running and finished jobs too. Older ones print a state's number.

@@ -4,15 +4,13 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
 
-from ptl.utils.analysis.sources import LogFile
+from ptl.utils.analysis.reading.sources import LogFile
 
 
 @contextlib.contextmanager
-def progress(
-    label: str, files: Sequence[LogFile], shown: bool
-) -> Iterator[Callable[[int], object] | None]:
+def progress(label: str | None, files: Sequence[LogFile]) -> Iterator[Callable[[int], None] | None]:
     """Show a bar on standard error, if that is a terminal, and yield what advances it by bytes."""
-    if not (shown and sys.stderr.isatty()):
+    if not (label and sys.stderr.isatty()):
         yield None
         return
     # rich takes longer to import than a small log takes to read.

@@ -7,7 +7,7 @@ from typing import Any
 
 from ptl.lib.core.types import PbsTypeDuration, PbsTypeSize
 from ptl.lib.formats.accounting import Record
-from ptl.utils.analysis.tally import Summary
+from ptl.utils.analysis.summarizing.tally import Summary
 
 GROUPINGS = ("user", "project", "queue", "group", "account")
 BYTES, SECONDS = "bytes", "seconds"

@@ -4,9 +4,9 @@ import bisect
 import contextlib
 import time
 from array import array
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from ptl.lib.formats.cycles import (
     CYCLE_END,
@@ -18,11 +18,23 @@ from ptl.lib.formats.cycles import (
 )
 from ptl.lib.formats.figures import format_moment, format_rate, format_seconds
 from ptl.lib.formats.text import decode
-from ptl.utils.analysis.sources import SCHEDULER
-from ptl.utils.analysis.tally import DaemonTally, Summary, events, spread
+from ptl.utils.analysis.reading.sources import SCHEDULER
+from ptl.utils.analysis.summarizing.tally import DaemonTally, Summary, events, spread
 
 _DRIFT_LIMITS = (15 * 60, 3600, 3 * 3600)
 _DRIFT_KEYS = ("drifted_sub_15mn", "drifted_sub_1hr", "drifted_sub_3hr", "drifted_over_3hr")
+#: What each cycle adds to each total.
+_COUNTS: dict[str, Callable[[PBSCycleInfo], Any]] = {
+    "num_cycles": lambda cycle: 1,
+    "num_jobs_considered": lambda cycle: cycle.num_considered,
+    "num_jobs_failed_to_run": lambda cycle: len(cycle.run_failure),
+    "num_jobs_preempted": lambda cycle: cycle.num_preempted,
+    "num_cycles_unfinished": lambda cycle: not cycle.finished,
+}
+_TIMES: dict[str, Callable[[PBSCycleInfo], Any]] = {
+    "scheduler_solver_time": lambda cycle: cycle.scheduler_solver_time,
+    "time_to_calendar": lambda cycle: sum(cycle.calendarduration.values()),
+}
 
 
 class Timing(NamedTuple):
@@ -104,32 +116,34 @@ class SchedulerTally(DaemonTally):
         self.estimates: dict[str, JobEstimatedStartTimeInfo] = {}
         self._reader = CycleReader()
         self._kept: list[PBSCycleInfo] = []
-        self._timings: list[Timing] = []
-        self._run_times = array("d")
-        self._totals: dict[str, float] = defaultdict(int)
+        self._totals: Counter[str] = Counter()
+        #: Every finished cycle, and when each job was run.
+        self.timings: list[Timing] = []
+        self.run_times = array("d")
 
     def take(self, events: Iterable[tuple[float, bytes, bytes]]) -> None:
         for when, name, text in events:
             message = decode(text)
             self._reader.feed(when, decode(name), message)
             if message == JOB_RUN:
-                self._run_times.append(when)
+                self.run_times.append(when)
             if self.with_estimates:
                 self._estimate(when, decode(name), message)
-        # The newest cycle may go on in the next block.
-        for cycle in self._reader.cycles[:-1]:
-            _add(cycle, self._totals, self._timings)
-            if self.keep_cycles:
-                self._kept.append(cycle)
-        del self._reader.cycles[:-1]
+        # An unfinished last cycle may go on in the next block.
+        cycles = self._reader.cycles
+        over = cycles[:] if cycles and cycles[-1].finished else cycles[:-1]
+        del cycles[: len(over)]
+        self._totals.update(_totals(over))
+        self.timings += _timings(over)
+        if self.keep_cycles:
+            self._kept += over
 
     def _estimate(self, when: float, job: str, message: str) -> None:
         if message.startswith(TOP_JOB):
             with contextlib.suppress(ValueError):
                 estimate = time.mktime(time.strptime(message.removeprefix(TOP_JOB).strip()))
-                self.estimates.setdefault(job, JobEstimatedStartTimeInfo(job)).add_estimate(
-                    estimate
-                )
+                info = self.estimates.setdefault(job, JobEstimatedStartTimeInfo(job))
+                info.add_estimate(estimate)
         elif message == JOB_RUN and job in self.estimates:
             self.estimates[job].started_at = when
 
@@ -138,64 +152,36 @@ class SchedulerTally(DaemonTally):
         """The cycles that were kept."""
         return self._kept + self._reader.cycles
 
-    def _all(self) -> tuple[dict[str, float], list[Timing]]:
-        totals, timings = defaultdict(int, self._totals), list(self._timings)
-        for cycle in self._reader.cycles:
-            _add(cycle, totals, timings)
-        return totals, timings
-
-    @property
-    def timings(self) -> list[Timing]:
-        """Every finished cycle."""
-        return self._all()[1]
-
-    @property
-    def run_times(self) -> "array[float]":
-        """When each job was run."""
-        return self._run_times
-
     def figures(self) -> Summary:
-        figures = _figures(*self._all()) | {"job_run_rate": format_rate(self._run_times)}
-        figures["num_jobs_run"] = len(self._run_times)
+        totals = _totals(self._reader.cycles)
+        totals.update(self._totals)
+        figures = _figures(totals, self.timings, self.run_times)
         if self.with_estimates:
             figures["estimates"] = summarize_estimates(self.estimates.values())
         return figures
 
 
-def _add(cycle: PBSCycleInfo, totals: dict[str, float], timings: list[Timing]) -> None:
-    totals["num_cycles"] += 1
-    totals["num_jobs_considered"] += cycle.num_considered
-    totals["num_jobs_failed_to_run"] += len(cycle.run_failure)
-    totals["num_jobs_preempted"] += cycle.num_preempted
-    totals["scheduler_solver_time"] += cycle.scheduler_solver_time
-    totals["time_to_calendar"] += sum(cycle.calendarduration.values())
-    if cycle.finished:
-        timings.append(Timing(cycle.start, cycle.duration, cycle.num_considered))
+def _totals(cycles: Sequence[PBSCycleInfo]) -> Counter[str]:
+    return Counter({key: sum(map(part, cycles)) for key, part in (_COUNTS | _TIMES).items()})
 
 
-def _figures(totals: dict[str, float], timings: list[Timing]) -> Summary:
-    counts = ("num_cycles", "num_jobs_considered", "num_jobs_failed_to_run", "num_jobs_preempted")
+def _timings(cycles: Iterable[PBSCycleInfo]) -> list[Timing]:
+    return [Timing(c.start, c.duration, c.num_considered) for c in cycles if c.finished]
+
+
+def _figures(totals: Counter[str], timings: Sequence[Timing], runs: Sequence[float]) -> Summary:
     durations = [timing.duration for timing in timings]
-    figures: Summary = {key: totals[key] for key in counts}
-    figures["num_cycles_unfinished"] = totals["num_cycles"] - len(timings)
+    figures: Summary = {key: totals[key] for key in _COUNTS}
     figures["duration"] = format_seconds(sum(durations))
-    for key in ("scheduler_solver_time", "time_to_calendar"):
-        figures[key] = format_seconds(totals[key])
+    figures |= {key: format_seconds(totals[key]) for key in _TIMES}
     if timings:
         for key, pick in (("min_cycle_time", min), ("max_cycle_time", max)):
             figures[key] = format_moment(timings[durations.index(pick(durations))].start)
-    return figures | spread("cycle_duration", durations)
+    figures |= spread("cycle_duration", durations)
+    return figures | {"job_run_rate": format_rate(runs), "num_jobs_run": len(runs)}
 
 
-def summarize_cycles(cycles: Iterable[PBSCycleInfo]) -> Summary:
+def summarize_cycles(cycles: Sequence[PBSCycleInfo]) -> Summary:
     """Return the figures of just these cycles."""
-    totals: dict[str, float] = defaultdict(int)
-    timings: list[Timing] = []
-    runs: list[float] = []
-    for cycle in cycles:
-        _add(cycle, totals, timings)
-        runs += cycle.sched_job_run.values()
-    return _figures(totals, timings) | {
-        "num_jobs_run": len(runs),
-        "job_run_rate": format_rate(runs),
-    }
+    runs = [when for cycle in cycles for when in cycle.sched_job_run.values()]
+    return _figures(_totals(cycles), _timings(cycles), runs)

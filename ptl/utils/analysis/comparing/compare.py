@@ -1,12 +1,13 @@
 """Judging the change in each measure between two runs."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ptl.utils.analysis.sources import AnalysisError
-from ptl.utils.analysis.stats import Interval, Sample, difference_interval, ratio_interval
+from ptl.utils.analysis.comparing.stats import Sample, margin
+from ptl.utils.analysis.reading.sources import AnalysisError
 
 BETTER, WORSE, UNCLEAR, TOO_FEW = "better", "worse", "no clear change", "too few samples"
 #: A clear change in a measure for which nothing says whether higher is better.
@@ -90,15 +91,15 @@ class Change:
         return 100 * difference / self.base.mean if self.relative else difference
 
     @property
-    def interval(self) -> Interval | None:
+    def interval(self) -> tuple[float, float] | None:
         """The confidence interval of ``amount``, if there are enough samples for one."""
         if not _enough(self.base, self.new):
             return None
+        width = margin(self.base, self.new, self.tail, self.relative)
         if not self.relative:
-            return difference_interval(self.base, self.new, self.tail)
-        return Interval(
-            *(100 * (end - 1) for end in ratio_interval(self.base, self.new, self.tail))
-        )
+            return self.amount - width, self.amount + width
+        ratio, factor = self.new.mean / self.base.mean, math.exp(min(width, 50))
+        return 100 * (ratio / factor - 1), 100 * (ratio * factor - 1)
 
     @property
     def verdict(self) -> str:
@@ -106,11 +107,11 @@ class Change:
         interval = self.interval
         if interval is None:
             return TOO_FEW
-        if interval.low <= 0 <= interval.high:
+        if interval[0] <= 0 <= interval[1]:
             return UNCLEAR
         if self.higher is None:
             return CHANGED
-        return BETTER if (interval.low > 0) == self.higher else WORSE
+        return BETTER if (self.amount > 0) == self.higher else WORSE
 
     def worse_by(self, percent: float) -> bool:
         """Return whether the measure is worse, by at least this share of the base mean."""

@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from ptl.utils.analysis.compare import FAILED, FEWEST_SAMPLES, Measure, Run
-from ptl.utils.analysis.sources import AnalysisError
-from ptl.utils.analysis.stats import Sample
+from ptl.utils.analysis.comparing.compare import FAILED, FEWEST_SAMPLES, Measure, Run
+from ptl.utils.analysis.comparing.stats import Sample
+from ptl.utils.analysis.reading.sources import AnalysisError
 
 LARGEST_FILE = 2**28
 _HOST_KEYS = {"server", "servers", "mom", "moms", "comms", "client", "clients"}

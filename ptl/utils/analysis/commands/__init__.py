@@ -1,0 +1,1 @@
+"""The work of ``pbs_loganalyzer`` and ``pbs_compare_results``."""

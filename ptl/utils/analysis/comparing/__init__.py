@@ -1,0 +1,1 @@
+"""The measures in two runs, and how they changed."""

@@ -1,0 +1,1 @@
+"""Figures and comparisons as text, CSV and pages with charts."""

@@ -1,0 +1,64 @@
+"""Self-contained HTML pages for a run's logs, and for a comparison.
+
+jinja2 and matplotlib are slow to import, so that waits until a page is asked for.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ptl.utils.analysis.comparing.compare import Comparison
+from ptl.utils.analysis.presenting.comparison_text import COLUMNS, change_cells, describe_test
+from ptl.utils.analysis.presenting.output import destination, printable
+from ptl.utils.analysis.summarizing.jobs import QUEUED, RUNNING
+from ptl.utils.analysis.summarizing.logset import LogSet
+
+
+def _write(path: str, template: str, **content: Any) -> None:
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template(template).render(content)
+    with destination(path) as out:
+        out.write(page)
+
+
+def _charts_of_logs(runs: Mapping[str, LogSet], *states: Sequence[str]) -> list[tuple[str, str]]:
+    """Return the title and the picture of each chart. Each group of ``states`` gets one."""
+    from ptl.utils.analysis.presenting.charts import cycles, jobs, render, waits
+
+    drawn = [
+        *((f"Jobs {' and '.join(group)}", render(jobs, runs, group)) for group in states),
+        ("Scheduling cycle times", render(cycles, runs)),
+        ("Spread of waits", render(waits, runs)),
+    ]
+    return [(title, picture) for title, picture in drawn if picture]
+
+
+def write_logs_page(path: str, logs: LogSet, summary: Mapping[str, Any]) -> None:
+    """Write the charts and the figures of one run's logs."""
+    drawn = _charts_of_logs({"": logs}, [QUEUED, RUNNING])
+    _write(path, "logs.html", label=logs.label, charts=drawn, summary=summary)
+
+
+def write_comparison_page(path: str, comparison: Comparison, logs: Sequence[LogSet] = ()) -> None:
+    """Write the verdicts, and plot both runs: their samples, and their logs if given."""
+    from ptl.utils.analysis.presenting.charts import render, samples
+
+    drawn = _charts_of_logs({"base": logs[0], "new": logs[1]}, [QUEUED], [RUNNING]) if logs else []
+    plotted = [change for change in comparison.changes if change.interval or not logs]
+    _write(
+        path,
+        "comparison.html",
+        comparison=comparison,
+        columns=COLUMNS,
+        rows=[(change.verdict, change_cells(change)) for change in comparison.changes],
+        tests=[(test.broke, describe_test(test)) for test in comparison.tests],
+        charts=drawn + [(f"{c.group} {c.name}", render(samples, c)) for c in plotted],
+    )

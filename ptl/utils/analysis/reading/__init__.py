@@ -1,0 +1,1 @@
+"""Finding logs, and streaming the part that was asked for."""

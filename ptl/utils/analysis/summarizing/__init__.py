@@ -1,0 +1,1 @@
+"""Tallies, which turn logs into figures."""
