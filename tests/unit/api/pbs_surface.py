@@ -118,7 +118,7 @@ def facades():
 
 def flags(command, parser):
     place = 0
-    for action in parser._actions:  # argparse lists its arguments nowhere else.  # noqa: SLF001 - argparse has no public list
+    for action in parser._actions:  # noqa: SLF001 - argparse has no public list
         if isinstance(action.choices, dict):
             for name, below in action.choices.items():
                 yield f"{command} {name}", ["command"]
