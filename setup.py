@@ -31,6 +31,7 @@ setup(
             "hypothesis>=6.85",
             "import-linter>=2.0",
             "mypy>=2.5",
+            "pyright[nodejs]>=1.1.414",
             "pytest>=7.4",
             "pytest-xdist>=3.0",
             "ruff>=0.17",

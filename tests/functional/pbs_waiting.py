@@ -60,10 +60,10 @@ class TestWaiting(PBSTestSuite):
             self.server.status(QUEUE, id="nowhere")
         self.assertEqual(refusal.exception.msg, ["qstat: Unknown queue nowhere"])
         self.assertEqual(refusal.exception.rc, 170)
-        with self.assertRaises(PbsSubmitError) as refusal:
+        with self.assertRaises(PbsSubmitError) as rejection:
             self.server.submit(Job(TEST_USER, {ATTR_queue: "nowhere"}))
-        self.assertEqual(refusal.exception.msg, ["qsub: Unknown queue"])
-        self.assertIsNone(refusal.exception.rv)
+        self.assertEqual(rejection.exception.msg, ["qsub: Unknown queue"])
+        self.assertIsNone(rejection.exception.rv)
 
     @requirements(num_moms=2)
     def test_submit_from_another_host(self):
@@ -96,8 +96,8 @@ class TestReset(PBSTestSuite):
         self.server.add_resource("fuel", "long", "nh")
         self.server.manager(MGR_CMD_CREATE, QUEUE, {"queue_type": "execution"}, id="other")
         self.server.manager(MGR_CMD_SET, QUEUE, {"Priority": 5}, id="workq")
-        attrs = {"resources_available.fuel": 3, "resources_available.ncpus": 17}
-        self.server.manager(MGR_CMD_SET, NODE, attrs, id=self.mom.shortname)
+        sizes = {"resources_available.fuel": 3, "resources_available.ncpus": 17}
+        self.server.manager(MGR_CMD_SET, NODE, sizes, id=self.mom.shortname)
         self.server.manager(MGR_CMD_SET, SCHED, {"log_events": 2047})
         self.server.submit(Job(TEST_USER, {ATTR_h: None, "Resource_List.fuel": 1}))
         self.server.create_import_hook("h", {"event": "queuejob"}, "import pbs")

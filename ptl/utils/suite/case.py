@@ -60,16 +60,19 @@ class PBSTestSuite(unittest.TestCase):
     """A suite of tests on a PBS cluster. Each test begins with the cluster reset."""
 
     logger = logging.getLogger(__name__)
+    #: Commands and files on any host.
     du = DshUtils()
     #: Every ``-p`` pair; ``param`` is their text.
     conf: dict[str, Any] = {}  # noqa: RUF012
     param: ClassVar[str | None] = None
     use_cur_setup = False
     start_time = 0
+    #: The first server. ``scheduler``, ``mom`` and ``comm`` are likewise the first of their kinds.
     server: Server
     scheduler: Scheduler
     mom: MoM
     comm: Comm
+    #: Every server, by host; ``moms`` and ``comms`` are alike.
     servers: PBSServiceInstanceWrapper[Server]
     moms: PBSServiceInstanceWrapper[MoM]
     comms: PBSServiceInstanceWrapper[Comm]
@@ -78,6 +81,10 @@ class PBSTestSuite(unittest.TestCase):
     schedulers: dict[str, dict[str, Scheduler]]
     #: The names of the client hosts.
     clients: list[str]
+    #: What the test needs of its cluster: its ``@requirements``, over the defaults.
+    requirements: dict[str, Any]
+    #: The values of the test's ``@testparams``.
+    testconf: dict[str, Any]
     #: Whether PTL may hurry PBS while a test waits. A benchmark of PBS sets this to False.
     nudges = True
     _handles: Handles | None = None
