@@ -44,3 +44,12 @@ def test_an_object_is_made_before_anything_refers_to_it():
 def test_what_pbs_keeps_for_itself_is_no_setting():
     node = {"id": "n", "state": "job-busy,offline", "pcpus": "2", "resources_assigned.ncpus": "2"}
     assert settable(NODE, node) == {"state": "offline"}
+
+
+def test_a_limit_is_unset_before_it_is_set_since_setting_adds_to_it():
+    found, wanted = ({SERVER: {"": {"max_run": limit}}} for limit in ("[u:ann=1]", "[u:bob=2]"))
+    assert [step.split()[0] for step in plan(found, wanted)] == ["unset", "set"]
+
+
+def test_an_offline_node_is_set_free_since_a_state_cannot_be_unset():
+    assert plan({NODE: {"n": {"state": "offline"}}}, {NODE: {"n": {}}}) == ["set node n state=free"]
