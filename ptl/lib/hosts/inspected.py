@@ -4,8 +4,6 @@ Waiting means reading logs, lock files and the process table many times a second
 SSH each command costs several processes; a question to the helper costs none.
 """
 
-from __future__ import annotations
-
 import functools
 import logging
 import os
@@ -32,10 +30,6 @@ class Conversation(NamedTuple):
     close: Callable[[], object]
 
 
-class _Unanswered(Exception):
-    """No helper answered, so a command must do the work. Reading twice does no harm."""
-
-
 class _Helper:
     """``inspection`` running as one user on one host: started on first use, and after a loss."""
 
@@ -56,6 +50,7 @@ class _Helper:
         self._startable = True
 
     def ask(self, name: str, arguments: tuple[Any, ...]) -> tuple[int, Any]:
+        """Return an error's number and the result, which is None if the helper did not answer."""
         with self._lock:
             # Until the answer is in, an interruption leaves the streams out of step.
             conversation, self._conversation = self._conversation, None
@@ -70,7 +65,7 @@ class _Helper:
                 self._conversation = conversation
                 return answer
             except (OSError, EOFError):
-                raise _Unanswered from None
+                return 0, None
             finally:
                 if conversation and not self._conversation:
                     conversation.close()
@@ -94,12 +89,13 @@ class InspectedHost(Host):
         return {user: _Helper(functools.partial(start, user)) for user in (ROOT, self.login)}
 
     def _inspect(self, function: Callable[..., Any], user: str | None, *arguments: Any) -> Any:
+        """Return the function's result, or None if a command must get it. Reading twice is safe."""
         user = user or self.login
         logger.debug("%s@%s: %s %s", user, self.name, function.__name__, arguments)
         if self.is_local and user == self.login:
             return function(*arguments)
         if user not in self._helpers:
-            raise _Unanswered
+            return None
         number, result = self._helpers[user].ask(function.__name__, arguments)
         if number:
             raise OSError(number, os.strerror(number), f"{self.name}:{decode(arguments[0])}")
@@ -108,31 +104,25 @@ class InspectedHost(Host):
     def read(self, path: str, *, user: str | None = None, offset: int = 0) -> bytes:
         if self.is_local and user in (None, self.login):
             return inspection.read(path, offset)
-        try:
-            return self._inspect(inspection.read, user, os.fsencode(path), offset)
-        except _Unanswered:
-            return super().read(path, user=user, offset=offset)
+        data = self._inspect(inspection.read, user, os.fsencode(path), offset)
+        return super().read(path, user=user, offset=offset) if data is None else data
 
     def read_files(self, paths: Iterable[str], *, user: str | None = None) -> dict[str, File]:
         paths = list(paths)
-        try:
-            found = self._inspect(inspection.read_files, user, list(map(os.fsencode, paths)))
-        except _Unanswered:
+        found = self._inspect(inspection.read_files, user, list(map(os.fsencode, paths)))
+        if found is None:
             return super().read_files(paths, user=user)
         return {os.fsdecode(path): File(*file) for path, file in found.items()}
 
     def sizes(self, folders: Iterable[str], *, user: str | None = None) -> dict[str, int]:
         folders = list(folders)
-        try:
-            found = self._inspect(inspection.sizes, user, list(map(os.fsencode, folders)))
-        except _Unanswered:
+        found = self._inspect(inspection.sizes, user, list(map(os.fsencode, folders)))
+        if found is None:
             return super().sizes(folders, user=user)
         return {os.fsdecode(path): size for path, size in found.items()}
 
     def processes(self) -> list[Process]:
-        try:
-            rows = self._inspect(inspection.processes, None)
-        except _Unanswered:
+        if (rows := self._inspect(inspection.processes, None)) is None:
             return super().processes()
         return [
             Process(p, pp, sid, state, user, decode(line)) for p, pp, sid, state, user, line in rows

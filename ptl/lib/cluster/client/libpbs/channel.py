@@ -80,9 +80,7 @@ class Channel:
 
     def close(self) -> None:
         """End the bridge. The next request starts another."""
-        process, self._process = self._process, None
-        if process:
-            _close_pipes(process)
+        if process := self._hang_up():
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(_EXIT_SECONDS)
 
@@ -123,13 +121,12 @@ class Channel:
     def _disown(self) -> None:
         """In a forked child, leave the parent's bridge to the parent."""
         self._lock = threading.Lock()
-        process, self._process = self._process, None
-        if process:
-            _close_pipes(process)
+        if process := self._hang_up():
             process.returncode = 0
 
-
-def _close_pipes(process: subprocess.Popen[bytes]) -> None:
-    """Close below the buffers, whose locks a thread that waits for a reply may hold."""
-    for pipe in (process.stdin, process.stdout):
-        pipe.raw.close()  # type: ignore[union-attr]
+    def _hang_up(self) -> subprocess.Popen[bytes] | None:
+        """Close the pipes below the buffers, whose locks a thread awaiting a reply may hold."""
+        process, self._process = self._process, None
+        for pipe in (process.stdin, process.stdout) if process else ():
+            pipe.raw.close()  # type: ignore[union-attr]
+        return process
