@@ -1,7 +1,5 @@
 """``pbs_alloc``: keep an allocation ledger, and bind it to PBS."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import re

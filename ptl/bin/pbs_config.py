@@ -1,7 +1,5 @@
 """``pbs_config``: test accounts, and saving, restoring and resetting a cluster's configuration."""
 
-from __future__ import annotations
-
 import argparse
 import logging
 import sys
@@ -135,19 +133,17 @@ def _accounts(given: argparse.Namespace) -> int:
     return int(wrong > 0)
 
 
-def _save(given: argparse.Namespace) -> int:
+def _save(given: argparse.Namespace) -> None:
     admin.save(admin.roles_of(given.hosts), given.save)
     print(f"Saved the configuration of {', '.join(given.hosts)} in {given.save}")
-    return 0
 
 
-def _restore(given: argparse.Namespace) -> int:
+def _restore(given: argparse.Namespace) -> None:
     admin.restore(given.restore, given.force)
     print(f"Restored the configuration in {given.restore}")
-    return 0
 
 
-def _revert(given: argparse.Namespace) -> int:
+def _revert(given: argparse.Namespace) -> None:
     switches = {
         name.replace("_", "-"): str(getattr(given, name))
         for name in ("del_hooks", "del_queues")
@@ -159,16 +155,14 @@ def _revert(given: argparse.Namespace) -> int:
         }
     admin.revert(admin.roles_of(given.hosts), switches, given.force)
     print(f"Reset {', '.join(given.hosts)}")
-    return 0
 
 
-def _vnodify(given: argparse.Namespace) -> int:
+def _vnodify(given: argparse.Namespace) -> None:
     admin.vnodify(admin.roles_of(given.hosts), given.force, **_VNODE_DEFAULTS | given.vnodes)
     print(f"Defined {given.num} vnodes on {', '.join(given.hosts)}")
-    return 0
 
 
-_ACTIONS: dict[str, Callable[[argparse.Namespace], int]] = {
+_ACTIONS: dict[str, Callable[[argparse.Namespace], int | None]] = {
     "make_ug": _accounts,
     "check_ug": _accounts,
     "del_ug": _accounts,
@@ -184,7 +178,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     action, given = _parse(argv)
     logging.basicConfig(level=given.level, format="%(levelname)s %(message)s")
     try:
-        return _ACTIONS[action](given)
+        return _ACTIONS[action](given) or 0
     except (ClusterError, PtlException, PtlFailureException, ValueError, OSError) as error:
         print(f"pbs_config: {error}", file=sys.stderr)
         return 2 if isinstance(error, ValueError | OSError) else 3

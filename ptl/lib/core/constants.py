@@ -51,24 +51,19 @@ PBS_CMD_MAP = {
 PBS_CMD_TO_OP = dict.fromkeys((ifl.MGR_CMD_CREATE, ifl.MGR_CMD_SET), SET) | dict.fromkeys(
     (ifl.MGR_CMD_DELETE, ifl.MGR_CMD_UNSET), UNSET
 )
-PBS_OBJ_MAP = dict(
-    enumerate(
-        (
-            "none",
-            "server",
-            "queue",
-            "job",
-            "node",
-            "reservation",
-            "resource",
-            "sched",
-            "host",
-            "hook",
-            "pbshook",
-        ),
-        start=ifl.MGR_OBJ_NONE,
-    )
-)
+PBS_OBJ_MAP = {
+    ifl.MGR_OBJ_NONE: "none",
+    SERVER: "server",
+    QUEUE: "queue",
+    JOB: "job",
+    NODE: "node",
+    RESV: "reservation",
+    RSC: "resource",
+    SCHED: "sched",
+    HOST: "host",
+    HOOK: "hook",
+    PBS_HOOK: "pbshook",
+}
 
 PTL_TRUE = ("1", "true", "t", "yes", "y", "enable", "enabled", "True", True)
 PTL_FALSE = ("0", "false", "f", "no", "n", "disable", "disabled", "False", False)

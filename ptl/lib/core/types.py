@@ -232,14 +232,11 @@ class PbsTypeSelect(list[dict[str, str]]):
         self.resources: dict[str, Any] = {}
         self._text = s or ""
         for count, pairs in chunks.parse_select(self._text):
-            self._add_chunks(count, _resources(pairs))
-
-    def _add_chunks(self, count: int, resources: dict[str, str]) -> None:
-        self.extend(dict(resources) for _ in range(count))
-        for name, text in resources.items():
-            value, total = PbsAttribute.decode_value(text), self.resources.get(name, 0)
-            summable = not isinstance(value, str) and not isinstance(total, str)
-            self.resources[name] = total + value * count if summable else text
+            self.extend(dict(pairs) for _ in range(count))
+            for name, text in _resources(pairs).items():
+                value, total = PbsAttribute.decode_value(text), self.resources.get(name, 0)
+                summable = not isinstance(value, str) and not isinstance(total, str)
+                self.resources[name] = total + value * count if summable else text
 
     @property
     def num_chunks(self) -> int:

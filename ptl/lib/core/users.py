@@ -49,8 +49,6 @@ class PbsUser:
         self.home: str | None = None
         self.shell: str | None = None
         self.gecos: str | None = None
-        self.host: str | None = None
-        self.port: str | None = None
         self.rename(name)
         for group in self.groups:
             group.users.append(self)

@@ -25,8 +25,8 @@ _USAGE = (USED, "resources_used_incr.")
 _TAIL = re.compile(r"(?: eligible_time=[\d:]+)?(?: run_count=\d+)?$")
 _MOST_LINES = 100
 _LONGEST_TAIL = 80
-_NUMBERS = {"ctime", "qtime", "etime", "start", "end", "duration", "session", "run_count"}
-_NUMBERS |= {"Exit_status", "start_time", "end_time"}
+_NUMBERS = "ctime qtime etime start end duration session run_count Exit_status start_time end_time"
+_FIELD_TYPES = dict.fromkeys(_NUMBERS.split(), "long") | {"eligible_time": "duration"}
 _JSON = json.JSONDecoder()
 
 
@@ -67,10 +67,8 @@ class Record:
 
 
 def _typed_field(key: str, text: str) -> Any:
-    if key in _NUMBERS:
-        return typed_value(key, text, {key: "long"})
-    if key == "eligible_time":
-        return typed_value(key, text, {key: "duration"})
+    if key in _FIELD_TYPES:
+        return typed_value(key, text, _FIELD_TYPES)
     resource = key.partition(".")[2]
     return typed_value(resource, text) if resource else text
 

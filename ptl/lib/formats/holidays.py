@@ -1,7 +1,5 @@
 """The scheduler's ``holidays`` file: the year, each day's prime time, and the holidays."""
 
-from __future__ import annotations
-
 import datetime
 from typing import Any
 

@@ -6,37 +6,23 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ptl.lib.core import constants, ifl
+from ptl.lib.formats.commands import QSUB_OPTIONS
 
 #: Each attribute's option: a letter, or a letter and the text that goes before the value.
 #: Suites add rows of their own, such as ``"Full_Variable_List": "V"``.
 api_to_cli: dict[Any, str] = {
-    ifl.ATTR_A: "A",
-    ifl.ATTR_J: "J",
-    ifl.ATTR_M: "M",
-    ifl.ATTR_N: "N",
-    ifl.ATTR_R: "R",
-    ifl.ATTR_S: "S",
+    **{name: letter for letter, name in QSUB_OPTIONS.items()},
     ifl.ATTR_W: "W",
     ifl.ATTR_a: "a",
     ifl.ATTR_array: "J",
     ifl.ATTR_auth_g: "G",
     ifl.ATTR_auth_h: "H",
     ifl.ATTR_auth_u: "U",
-    ifl.ATTR_c: "c",
-    ifl.ATTR_e: "e",
-    ifl.ATTR_h: "h",
     ifl.ATTR_inter: "I",
-    ifl.ATTR_j: "j",
     ifl.ATTR_job: "-job",
-    ifl.ATTR_k: "k",
     ifl.ATTR_l: "l",
-    ifl.ATTR_m: "m",
-    ifl.ATTR_o: "o",
-    ifl.ATTR_p: "p",
-    ifl.ATTR_project: "P",
     ifl.ATTR_q: "q",
     ifl.ATTR_queue: "q",
-    ifl.ATTR_r: "r",
     ifl.ATTR_resv_duration: "D",
     ifl.ATTR_resv_end: "E",
     ifl.ATTR_resv_name: "N",
@@ -44,7 +30,6 @@ api_to_cli: dict[Any, str] = {
     ifl.ATTR_resv_start: "R",
     ifl.ATTR_state: "s",
     ifl.ATTR_tolerate_node_failures: "Wtolerate_node_failures=",
-    ifl.ATTR_u: "u",
     ifl.ATTR_v: "v",
 }
 

@@ -1,7 +1,5 @@
 """What each ``pbs_alloc`` command does and prints."""
 
-from __future__ import annotations
-
 import gzip
 import json
 import os

@@ -1,7 +1,5 @@
 """Puts the ledger's hooks into a PBS server, and takes them out."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import re

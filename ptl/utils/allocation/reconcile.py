@@ -1,7 +1,5 @@
 """Repairs a ledger from what PBS knows: the accounting log, and the jobs that are running."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Iterable, Iterator, Mapping

@@ -9,6 +9,7 @@ import sqlite3
 import stat
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from .records import LedgerError
 
@@ -173,11 +174,9 @@ def _create(path: str) -> None:
                 )
             # SQLite would replay the log of a deleted ledger into the new one.
             for suffix in ("-wal", "-shm"):
-                with contextlib.suppress(FileNotFoundError):
-                    os.unlink(path + suffix)
+                Path(path + suffix).unlink(missing_ok=True)
             os.replace(draft, path)
         finally:
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(draft)
+            Path(draft).unlink(missing_ok=True)
     finally:
         os.close(folder)

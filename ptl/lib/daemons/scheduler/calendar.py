@@ -29,6 +29,12 @@ class Calendar:
         self._files = files
         self._dedicated_path: str | None = None
 
+    def _write(self, path: str, text: str, hup: bool) -> bool:
+        self._files.write(path, text)
+        if hup:
+            self._daemon.reread()
+        return True
+
     @property
     def holidays_file(self) -> str:
         """The path of ``holidays``."""
@@ -73,10 +79,7 @@ class Calendar:
                 content = content if isinstance(content, str) else "\n".join(content)
                 vars(holidays).update(vars(Holidays(content)))
         text = str(holidays) if content is None else content.removesuffix("\n") + "\n"
-        self._files.write(out_path or self.holidays_file, text)
-        if hup:
-            self._daemon.reread()
-        return True
+        return self._write(out_path or self.holidays_file, text, hup)
 
     def holidays_revert_to_default(self, level: int = _INFO) -> bool:
         """Put back the holidays file that PBS comes with."""
@@ -224,12 +227,6 @@ class Calendar:
             {"from": start, "to": end} for start, end in map(PBSObject.utils.convert_dedtime, lines)
         ]
 
-    def _write_dedicated(self, lines: list[str], hup: bool) -> bool:
-        self._files.write(self.dedicated_time_file, "".join(f"{line}\n" for line in lines))
-        if hup:
-            self._daemon.reread()
-        return True
-
     def add_dedicated_time(
         self,
         as_str: str | None = None,
@@ -246,8 +243,8 @@ class Calendar:
             )
         logger.info("%r: adding dedicated time %s", self._daemon, as_str)
         lines = self._files.read(self.dedicated_time_file).splitlines()
-        return self._write_dedicated([*lines, as_str], hup)
+        return self._write(self.dedicated_time_file, "\n".join([*lines, as_str, ""]), hup)
 
     def clear_dedicated_time(self, hup: bool = True) -> bool:
         """Remove every dedicated time."""
-        return self._write_dedicated([], hup)
+        return self._write(self.dedicated_time_file, "", hup)

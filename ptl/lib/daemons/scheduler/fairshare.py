@@ -1,7 +1,5 @@
 """The fairshare tree, as ``resource_group`` defines it and as ``pbsfs`` shows it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
