@@ -1,7 +1,5 @@
 """``SandboxHost``: one of a sandbox's hosts, as the library reaches it."""
 
-from __future__ import annotations
-
 import contextlib
 import errno
 import functools
@@ -9,7 +7,6 @@ import os
 import shutil
 import signal as signals
 import site
-import stat
 import subprocess
 import threading
 from _socket import gethostname, socket
@@ -197,23 +194,14 @@ class SandboxHost(LocalHost):
         return super().read(path, offset=offset)
 
     def read_files(self, paths: Iterable[str], *, user: str | None = None) -> dict[str, File]:
-        files = {}
-        for top in map(Path, paths):
-            self._guard(str(top), None)
-            for path in top.rglob("*") if top.is_dir() else [top]:
-                with contextlib.suppress(FileNotFoundError, IsADirectoryError):
-                    files[str(path)] = File(path.read_bytes(), stat.S_IMODE(path.stat().st_mode))
-        return files
+        paths = list(paths)
+        for path in paths:
+            self._guard(path, None)
+        return super().read_files(paths)
 
     def sizes(self, folders: Iterable[str], *, user: str | None = None) -> dict[str, int]:
         self._link.check()
-        found = {}
-        for folder in filter(os.path.isdir, folders):
-            for entry in list(os.scandir(folder)):
-                with contextlib.suppress(FileNotFoundError):
-                    if entry.is_file():
-                        found[entry.path] = entry.stat().st_size
-        return found
+        return super().sizes(folders)
 
     def existing(self, paths: Iterable[str], *, user: str | None = None) -> set[str]:
         mine = (path for path in paths if not self._layout.off_limits(path, self.login))
