@@ -1,7 +1,5 @@
 """The shape of a sandbox, and where its files are."""
 
-from __future__ import annotations
-
 import functools
 import json
 import os

@@ -21,8 +21,11 @@ _DAEMONS = {
 }
 
 
-def _here(call: Call, kind: str) -> Daemon | None:
-    return next((d for d in call.world.daemons if (d.kind, d.host) == (kind, call.host)), None)
+def _here(call: Call, kind: str) -> Daemon:
+    for daemon in call.world.daemons:
+        if (daemon.kind, daemon.host) == (kind, call.host):
+            return daemon
+    raise Unmodelled(f"a pbs_{kind} on a host that was not given one")
 
 
 def _require_root(call: Call) -> None:
@@ -59,8 +62,7 @@ def _definitions(call: Call, mom: Daemon) -> int:
 async def start_daemon(call: Call) -> int:
     kind = call.name.removeprefix("pbs_").removesuffix(".bin")
     _require_root(call)
-    if (daemon := _here(call, kind)) is None:
-        raise Unmodelled(f"a pbs_{kind} on a host that was not given one")
+    daemon = _here(call, kind)
     if kind == "mom" and call.args[:1] == ["-s"]:
         return _definitions(call, daemon)
     known, second, status = _DAEMONS[kind]
@@ -80,12 +82,8 @@ async def init_script(call: Call) -> int:
         _require_root(call)
     world = call.world
     conf = world.read_conf(call.host) | call.env
-    chosen = []
-    for kind in ("comm", "mom", "sched", "server"):
-        if conf.get(f"PBS_START_{kind.upper()}", "0") != "0":
-            if (daemon := _here(call, kind)) is None:
-                raise Unmodelled(f"a pbs_{kind} on a host that was not given one")
-            chosen.append(daemon)
+    kinds = ("comm", "mom", "sched", "server")
+    chosen = [_here(call, k) for k in kinds if conf.get(f"PBS_START_{k.upper()}", "0") != "0"]
     for daemon in chosen if action == "status" else ():
         state = f"is pid {daemon.pid}" if daemon.pid else "is not running"
         call.print(f"pbs_{daemon.kind} {state}")

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Awaitable, Callable
+from functools import partial
 
+from ptl.lib.core.attributes import OPERATOR
 from ptl.sandbox.commands import jobflags
 from ptl.sandbox.commands.call import Call, Exit
 from ptl.sandbox.model import select
@@ -91,10 +93,7 @@ async def qdel(call: Call) -> int:
     options, ids = _parse(call, "W:x")
     force = any(letter == "W" and "force" in value for letter, value in options)
     history = "x" in dict(options)
-
-    def delete(who: Requester, job: Job) -> Awaitable[None]:
-        return control.delete(call.world, who, job, force=force, history=history)
-
+    delete = partial(control.delete, call.world, force=force, history=history)
     return await _each(call, 100, ids, delete, history=history)
 
 
@@ -103,7 +102,7 @@ async def qalter(call: Call) -> int:
     attrs: Attrs = {}
     for letter, value in options:
         attrs |= jobflags.attributes(call, letter, value, _USAGES["qalter"])
-    return await _each(call, 11, ids, lambda who, job: control.alter(call.world, who, job, attrs))
+    return await _each(call, 11, ids, partial(control.alter, call.world, asked=attrs))
 
 
 async def qhold(call: Call) -> int:
@@ -112,30 +111,26 @@ async def qhold(call: Call) -> int:
     holds = dict(options).get("h", "u")
     jobflags.attributes(call, "h", holds, _USAGES[call.name])
     release = call.name == "qrls"
-
-    def hold(who: Requester, job: Job) -> None:
-        control.hold(call.world, who, job, holds, release=release)
-
+    hold = partial(control.hold, call.world, holds=holds, release=release)
     return await _each(call, 13 if release else 7, ids, hold)
 
 
 async def qsig(call: Call) -> int:
     options, ids = _parse(call, "s:")
     name = dict(options).get("s", "SIGTERM")
-    return await _each(call, 18, ids, lambda who, j: control.send_signal(call.world, who, j, name))
+    return await _each(call, 18, ids, partial(control.send_signal, call.world, name=name))
 
 
 async def qmove(call: Call) -> int:
     _, (queue, *ids) = _parse(call, "", 2)
-    return await _each(call, 12, ids, lambda who, job: control.move(call.world, who, job, queue))
+    return await _each(call, 12, ids, partial(control.move, call.world, destination=queue))
 
 
 async def qrerun(call: Call) -> int:
     options, ids = _parse(call, "W:")
     if dict(options).get("W", "force") != "force":
         raise Exit(2, _USAGES["qrerun"])
-    force = bool(options)
-    return await _each(call, 14, ids, lambda who, j: control.rerun(call.world, who, j, force=force))
+    return await _each(call, 14, ids, partial(control.rerun, call.world, force=bool(options)))
 
 
 async def qrun(call: Call) -> int:
@@ -146,7 +141,7 @@ async def qrun(call: Call) -> int:
     world = call.world
 
     async def run(who: Requester, job: Job) -> None:
-        control.require_operator(who)
+        who.require(OPERATOR)
         control.require_queued(job)
         if where:
             async with world.lock:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 from ptl.lib.core.units import NUMERIC
+from ptl.lib.formats.commands import QSUB_OPTIONS
 from ptl.sandbox.commands import jobflags, qstat
 from ptl.sandbox.commands.call import Call, Exit
 from ptl.sandbox.model import values
@@ -18,15 +19,7 @@ usage: qselect [-a [op]date_time] [-A account_string] [-c [op]interval]
 [-q destination] [-r y|n] [-s states] [-t subopt[op]date_time] [-T] [-P project_name]
 [-x] [-u user_name]
        qselect --version"""
-_EXACT = {"A": "Account_Name", "N": "Job_Name", "P": "project"}
-_TIMES = {
-    "a": "Execution_Time",
-    "c": "ctime",
-    "e": "etime",
-    "m": "mtime",
-    "q": "qtime",
-    "s": "stime",
-}
+_TIMES = {"a": "Execution_Time"} | {letter: f"{letter}time" for letter in "cemqs"}
 _COMPARISON = re.compile(r"(.*?)(?:\.(eq|ne|ge|gt|le|lt)\.|=|^(?!.*(?:=|\.[a-z]{2}\.)))(.+)")
 
 Test = Callable[[Job], bool]
@@ -60,8 +53,8 @@ def _resource_test(world: World, text: str) -> Test:
 
 
 def _tests(world: World, letter: str, value: str) -> list[Test]:
-    if letter in _EXACT:
-        return [_compare(_EXACT[letter], "string", "eq", value)]
+    if letter in "ANP":
+        return [_compare(QSUB_OPTIONS[letter], "string", "eq", value)]
     if letter == "l":
         return [_resource_test(world, text) for text in values.items(value)]
     if letter == "p":

@@ -153,7 +153,7 @@ async def execjob(world: World, name: str, job: Job, run: Run, mom: Daemon) -> O
     async with mom.busy:
         over = name == "execjob_end" or (name == "execjob_epilogue" and bool(run.started))
         seen = _on_mom(world, job, run, mom, measured=over)
-        vnodes = [share.node.name for chunk in run.placement for share in chunk]
+        vnodes = [share.node.name for share in run.shares]
         event = Event(name, mom, "pbs_mom", mom.host, seen, None, mom is run.moms[0], vnodes)
         outcome = await _run(world, hooks, event)
     _keep(job, run, mom, outcome.job)

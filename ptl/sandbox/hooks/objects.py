@@ -1,7 +1,5 @@
 """The jobs, queues, vnodes and server that a hook sees. Each notes what the hook sets on it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NoReturn

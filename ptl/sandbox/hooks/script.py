@@ -1,7 +1,5 @@
 """Running one hook's script, in a fork of the engine that sees the cluster as it is now."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import marshal

@@ -69,9 +69,8 @@ class Refusal(Exception):
     def __init__(self, code: Code, about: str = "", *, text: str | None = None) -> None:
         self.code = code
         self.number: int = code.value[0]
-        self.text: str = f"{code.value[1]} {about}" if about else code.value[1]
-        if text is not None:
-            self.text = text
+        usual = f"{code.value[1]} {about}" if about else code.value[1]
+        self.text: str = usual if text is None else text
         super().__init__(self.text)
 
 

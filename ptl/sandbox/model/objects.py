@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import NamedTuple
 
+from ptl.sandbox.model.errors import Code, Refusal
 from ptl.sandbox.model.logs import Log
 
 Attrs = dict[str, str]
@@ -51,6 +52,11 @@ class Requester(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.user}@{self.host}"
+
+    def require(self, level: int) -> None:
+        """Refuse the request of someone below this rank."""
+        if self.level < level:
+            raise Refusal(Code.PERMISSION)
 
 
 class Numbers:
@@ -179,6 +185,10 @@ class Run:
     forced_again: bool = False
     #: The ``resources_used`` that hooks have set, for each MoM's host.
     reports: dict[str, Attrs] = field(default_factory=dict)
+
+    @property
+    def shares(self) -> list[Share]:
+        return [share for chunk in self.placement for share in chunk]
 
     @property
     def walltime(self) -> float:

@@ -1,7 +1,5 @@
 """``World``: all that the server, the scheduler and the MoMs know."""
 
-from __future__ import annotations
-
 import asyncio
 import os
 import traceback

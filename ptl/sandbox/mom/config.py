@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from ptl.lib.core.hostnames import short_name
+from ptl.sandbox.hooks.constants import SHARING
 from ptl.sandbox.model import logs, schema
 from ptl.sandbox.model.errors import Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Daemon
@@ -19,10 +20,6 @@ COMPUTE_NODES = 4
 _MET = {
     *("$clienthost", "$min_check_poll", "$max_check_poll", "$restricted"),
     *("$restrict_user_maxsysid", "$vnodedef_additive", "$alps_client"),
-}
-_SHARING = {
-    *("default_shared", "default_excl", "default_exclhost"),
-    *("ignore_excl", "force_excl", "force_exclhost"),
 }
 
 
@@ -55,7 +52,7 @@ def _define(world: World, vnodes: dict[str, Attrs], line: str) -> None:
     if row.name == "resources_available":
         resource, value = request.resource_value(world, row.name, key.partition(".")[2], value)
         key = f"{row.name}.{resource}"
-    elif row.name in ("Priority", "comment", "pcpus") or value in _SHARING:
+    elif row.name in ("Priority", "comment", "pcpus") or value in SHARING:
         key = row.name
     elif row.name != "pnames":
         raise Unmodelled(f"{row.name} in a vnode definition")

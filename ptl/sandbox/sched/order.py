@@ -1,10 +1,11 @@
 """The order in which the scheduler takes jobs and vnodes."""
 
 import itertools
+from collections.abc import Callable
 
 from ptl.lib.core.units import NUMERIC
 from ptl.sandbox.model.errors import Unmodelled
-from ptl.sandbox.model.objects import Job, Node
+from ptl.sandbox.model.objects import Attrs, Job, Node
 from ptl.sandbox.model.world import World
 from ptl.sandbox.sched import config
 
@@ -18,8 +19,8 @@ def is_express(world: World, job: Job) -> bool:
     return config.is_on(world, "preemptive_sched") and _priority(world, job) >= threshold
 
 
-def _keys(world: World, option: str, special: str) -> list[tuple[str, int]]:
-    """Return each sort key's resource, empty for the priority, and its sign."""
+def _ranking(world: World, option: str, special: str) -> Callable[[Attrs, str], list[float]]:
+    """Return what ranks attributes by an option's sort keys, given the one that has resources."""
     keys = []
     for setting in dict.fromkeys(world.policy.get(option, [])):
         name, direction, amount = [*setting.lower().split(), "total", "total", "total"][:3]
@@ -32,34 +33,25 @@ def _keys(world: World, option: str, special: str) -> list[tuple[str, int]]:
         ):
             raise Unmodelled(f'{option}: "{setting}"')
         keys.append((resource.name if resource else "", -1 if direction == "high" else 1))
-    return keys
+    return lambda attrs, holder: [
+        sign * world.amount(name, attrs.get(f"{holder}.{name}", "0"))
+        if name
+        else sign * int(attrs.get("Priority", 0))
+        for name, sign in keys
+    ]
 
 
 def vnodes(world: World) -> list[Node]:
-    keys = _keys(world, "node_sort_key", "sort_priority")
-
-    def key(node: Node) -> list[float]:
-        return [
-            sign * world.amount(name, node.available.get(name, "0"))
-            if name
-            else sign * int(node.attrs.get("Priority", 0))
-            for name, sign in keys
-        ]
-
-    return sorted(world.nodes.values(), key=key)
+    rank = _ranking(world, "node_sort_key", "sort_priority")
+    return sorted(world.nodes.values(), key=lambda node: rank(node.attrs, "resources_available"))
 
 
 def jobs(world: World, scores: dict[Job, float]) -> list[Job]:
     """Express jobs come first, then suspended ones, then the rest by the policy in force."""
-    keys = _keys(world, "job_sort_key", "job_priority")
+    rank = _ranking(world, "job_sort_key", "job_priority")
 
     def key(job: Job) -> tuple[object, ...]:
-        amounts = [
-            sign * world.amount(name, job.attrs.get(f"Resource_List.{name}", "0"))
-            if name
-            else sign * int(job.attrs.get("Priority", 0))
-            for name, sign in keys
-        ]
+        amounts = rank(job.attrs, "Resource_List")
         urgency = (not is_express(world, job), job.state != "S")
         return (*urgency, -scores.get(job, 0), amounts, int(job.attrs["queue_rank"]))
 

@@ -54,17 +54,12 @@ def altered(world: World, job: Job, changes: Attrs) -> None:
 
 def started(world: World, job: Job, run: Run | None) -> None:
     totals: dict[str, float] = {}
-    for chunk in run.placement if run else ():
-        for share in chunk:
-            for name, amount in share.amounts.items():
-                totals[name] = totals.get(name, 0) + amount
+    for share in run.shares if run else ():
+        for name, amount in share.amounts.items():
+            totals[name] = totals.get(name, 0) + amount
     assigned = {name: values.written(world.kind(name), total) for name, total in totals.items()}
-    words = [
-        *_describe(job, *_where(job, starting=True)),
-        *_pairs("resource_assigned", assigned),
-        "",
-    ]
-    record(world, "S", job, " ".join(words))
+    words = _describe(job, *_where(job, starting=True)) + _pairs("resource_assigned", assigned)
+    record(world, "S", job, " ".join([*words, ""]))
 
 
 def ended(world: World, kind: str, job: Job) -> None:

@@ -25,16 +25,11 @@ def find(world: World, who: Requester, job_id: str, *, history: bool = False) ->
     job = world.find_job(job_id)
     if job is None:
         raise Refusal(Code.UNKNOWN_JOB)
-    if who.level < OPERATOR and job.owner != who.user:
-        raise Refusal(Code.PERMISSION)
+    if job.owner != who.user:
+        who.require(OPERATOR)
     if job.state == "F" and not history:
         raise Refusal(Code.FINISHED)
     return job
-
-
-def require_operator(who: Requester) -> None:
-    if who.level < OPERATOR:
-        raise Refusal(Code.PERMISSION)
 
 
 def require_queued(job: Job) -> None:
@@ -133,8 +128,8 @@ async def alter(world: World, who: Requester, job: Job, asked: Attrs) -> None:
 
 
 def _check_holds(who: Requester, holds: str) -> None:
-    if any(_HOLD_RANKS.get(letter, 0) > who.level for letter in holds):
-        raise Refusal(Code.PERMISSION)
+    for letter in holds:
+        who.require(_HOLD_RANKS.get(letter, USER))
 
 
 def hold(world: World, who: Requester, job: Job, holds: str, *, release: bool) -> None:
@@ -195,7 +190,7 @@ def send_signal(world: World, who: Requester, job: Job, name: str) -> None:
     if name.startswith("admin-"):
         raise Unmodelled("admin-suspend and admin-resume")
     if name in ("suspend", "resume"):
-        require_operator(who)
+        who.require(OPERATOR)
     wanted = {"suspend": "R", "resume": "S"}.get(name, "RS")
     members = job.subjobs.values() or [job]
     targets = [(j, j.run) for j in members if j.run and j.run.started and j.state in wanted]
@@ -216,7 +211,7 @@ def send_signal(world: World, who: Requester, job: Job, name: str) -> None:
 
 
 async def rerun(world: World, who: Requester, job: Job, *, force: bool) -> None:
-    require_operator(who)
+    who.require(OPERATOR)
     if job.state not in "RSB":
         raise Refusal(Code.BAD_STATE)
     if job.attrs.get("Rerunable") == "False" and not force:

@@ -202,16 +202,15 @@ def finish(world: World, job: Job, substate: int, ending: str = "") -> None:
         release_dependents(world, job, ended=True)
     if job.over and not job.over.done():
         job.over.set_result(int(job.attrs["Exit_status"]) if "Exit_status" in job.attrs else None)
+    _keep_or_purge(world, job)
+
+
+def _keep_or_purge(world: World, job: Job) -> None:
     if job.forgotten or not world.keeps_history:
         purge(world, job)
-    elif "job_history_duration" in world.server:
-        _expire_later(world, job)
-
-
-def _expire_later(world: World, job: Job) -> None:
-    kept = duration_seconds(world.server["job_history_duration"])
-    due = int(job.attrs["history_timestamp"]) + kept + 1
-    asyncio.get_running_loop().call_later(due - time.time(), _expire, world, job)
+    elif kept := world.server.get("job_history_duration"):
+        due = int(job.attrs["history_timestamp"]) + duration_seconds(kept) + 1
+        asyncio.get_running_loop().call_later(due - time.time(), _expire, world, job)
 
 
 def _expire(world: World, job: Job) -> None:
@@ -223,10 +222,7 @@ def _expire(world: World, job: Job) -> None:
 def review_history(world: World) -> None:
     """Apply the history settings to the jobs that have already finished."""
     for job in [job for job in world.jobs.values() if job.state == "F"]:
-        if not world.keeps_history:
-            purge(world, job)
-        elif "job_history_duration" in world.server:
-            _expire_later(world, job)
+        _keep_or_purge(world, job)
 
 
 def purge(world: World, job: Job) -> None:

@@ -22,11 +22,6 @@ _EXECUTION_ONLY = ("default_chunk", "resources_available", "kill_delay", "max_ru
 _RESOURCE_TYPES = ("string", "string_array", "boolean", "long", "float", "size")
 
 
-def _need(who: Requester, level: int) -> None:
-    if who.level < level:
-        raise Refusal(Code.PERMISSION)
-
-
 def _log(world: World, who: Requester, kind: str, name: str, changes: list[Change]) -> None:
     verb = "set" if changes and changes[0].operator else "unset"
     world.log.write(logs.ADMIN, kind, name, f"attributes {verb}:  at request of {who}")
@@ -39,7 +34,7 @@ def _changed(
     world: World, who: Requester, kind: str, attrs: Attrs, changes: list[Change], usual: Attrs
 ) -> Attrs:
     """Return the attributes after all of the changes. A refusal leaves the originals alone."""
-    _need(who, OPERATOR)
+    who.require(OPERATOR)
     attrs = dict(attrs)
     for change in changes:
         settings.apply(world, kind, attrs, change, who.level, usual)
@@ -108,7 +103,7 @@ def _queue_attrs(
 
 
 def create_queue(world: World, who: Requester, name: str, changes: list[Change]) -> None:
-    _need(who, MANAGER)
+    who.require(MANAGER)
     if name in world.queues:
         raise Refusal(Code.QUEUE_EXISTS)
     if len(name) > _LONGEST_QUEUE_NAME:
@@ -118,7 +113,7 @@ def create_queue(world: World, who: Requester, name: str, changes: list[Change])
 
 
 def set_queue(world: World, who: Requester, name: str, changes: list[Change]) -> None:
-    _need(who, OPERATOR)
+    who.require(OPERATOR)
     world.queues[name] = _queue_attrs(world, who, name, world.queue(name), changes)
     _log(world, who, "Que", name, changes)
     jobs.route_all(world)
@@ -127,7 +122,7 @@ def set_queue(world: World, who: Requester, name: str, changes: list[Change]) ->
 
 
 def delete_queue(world: World, who: Requester, name: str) -> None:
-    _need(who, MANAGER)
+    who.require(MANAGER)
     world.queue(name)
     users = [job.attrs for job in world.live_jobs()] + [n.attrs for n in world.nodes.values()]
     if any(attrs.get("queue") == name for attrs in users):
@@ -164,14 +159,14 @@ def _change_node(world: World, who: Requester, node: Node, changes: list[Change]
 
 
 def set_node(world: World, who: Requester, name: str, changes: list[Change]) -> None:
-    _need(who, OPERATOR)
+    who.require(OPERATOR)
     node = nodes.find(world, name)
     _change_node(world, who, node, changes)
     _log(world, who, "Node", node.name, changes)
 
 
 def create_node(world: World, who: Requester, name: str, changes: list[Change]) -> None:
-    _need(who, MANAGER)
+    who.require(MANAGER)
     named = [change.value for change in changes if change.key.lower() == "mom"]
     host = world.layout.find_host(named[0] if named else name)
     if not named and host:
@@ -198,11 +193,10 @@ def create_node(world: World, who: Requester, name: str, changes: list[Change]) 
 
 
 def delete_node(world: World, who: Requester, name: str) -> None:
-    _need(who, MANAGER)
+    who.require(MANAGER)
     node = nodes.find(world, name)
     runs = (job.run for job in world.suspended.values() if job.run)
-    shares = (share for run in runs for chunk in run.placement for share in chunk)
-    if node.cpus.held or any(share.node is node for share in shares):
+    if node.cpus.held or any(share.node is node for run in runs for share in run.shares):
         raise Refusal(Code.BUSY)
     del world.nodes[node.name]
     world.log.write(logs.ADMIN, "Node", node.name, f"deleted at request of {who}")
@@ -231,7 +225,7 @@ def _defined(name: str, kind: str, flags: str, changes: list[Change]) -> Resourc
 
 def _custom(world: World, who: Requester, name: str) -> Resource:
     """Return a custom resource that no job uses."""
-    _need(who, MANAGER)
+    who.require(MANAGER)
     if (resource := world.resource(name)) is None:
         raise Refusal(Code.UNKNOWN_RESOURCE)
     if resource.builtin:
@@ -252,7 +246,7 @@ def _uses(world: World, resource: Resource) -> Iterator[tuple[str, Attrs, str]]:
 
 
 def create_resource(world: World, who: Requester, name: str, changes: list[Change]) -> None:
-    _need(who, MANAGER)
+    who.require(MANAGER)
     if world.resource(name):
         raise Refusal(Code.DUPLICATE)
     world.resources[name.lower()] = _defined(name, "string", "", changes)

@@ -83,9 +83,8 @@ async def conclude(world: World, job: Job, run: Run, status: int) -> None:
     attrs["Exit_status"] = str(status)
     if run.recorded:
         attrs["obittime"] = now()
-        for chunk in run.placement:
-            for node, _ in chunk:
-                node.attrs["last_used_time"] = node.reported["last_used_time"] = now()
+        for node, _ in run.shares:
+            node.attrs["last_used_time"] = node.reported["last_used_time"] = now()
         accounting.ended(world, "R" if again else "E", job)
         if again:
             drop(attrs, "resources_used")
