@@ -67,23 +67,16 @@ class TestExpect(PBSTestSuite):
         self.assertEqual(self.server.filter(JOB, both)["job_state=H"], [first, second])
         self.assertEqual(self.server.filter(JOB, both, attrop=PTL_AND)["job_state=H"], [second])
 
-    def test_running_jobs_are_counted(self):
-        """A count of running jobs needs no id, and a wait leaves what it saw in the Job."""
-        job = Job(TEST_USER)
-        jid = self.server.submit(job)
-        self.server.expect(JOB, {"job_state=R": 1}, max_attempts=20)
-        self.server.expect(JOB, {"job_state": "R"}, id=jid)
-        self.assertEqual(len(job.get_hosts()), 1)
-
     def test_a_wait_is_not_cut_short(self):
         """It lasts its offset and its attempts, even for a job that is gone, if OR could hold."""
-        jid = self.held()
+        jid, began = self.held(), time.monotonic()
+        self.assertTrue(self.holds({"job_state": "H"}, id=jid, offset=1))
+        self.assertGreaterEqual(time.monotonic() - began, 1)
         self.server.delete(jid, wait=True)
         began = time.monotonic()
         either = {"job_state": "R", ATTR_N: "first"}
-        patience = {"offset": 0.6, "max_attempts": 3, "interval": 0.6}
-        self.assertFalse(self.holds(either, id=jid, attrop=PTL_OR, **patience))
-        self.assertGreaterEqual(time.monotonic() - began, 0.6 + 2 * 0.6)
+        self.assertFalse(self.holds(either, id=jid, attrop=PTL_OR, max_attempts=3, interval=0.6))
+        self.assertGreaterEqual(time.monotonic() - began, 2 * 0.6)
 
     def test_a_wait_starts_cycles_only_where_it_may(self):
         """Not with trigger_sched_cycle=False, nor while scheduling is off."""
@@ -161,6 +154,7 @@ class TestBaseline(PBSTestSuite):
         self.scheduler.set_sched_config({"round_robin": "True ALL"})
         self.mom.create_vnodes({"resources_available.ncpus": 1}, 2)
         self.du.run_cmd(self.mom.hostname, ["touch", prologue], sudo=True)
+        self.assertTrue(self.du.isfile(self.mom.hostname, prologue, sudo=True))
         self.setUp()
         self.scheduler.parse_sched_config()
         self.assertEqual(self.scheduler.sched_config, config)

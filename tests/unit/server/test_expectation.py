@@ -95,3 +95,8 @@ def test_unset_means_at_its_default_where_pbs_puts_one_back():
 def test_a_misspelt_attribute_is_given_its_nearest():
     assert "did you mean 'exec_vnode'" in misspelling("exec_vnodes")
     assert misspelling("Resource_List.anything") is None
+
+
+def test_a_count_of_running_jobs_reads_their_substates():
+    wanted = Expectation(JOB, {"job_state=R": 1}, EQ, True, None, None)
+    assert wanted.names == ["job_state", "substate"]
