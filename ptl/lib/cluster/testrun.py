@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ptl.lib.cluster.logs import LogFolder, LogView
@@ -22,6 +22,8 @@ class TestRun:
     unmodelled: list[str] = field(default_factory=list)
     #: The daemons that the test stopped or signalled on purpose, as (short host name, kind).
     handled: set[tuple[str, str]] = field(default_factory=set)
+    #: The ids of the objects that the test has seen or managed, by kind.
+    objects: dict[int, set[str]] = field(default_factory=dict)
     #: Each log, from where this test began.
     logs: dict[LogFolder, LogView] = field(default_factory=dict)
     #: The interventions that this test's suite does without.
@@ -39,6 +41,11 @@ class TestRun:
         """Record a reason to distrust a pass, once."""
         if reason not in self.doubts:
             self.doubts.append(reason)
+
+    def note_objects(self, kind: int, ids: Iterable[str]) -> None:
+        """Record that these objects exist, unless it is the reset that came upon them."""
+        if not self.chore:
+            self.objects.setdefault(kind, set()).update(ids)
 
     def note_request(self) -> None:
         """Record that PBS has been asked to change something."""

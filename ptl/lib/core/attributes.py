@@ -1,6 +1,8 @@
 """Facts about PBS's attributes: which exist, their types, who sets them, and their defaults."""
 
 import difflib
+import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ptl.lib.core import constants as c
@@ -206,6 +208,31 @@ RESOURCES = {
     for name, kind, flags in [word.lstrip("!").split(":")]
 }
 
+#: The type of each of PBS's own resources, with those that only it sets or that nothing uses.
+_RESOURCE_TYPES = {name: resource.kind for name, resource in RESOURCES.items()}
+_RESOURCE_TYPES |= {"start_time": "time", "hpm": "long", "ssinodes": "long", "resc": "string_array"}
+_RESOURCE_TYPES |= dict.fromkeys(("exec_vnode", "nodemask", "partition", "pe_mask"), "string")
+
+_NODE_STATES = """
+    free offline offline_by_mom down Stale busy job-busy job-exclusive job-sharing resv-exclusive
+    state-unknown provisioning wait-provisioning maintenance initializing unresolvable sleep
+"""
+_RESERVATION_STATES = """
+    NONE UNCONFIRMED CONFIRMED WAIT TIME_TO_RUN RUNNING FINISHED BEING_DELETED DELETED DELETING_JOBS
+    DEGRADED BEING_ALTERED IN_CONFLICT
+"""
+_SERVER_STATES = "Active Idle Scheduling Hot_Start Terminating Terminating_Delay"
+#: All the values that some attributes can have, by kind of object and name.
+STATES: dict[tuple[int | None, str], list[str]] = {
+    (c.JOB, "job_state"): list("BEFHMQRSTUWX"),
+    (c.NODE, "state"): _NODE_STATES.split(),
+    (c.HOST, "state"): [*_NODE_STATES.split(), "<various>"],
+    (c.RESV, "reserve_state"): [f"RESV_{state}" for state in _RESERVATION_STATES.split()],
+    (c.SERVER, "server_state"): _SERVER_STATES.split(),
+    (c.SCHED, "state"): ["idle", "scheduling", "down"],
+    (c.QUEUE, "queue_type"): ["Execution", "Route"],
+}
+
 #: Stands for a default that depends on the installation.
 ANY = "*"
 
@@ -290,8 +317,17 @@ def type_of(name: str) -> str | None:
     base, _, resource = name.lower().partition(".")
     kind = _TYPES.get(_KNOWN.get(base, ""))
     if kind == "resources" and resource:
-        return RESOURCES[resource].kind if resource in RESOURCES else None
+        return _RESOURCE_TYPES.get(resource)
     return kind
+
+
+def custom_resource(name: str) -> str | None:
+    """Return the resource in ``name.resource``, unless it is one of PBS's own."""
+    base, _, resource = name.partition(".")
+    per_resource = type_of(base) in ("resources", "resource_limits")
+    return (
+        resource if per_resource and resource and resource.lower() not in _RESOURCE_TYPES else None
+    )
 
 
 def fixed_defaults(kind: int) -> dict[str, str]:
@@ -302,16 +338,47 @@ def fixed_defaults(kind: int) -> dict[str, str]:
 def default_of(kind: int, status: dict[str, str], name: str) -> str | None:
     """Return the value that an attribute has when it is unset; None if it then has none."""
     if kind == c.NODE and name == "resources_available.ncpus":
-        return status.get("pcpus", ANY) if "[" not in status["id"] else ANY
+        return status.get("pcpus", "1")
     return _RESTORED.get(kind, {}).get(name.lower())
 
 
-def misspelling(name: str) -> str | None:
-    """Return a remark if PBS has no attribute of this name, with the nearest that it has."""
-    base = name.partition(".")[0].lower()
-    if base in _KNOWN:
-        return None
-    near = difflib.get_close_matches(base, _KNOWN, n=1)
-    return f"PBS has no attribute {name!r}" + (
-        f"; did you mean {_KNOWN[near[0]]!r}?" if near else ""
-    )
+def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    """Return ``; did you mean ...?`` if one of the known words is like this one."""
+    spellings = {each.lower(): each for each in known}
+    near = difflib.get_close_matches(word.lower(), spellings, n=1, cutoff=cutoff)
+    return f"; did you mean {spellings[near[0]]!r}?" if near else ""
+
+
+def is_near_miss(name: str) -> bool:
+    """Return whether a name is one of PBS's attributes, or is very like one."""
+    return bool(nearest(name.partition(".")[0], _TYPES, 0.85))
+
+
+_OF_RESERVATIONS = """
+    queue Resource_List schedselect resources_used User_List group_list server Account_Name ctime
+    mtime Mail_Points Mail_Users hashname Priority interactive Variable_List euser egroup
+    Submit_Host partition reserve_state
+"""
+_OWN = {kind: {row.name for row in table.values()} for kind, table in ATTRIBUTES.items()}
+_OWN |= {c.HOST: _OWN[c.NODE], c.RESV: set(_OF_RESERVATIONS.split()), c.RSC: {"type", "flag"}}
+_OWN |= {c.HOOK: set(_HOOK), c.PBS_HOOK: set(_HOOK)}
+#: The attributes of which it is known which kinds of object have them.
+_PLACED = set().union(*_OWN.values())
+
+
+@functools.lru_cache(maxsize=256)
+def misspelling(name: str, kind: int | None = None) -> str | None:
+    """Return a remark if PBS, or this kind of object, has no such attribute; with the nearest."""
+    base, dot, resource = name.partition(".")
+    own = set(_TYPES)
+    if kind in _OWN:
+        own -= _PLACED - _OWN[kind] - READ_ONLY.get(kind, set())
+    proper = _KNOWN.get(base.lower())
+    if proper is None and name != "Resv ID":
+        return f"PBS has no attribute {name!r}{nearest(base, own)}"
+    if proper and kind is not None and proper not in own:
+        noun = c.PBS_OBJ_MAP[kind]
+        return f"a {noun} has no attribute {name!r}{nearest(f'{noun}_{base}', _OWN[kind])}"
+    if dot and proper in _PLACED and not (resource and _TYPES[proper].startswith("resource")):
+        return f"{name!r} is no resource of {proper}; did you mean {proper!r}?"
+    return None

@@ -49,6 +49,10 @@ class PtlExpectError(PtlFailureException):
     """``expect`` gave up."""
 
 
+class WrongCheck(ValueError):
+    """A check could never mean what it says. Unlike a mismatch, it is no ``PtlExpectError``."""
+
+
 class PtlLogMatchError(PtlFailureException):
     """A log lacks a wanted line, or has an unwanted one."""
 

@@ -48,15 +48,18 @@ _LOOKS = re.compile(
 )
 
 
+def apparent_type(text: str) -> str:
+    """Return the type that a value looks like."""
+    look = _LOOKS.fullmatch(text)
+    return (look and look.lastgroup) or "string"
+
+
 def typed_value(name: str, text: str, types: Mapping[str, str] | None = None) -> Any:
     """Return a resource's value by its type in ``types``, or else by how it looks.
 
     A value that doesn't fit its type stays text.
     """
-    kind = (types or {}).get(name) or BUILT_IN_TYPES.get(name)
-    if kind is None:
-        look = _LOOKS.fullmatch(text)
-        kind = (look and look.lastgroup) or "string"
+    kind = (types or {}).get(name) or BUILT_IN_TYPES.get(name) or apparent_type(text)
     if kind not in _READERS:
         raise ValueError(f"{name}: {kind!r} is not one of the types {', '.join(_READERS)}")
     try:

@@ -6,7 +6,7 @@ import unittest
 from importlib.util import find_spec
 
 import ptl
-from ptl.lib.core.errors import ClusterError, PtlException, PtlUtilError, TimeOut
+from ptl.lib.core.errors import ClusterError, PtlException, PtlUtilError, TimeOut, WrongCheck
 
 _LIBRARY = os.path.dirname(ptl.__file__) + os.sep
 _nose = find_spec("nose")
@@ -19,7 +19,7 @@ _HARNESS = (
     "<frozen importlib",
 )
 #: What the library raises on purpose. Anything else keeps the library's frames, to be debugged.
-_DELIBERATE = (AssertionError, PtlException, PtlUtilError, ClusterError, TimeOut)
+_DELIBERATE = (AssertionError, PtlException, PtlUtilError, ClusterError, TimeOut, WrongCheck)
 
 
 def is_own(filename: str) -> bool:

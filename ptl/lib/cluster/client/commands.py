@@ -92,4 +92,6 @@ class Client:
         result = result or self.run(status_command(kind, id, extend, self._server), user)
         if result.rc:
             raise PbsStatusError(rv=[], rc=result.rc, msg=result.err)
-        return parse_status(decode(result.stdout), kind)
+        objects = parse_status(decode(result.stdout), kind)
+        self._context.run.note_objects(kind, (status["id"] for status in objects))
+        return objects

@@ -10,9 +10,10 @@ from typing import Any
 from ptl.lib.cluster.client.connection import Connection
 from ptl.lib.cluster.interventions import START_CYCLE
 from ptl.lib.cluster.process.server import ServerDaemon
-from ptl.lib.cluster.waiting.matcher import Condition, Expectation, counted, is_starting
+from ptl.lib.cluster.waiting.conditions import Condition
+from ptl.lib.cluster.waiting.evidence import Evidence
+from ptl.lib.cluster.waiting.matcher import Expectation, Look, is_starting
 from ptl.lib.core import constants as c
-from ptl.lib.core.attributes import misspelling
 from ptl.lib.core.errors import PbsStatusError, PtlExpectError
 from ptl.lib.formats.commands import listed
 from ptl.lib.formats.status import Status
@@ -69,6 +70,7 @@ class Wait:
     connection: Connection
     kind: int
     wanted: Expectation
+    evidence: Evidence
     id: Any
     extend: str | None
     user: str | None
@@ -80,6 +82,7 @@ class Wait:
     #: Each change in what was found, with its time.
     _history: list[tuple[float, str]] = field(default_factory=list)
     _ended_at: float | None = None
+    _last: Look = field(default_factory=dict)
 
     @property
     def _subject(self) -> str:
@@ -98,11 +101,11 @@ class Wait:
             if met and objects is not None:
                 if waited < seconds and self._unconsidered(objects):
                     continue
-                return self._review(objects)
+                return
             if not self._history or self._history[-1][1] != found:
                 logger.log(self.level, "expect: %s: found %s", self._subject, found)
                 self._history.append((waited, found))
-            if waited >= seconds and not (objects and self.wanted.only_start_pending(objects)):
+            if waited >= seconds and not (objects and self.wanted.only_start_pending(self._last)):
                 break
             if self._hopeless(objects, waited):
                 found = "the job has finished or is gone"
@@ -123,15 +126,23 @@ class Wait:
             [*self.wanted.names, _ALSO_READ[kind]] if kind in _ALSO_READ and not self.id else None
         )
         try:
-            objects = [
-                status
-                for one in ids or [""]
-                for status in self.connection.look(kind, one or None, names, self.extend, self.user)
-            ]
+            self._last = dict(self._fetch(one, names) for one in ids or [""])
         except PbsStatusError as error:
             return None, False, f"no answer from the server: {' '.join(error.msg)}"
+        objects = [status for found in self._last.values() for status in found]
         self.seen(kind, objects)
-        return objects, *self.wanted.judge(objects)
+        self.evidence.note_look(self.wanted.names, objects)
+        met, words = self.wanted.judge(self._last)
+        if met:
+            gone = (id for id, found in self._last.items() if id and not found)
+            self.evidence.require_existed(kind, [id for id in gone if id not in self.known])
+        return objects, met, words
+
+    def _fetch(self, id: str, names: list[str] | None) -> tuple[str, list[Status]]:
+        found = self.connection.look(self.kind, id or None, names, self.extend, self.user)
+        # To qstat a queue's name stands for its jobs, and having none is no fault of the id.
+        by_queue = self.kind == c.JOB and id and not found and not id[0].isdigit()
+        return "" if by_queue and self.connection.look(c.QUEUE, id) else id, found
 
     def _unconsidered(self, jobs: list[Status]) -> bool:
         """Return whether a job is queued only because the scheduler has not got to it yet."""
@@ -154,19 +165,6 @@ class Wait:
             self._ended_at = waited if ended else None
             return False
         return waited - self._ended_at >= _GONE_SECONDS
-
-    def _review(self, objects: list[Status]) -> None:
-        """Note a pass that shows nothing."""
-        doubt = self.server.context.run.doubt
-        for condition in self.wanted.conditions:
-            if condition.op != c.UNSET or counted(condition.name):
-                continue
-            if remark := misspelling(condition.name):
-                doubt(f"UNSET holds for anything: {remark}")
-            elif "." not in condition.name and any(
-                key.startswith(f"{condition.name}.") for status in objects for key in status
-            ):
-                doubt(f"UNSET on {condition.name} says nothing of its resources: name one")
 
     def _explain(self, waited: float) -> str:
         """Return all that is known about a wait that failed."""

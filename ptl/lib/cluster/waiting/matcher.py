@@ -1,86 +1,37 @@
-"""What ``expect``, ``counter`` and ``filter`` ask of objects' status: pure matching."""
+"""What ``expect`` asks of objects' status: pure matching."""
 
-import contextlib
-import functools
-import operator
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from ptl.lib.cluster.waiting.conditions import (
+    PRESENCE,
+    Condition,
+    Facts,
+    conditions,
+    counted,
+    keys_of,
+    value_of,
+    vet,
+    without_idle_value,
+)
+from ptl.lib.cluster.waiting.values import NEGATIONS, amount
 from ptl.lib.core import constants as c
-from ptl.lib.core.units import duration_seconds, size_bytes
-from ptl.lib.formats.commands import Attributes, names_of
+from ptl.lib.core.errors import WrongCheck
+from ptl.lib.core.units import size_bytes
+from ptl.lib.formats.commands import Attributes
 from ptl.lib.formats.status import Status
-from ptl.lib.formats.usage import typed_value
 
-_ORDER: dict[int, Callable[[Any, Any], Any]] = {
-    c.LT: operator.lt,
-    c.LE: operator.le,
-    c.GT: operator.gt,
-    c.GE: operator.ge,
-}
-_COUNTING_KEY = re.compile(r"([^<>=!~]+)(<=|>=|!=|[<>=~])(.*)", re.DOTALL)
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)
-_VERSION = re.compile(r"\d+\.\d+\.\d")
-_TRUTH = {"true": True, "false": False}
+#: One look: the objects that each id stands for or, under the empty id, all of a kind.
+Look = Mapping[str, Sequence[Status]]
+
 _STARTING, _RUNNING = "41", "42"
-
-
-@functools.lru_cache(maxsize=4096)
-def _decoded(text: str) -> tuple[str, Any]:
-    """Return a value's kind, and the value in a form that compares as PBS would."""
-    if _NUMBER.fullmatch(text):
-        return "number", int(text) if text.lstrip("+-").isdigit() else float(text)
-    if text.lower() in _TRUTH:
-        return "truth", _TRUTH[text.lower()]
-    for kind, read in (("size", size_bytes), ("duration", duration_seconds)):
-        with contextlib.suppress(ValueError):
-            return kind, read(text)
-    return "text", text
-
-
-def amount(text: str) -> Any:
-    """Return a number, a size in kilobytes or a duration in seconds; other text as it is."""
-    kind, value = _decoded(text)
-    return value // 1024 if kind == "size" else value
-
-
-def _pair(found: str, wanted: Any) -> tuple[Any, Any]:
-    """Return two values in the same unit. A bare number beside a size counts kilobytes."""
-    text = ",".join(map(str, wanted)) if isinstance(wanted, list) else str(wanted)
-    texts = (found.strip(), text.strip())
-    (kind, left), (other, right) = map(_decoded, texts)
-    if kind == other:
-        return left, right
-    if {kind, other} in ({"number", "duration"}, {"number", "truth"}):
-        return left, right
-    if {kind, other} == {"number", "size"}:
-        return (left, right * 1024) if kind == "size" else (left * 1024, right)
-    return texts
-
-
-def holds(found: str, op: int, wanted: Any) -> bool:
-    """Return whether an attribute's value stands in this relation to what is wanted."""
-    if callable(wanted):
-        return bool(wanted(amount(found))) != (op == c.NOT)
-    if op == c.MATCH_RE:
-        return re.search(str(wanted), found) is not None
-    if op == c.MATCH:
-        return str(wanted) in found
-    left, right = _pair(found, wanted)
-    if isinstance(wanted, dict):
-        left, right = typed_value("", found), wanted
-    if op in _ORDER:
-        if _VERSION.match(found):
-            return _ORDER[op](*([*map(int, re.findall(r"\d+", v))] for v in (found, str(wanted))))
-        # Text is ordered only against text: "unknown" is not more than 5.
-        return isinstance(left, str) == (_decoded(str(wanted))[0] == "text") and (
-            _ORDER[op](left, right)
-        )
-    if op not in (c.EQ, c.SET, c.NE, c.NOT):
-        raise ValueError(f"{op!r} is not an operator that compares, such as EQ or MATCH_RE")
-    return (left == right) == (op in (c.EQ, c.SET))
+#: What jobs and reservations show until PBS has acted on them.
+_BEFORE = {
+    "job_state": ("Q", "H", "W", "T"),
+    "substate": ("10", "20", "22", "30"),
+    "reserve_state": ("RESV_UNCONFIRMED",),
+}
 
 
 def is_starting(job: Status) -> bool:
@@ -88,99 +39,51 @@ def is_starting(job: Status) -> bool:
     return job.get("substate") == _STARTING
 
 
-def value_of(status: Status, name: str) -> str | None:
-    """Return an attribute, named in any letter case."""
-    if name in status:
-        return status[name]
-    lower = name.lower()
-    return next((value for key, value in status.items() if key.lower() == lower), None)
-
-
-@dataclass(frozen=True)
-class Condition:
-    """One attribute, an operator, and a value; None stands for any value."""
-
-    name: str
-    op: int
-    value: Any
-
-    def __str__(self) -> str:
-        sign = c.PTL_OP_TO_STR.get(self.op, "?").strip()
-        shown = "" if self.op == c.UNSET or self.value is None else self.value
-        return f"{self.name} {sign} {getattr(shown, '__name__', shown)}".strip()
-
-    def met_by(self, status: Status) -> bool:
-        """Return whether the object has the attribute, with such a value."""
-        found = value_of(status, self.name)
-        if found is None:
-            prefix = f"{self.name.lower()}."
-            return self.value is None and any(key.lower().startswith(prefix) for key in status)
-        return self.value is None or holds(found, self.op, self.value)
-
-
-def conditions(attrib: Attributes, op: int) -> list[Condition]:
-    """Return the conditions in a request. ``op`` goes with values that bring no operator."""
-    if not isinstance(attrib, Mapping):
-        pairs = (name.partition("=") for name in names_of(attrib))
-        attrib = {name: value if sign else None for name, sign, value in pairs}
-    made = []
-    for name, value in attrib.items():
-        own, value = value if isinstance(value, tuple) and len(value) == 2 else (op, value)
-        if name == "Resource_List" and isinstance(value, str):
-            resource, sign, rest = value.partition("=")
-            name, value = f"{name}.{resource}", rest if sign else None
-        made.append(Condition(name, own, value))
-    return made
-
-
-def counted(key: str) -> Condition | None:
-    """Return the condition in a key such as ``job_state=R``, if it is such a key."""
-    match = _COUNTING_KEY.fullmatch(key)
-    return Condition(match[1].strip(), c.PTL_STR_TO_OP[match[2]], match[3]) if match else None
-
-
-def groups(
-    objects: Iterable[Status], wanted: Sequence[Condition], every: bool
-) -> dict[str, list[Status]]:
-    """Return the objects that meet each condition, or with ``every`` all of them, by label.
-
-    A condition with no value makes a group for each value that the attribute has.
-    """
-    found: dict[str, list[Status]] = {}
-    for status in objects:
-        met = [condition for condition in wanted if condition.met_by(status)]
-        for condition in met if len(met) == len(wanted) or not every else ():
-            found.setdefault(label(condition, status), []).append(status)
-    return found
-
-
-def label(condition: Condition, status: Status) -> str:
-    """Return the key under which ``counter`` and ``filter`` report a condition."""
-    if condition.value is None:
-        return f"{condition.name}={value_of(status, condition.name)}"
-    sign = "=" if condition.op == c.SET else c.PTL_OP_TO_STR[condition.op]
-    return f"{condition.name}{sign}{condition.value}"
+def _check_count(condition: Condition) -> None:
+    if not callable(condition.value) and (
+        condition.op in PRESENCE or not re.fullmatch(r"\d+", str(condition.value))
+    ):
+        raise WrongCheck(
+            f"{condition.name!r} counts objects, so it takes a whole number or such as (GE, 1), "
+            f"not '{str(condition).removeprefix(condition.name).strip()}'"
+        )
 
 
 class Expectation:
-    """The conditions of one ``expect``, judged against each look at the objects."""
+    """The conditions of one ``expect``, judged against each look at the objects.
+
+    Making one raises ``WrongCheck`` if it could never mean what it says.
+    """
 
     def __init__(
-        self,
-        kind: int,
-        attrib: Attributes,
-        op: int,
-        every: bool,
-        count: bool | None,
-        defaults: Callable[[Status, str], str | None],
+        self, kind: int, attrib: Attributes, op: int, every: bool, count: bool | None, facts: Facts
     ) -> None:
-        self.conditions = conditions(attrib, op)
+        self._kind = kind
         self._every = every
-        self._count = bool(count)
-        self._defaults = defaults
+        self._sums = bool(count)
+        self._facts = facts
+        given = conditions(attrib, op, facts.doubt)
+        #: For each counting key, what is counted.
+        self._counted = {each.name: inner for each in given if (inner := counted(each.name))}
+        if self._counted and count is False:
+            raise WrongCheck(f"count=False contradicts the key {next(iter(self._counted))!r}")
+        self.conditions = list(map(self._vetted, given))
         names = {condition.name.lower() for condition in self.conditions}
         #: Whether a job in state R must also have started on its MoM.
         self._started = kind == c.JOB and not any(n.startswith("substate") for n in names)
+
+    def _vetted(self, condition: Condition) -> Condition:
+        if inner := self._counted.get(condition.name):
+            _check_count(condition)
+            vet(inner, self._kind, self._facts)
+        elif self._sums and condition.op in PRESENCE:
+            _check_count(replace(condition, op=c.EQ))
+        elif self._sums:
+            condition.check(self._sum_type(condition.name))
+        else:
+            condition = without_idle_value(condition, self._facts.doubt)
+            vet(condition, self._kind, self._facts)
+        return condition
 
     def __str__(self) -> str:
         return (" && " if self._every else " || ").join(map(str, self.conditions))
@@ -188,8 +91,12 @@ class Expectation:
     @property
     def names(self) -> list[str]:
         """The attributes that the conditions read."""
-        names = [(counted(each.name) or each).name for each in self.conditions]
-        return [*names, "substate"] if self._started and "job_state" in names else names
+        names = [self._counted.get(each.name, each).name for each in self.conditions]
+        return (
+            [*names, "substate"]
+            if self._started and "job_state" in map(str.lower, names)
+            else names
+        )
 
     @property
     def wants_live_job(self) -> bool:
@@ -198,68 +105,101 @@ class Expectation:
         alone = self._every or len(self.conditions) == 1
         return alone and any(s.op == c.EQ and s.value in ("Q", "H", "R") for s in states)
 
-    def _means_running(self, condition: Condition) -> bool:
-        return self._started and condition == Condition("job_state", c.EQ, "R")
+    @property
+    def could_be_early(self) -> bool:
+        """Whether it could hold merely because PBS has not acted yet."""
+        return self._sums or bool(self._counted) or any(map(self._is_early, self.conditions))
 
-    def _object_meets(self, condition: Condition, status: Status) -> bool:
-        if condition.op == c.UNSET:
-            found = value_of(status, condition.name)
-            if found is None:
-                return True
-            default = self._defaults(status, condition.name)
-            return default is not None and (default == "*" or holds(found, c.EQ, default))
-        if condition.op == c.SET:
-            return Condition(condition.name, c.SET, None).met_by(status)
+    def _is_early(self, condition: Condition) -> bool:
+        if condition.op in (c.UNSET, c.LT, c.LE, *NEGATIONS):
+            return True
+        before = _BEFORE.get(condition.name.lower(), ())
+        if condition.op == c.SET or callable(condition.value):
+            return bool(before)
+        return any(condition.met_by({condition.name: state}, self._facts) for state in before)
+
+    def _means_running(self, condition: Condition) -> bool:
+        about_state = self._started and condition.name.lower() == "job_state"
+        return about_state and (condition.op, condition.value) == (c.EQ, "R")
+
+    def _meets(self, condition: Condition, status: Status) -> bool:
         if self._means_running(condition) and status.get("substate") != _RUNNING:
             return False
-        return condition.met_by(status)
+        return condition.met_by(status, self._facts)
 
-    def _tally(self, condition: Condition, objects: Sequence[Status]) -> int | None:
-        """Return the number that a counting condition is about; None for another kind."""
-        inner = counted(condition.name)
-        if inner is not None:
-            others = (counted(each.name) for each in self.conditions if self._every)
-            joint = [inner, *(each for each in others if each and each.name != inner.name)]
-            return sum(all(self._object_meets(each, s) for each in joint) for s in objects)
-        if self._count and _decoded(str(condition.value))[0] in ("number", "size"):
-            values = (value_of(status, condition.name) for status in objects)
-            amounts = [amount(value) for value in values if value is not None]
-            return sum(1 if isinstance(each, str) else each for each in amounts)
-        return None
+    def _is_tally(self, condition: Condition) -> bool:
+        return self._sums or condition.name in self._counted
 
-    def _judge(self, condition: Condition, objects: Sequence[Status]) -> tuple[bool, str]:
+    def _sum_type(self, name: str) -> str:
+        kind = self._facts.type_of(name)
+        return kind if kind in ("size", "duration") else "float"
+
+    def _tally(self, condition: Condition, objects: Sequence[Status]) -> tuple[bool, str]:
+        """Judge a count of objects, or with ``count=True`` a sum in which text counts as one."""
+        name, kind = condition.name, "float"
+        if inner := self._counted.get(name):
+            others = self._counted.values() if self._every else ()
+            joint = [inner, *(each for each in others if each.name != inner.name)]
+            total = str(sum(all(self._meets(each, s) for each in joint) for s in objects))
+        elif condition.op in PRESENCE:
+            total = str(sum(self._meets(condition, status) for status in objects))
+            condition = replace(condition, op=c.EQ)
+        else:
+            kind, own = self._sum_type(name), self._facts.type_of(name)
+            found = [text for status in objects if (text := value_of(status, name)) is not None]
+            if kind == "size":
+                total = f"{sum(size_bytes(text) for text in found if text[:1].isdigit())}b"
+            else:
+                shares = (amount(text, own) for text in found)
+                total = str(sum(1 if isinstance(each, str) else each for each in shares))
+        return condition.accepts(total, kind), f"{name}: {total}"
+
+    def _judge(
+        self, condition: Condition, objects: Sequence[Status], named: bool
+    ) -> tuple[bool, str]:
         """Return whether a condition holds, and what was found."""
-        tally = self._tally(condition, objects)
-        if tally is not None:
-            if condition.op in (c.SET, c.UNSET):
-                return bool(tally) == (condition.op == c.SET), f"{condition.name}: {tally}"
-            return holds(str(tally), condition.op, condition.value), f"{condition.name}: {tally}"
         if not objects:
-            return condition.op == c.UNSET, "no such object"
+            return condition.op == c.UNSET and not self._is_tally(condition), "no such object"
         # Of several objects, each one that has the attribute must agree, and one must have it.
-        having = [s for s in objects if Condition(condition.name, c.SET, None).met_by(s)]
-        for status in having or objects[:1]:
-            if not self._object_meets(condition, status):
-                return False, self._describe(condition, status, named=len(objects) > 1)
-        return True, self._describe(condition, (having or objects)[0], named=False)
+        having = [status for status in objects if keys_of(status, condition.name)] or objects[:1]
+        for status in having:
+            if not self._meets(condition, status):
+                return False, self._describe(condition, status, named or len(objects) > 1)
+        return True, self._describe(condition, having[0], named=False)
 
     def _describe(self, condition: Condition, status: Status, named: bool) -> str:
-        found = value_of(status, condition.name)
-        text = f"{condition.name} is not set" if found is None else f"{condition.name} = {found}"
-        if self._means_running(condition) and found == "R":
+        found = [f"{key} = {status[key]}" for key in keys_of(status, condition.name)]
+        text = ", ".join(found) or f"{condition.name} is not set"
+        if self._means_running(condition) and status.get("job_state") == "R":
             text += f", substate = {status.get('substate')}"
         return f"{status['id']}: {text}" if named else text
 
-    def only_start_pending(self, jobs: Sequence[Status]) -> bool:
+    def only_start_pending(self, look: Look) -> bool:
         """Return whether all would be well if the jobs that are starting had started."""
         started = {"substate": _RUNNING}
-        return self.judge([j | started if is_starting(j) else j for j in jobs])[0]
+        ahead = {id: [j | started if is_starting(j) else j for j in look[id]] for id in look}
+        return self.judge(ahead)[0]
 
-    def judge(self, objects: Sequence[Status]) -> tuple[bool, str]:
-        """Return whether the objects are as expected, and what was found."""
-        if not self.conditions:
-            return bool(objects), "it exists" if objects else "no such object"
-        verdicts = [self._judge(condition, objects) for condition in self.conditions]
+    def _judge_all(
+        self, objects: Sequence[Status], named: bool, tallies: Mapping[str, tuple[bool, str]]
+    ) -> tuple[bool, str]:
+        verdicts = [
+            tallies.get(each.name) or self._judge(each, objects, named) for each in self.conditions
+        ]
         met = (all if self._every else any)(verdict for verdict, _ in verdicts)
-        shown = dict.fromkeys(found for verdict, found in verdicts if verdict == met)
-        return met, "; ".join(shown)
+        return met, "; ".join(dict.fromkeys(found for verdict, found in verdicts if verdict == met))
+
+    def judge(self, look: Look) -> tuple[bool, str]:
+        """Return whether every id's objects are as expected, and what was found.
+
+        Counts are of all the objects together.
+        """
+        together = list({each["id"]: each for found in look.values() for each in found}.values())
+        counts = filter(self._is_tally, self.conditions)
+        tallies = {each.name: self._tally(each, together) for each in counts}
+        for id, objects in look.items():
+            gone = id and not objects
+            met, found = self._judge_all(objects, len(look) > 1, {} if gone else tallies)
+            if not met:
+                return False, f"{id}: {found}" if gone and len(look) > 1 else found
+        return True, found

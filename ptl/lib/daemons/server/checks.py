@@ -1,14 +1,15 @@
 """``expect``, ``counter`` and ``filter``."""
 
-import functools
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ptl.lib.cluster.waiting.conditions import asked_ids, wants_every
 from ptl.lib.cluster.waiting.counting import Census
+from ptl.lib.cluster.waiting.evidence import Evidence
 from ptl.lib.cluster.waiting.expecting import Wait
 from ptl.lib.cluster.waiting.matcher import Expectation
 from ptl.lib.core import constants as c
-from ptl.lib.core.attributes import default_of
+from ptl.lib.core.errors import PtlExpectError, WrongCheck
 from ptl.lib.core.users import user_name
 from ptl.lib.daemons.server.session import Session, User
 from ptl.lib.formats.commands import Attributes
@@ -16,6 +17,17 @@ from ptl.lib.formats.status import Status
 
 if TYPE_CHECKING:
     from ptl.lib.daemons.server.handle import Server
+
+
+class _Asked(NamedTuple):
+    """What ``counter`` and ``filter`` hand on to ``status``, in its order."""
+
+    id: Any
+    extend: str | None
+    level: int
+    db_access: Any
+    runas: User
+    resolve_indirectness: bool
 
 
 class Checks:
@@ -48,18 +60,27 @@ class Checks:
         A value may be ``(operator, value)``, a callable, or a dict to compare with JSON. A key such
         as ``job_state=R`` counts objects. The wait starts after ``offset`` seconds and lasts as
         long as ``max_attempts`` times ``interval``; at each interval, a wait for jobs starts a
-        scheduling cycle. ``msg`` goes into the error.
+        scheduling cycle. ``msg`` goes into the error. A check that could never mean what it says
+        raises ``ValueError``, and fails the test even if that is caught.
         """
-        defaults = functools.partial(default_of, obj_type)
-        wanted = Expectation(obj_type, attrib, op, attrop != c.PTL_OR, count, defaults)
         server, session = self._server, self._session
         attempts = server.ptl_conf["max_attempts"] if max_attempts is None else max_attempts
         pause = server.ptl_conf["attempt_interval"] if interval is None else interval
-        asked = (obj_type, wanted, id, extend, user_name(runas), level)
-        wait = Wait(
-            session.daemon, session.connection, *asked, server.jobs, server.update_attributes
-        )
-        wait.run(offset or 0, attempts - attempt, pause, trigger_sched_cycle, msg)
+        with self._evidence(obj_type) as evidence:
+            ids = asked_ids(obj_type, id, extend)
+            every = wants_every(attrop, usually=True)
+            wanted = Expectation(obj_type, attrib, op, every, count, evidence)
+            named = ids[0] if len(ids) == 1 else ids
+            asked = (obj_type, wanted, evidence, named, extend, user_name(runas), level)
+            wait = Wait(
+                session.daemon, session.connection, *asked, server.jobs, server.update_attributes
+            )
+            try:
+                wait.run(offset or 0, attempts - attempt, pause, trigger_sched_cycle, msg)
+            except PtlExpectError:
+                evidence.require_names(wanted.names)
+                raise
+            evidence.require_names(wanted.names)
         return True
 
     def counter(
@@ -82,12 +103,13 @@ class Checks:
 
         With ``grandtotal``, sum each attribute instead, sizes in kilobytes.
         """
-        if not idonly:
-            raise ValueError("counter gives numbers: use filter(idonly=False) for the objects")
-        census = Census(attrib, op, attrop)
-        asked = (id, extend, level, db_access, runas, resolve_indirectness)
-        objects = self._objects(obj_type, census, bslist, *asked)
-        return census.totals(objects) if grandtotal else census.counts(objects)
+        asked = _Asked(id, extend, level, db_access, runas, resolve_indirectness)
+        with self._evidence(obj_type) as evidence:
+            if not idonly:
+                raise WrongCheck("counter gives numbers: use filter(idonly=False) for the objects")
+            census = Census(obj_type, attrib, op, attrop, evidence)
+            objects = self._objects(obj_type, census, evidence, bslist, asked)
+            return census.totals(objects) if grandtotal else census.counts(objects)
 
     def filter(
         self,
@@ -108,16 +130,37 @@ class Checks:
 
         With ``idonly=False`` the lists hold the objects' status.
         """
-        census = Census(attrib, op, attrop)
-        asked = (id, extend, logging.INFO, db_access, runas, resolve_indirectness)
-        objects = self._objects(obj_type, census, bslist, *asked)
-        if grandtotal:
-            return census.totals(objects)
-        found = census.groups(objects).items()
+        asked = _Asked(id, extend, logging.INFO, db_access, runas, resolve_indirectness)
+        with self._evidence(obj_type) as evidence:
+            if grandtotal and not idonly:
+                raise WrongCheck("grandtotal gives sums, so idonly=False does nothing")
+            census = Census(obj_type, attrib, op, attrop, evidence)
+            objects = self._objects(obj_type, census, evidence, bslist, asked)
+            if grandtotal:
+                return census.totals(objects)
+            found = census.groups(objects).items()
         return {key: [each["id"] if idonly else each for each in group] for key, group in found}
 
+    def _evidence(self, kind: int | None) -> Evidence:
+        return Evidence(self._session.daemon, self._session.connection, kind)
+
     def _objects(
-        self, kind: int | None, census: Census, given: list[Status] | None, *asked: Any
+        self,
+        kind: int | None,
+        census: Census,
+        evidence: Evidence,
+        objects: list[Status] | None,
+        asked: _Asked,
     ) -> list[Status]:
-        kind = c.SERVER if kind is None else kind
-        return self._server.status(kind, census.names, *asked) if given is None else given
+        if objects is None:
+            kind = c.SERVER if kind is None else kind
+            ids = asked_ids(kind, asked.id, asked.extend)
+            # With "id" among the names, an object that has none of the others is listed too.
+            objects = self._server.status(kind, [*census.names, "id"], ids or None, *asked[1:])
+            if len(objects) < len(ids) > 1:
+                raise WrongCheck(f"not all of {', '.join(ids)} exist")
+        elif idle := [name for name, value in asked._asdict().items() if value and name != "level"]:
+            raise WrongCheck(f"{idle[0]} does nothing beside bslist, as PBS is not asked")
+        evidence.note_look(census.names, objects)
+        evidence.require_names(census.names)
+        return objects

@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING, Any
 
-from ptl.lib.cluster.waiting.matcher import amount
+from ptl.lib.cluster.waiting.values import amount
 from ptl.lib.core import constants as c
 from ptl.lib.daemons.server.session import Session
 from ptl.lib.formats.formula import evaluate

@@ -163,6 +163,7 @@ class Managing:
             self._server.update_attributes(obj_type, listing, overwrite=True)
         else:
             daemon.changes.note(cmd, obj_type, listed(id), names, text)
+            daemon.context.run.note_objects(obj_type, listed(id))
             for one in listed(id) or [DEFAULT] * (obj_type == c.SCHED):
                 self._follow(cmd, obj_type, one)
         return 0
