@@ -227,6 +227,10 @@ class SandboxHost(LocalHost):
     def processes(self) -> list[Process]:
         return list(processes.inside(self._layout, self.name))
 
+    def activity(self, programs: Sequence[str]) -> int | None:
+        """The engine does a request's work before it answers, or shows it in its status."""
+        return 0
+
     def kill(self, pids: Iterable[int], signal: str = "TERM") -> Result:
         """Signal processes of this host. No other process on the machine exists for it."""
         name = f"SIG{signal.upper().removeprefix('SIG')}"

@@ -15,6 +15,7 @@ from ptl.lib.cluster.reset.baseline import Baseline, Reverters
 from ptl.lib.cluster.reset.jobs import Cleanup
 from ptl.lib.cluster.reset.saved import SavedCluster, save_cluster
 from ptl.lib.cluster.testrun import TestRun
+from ptl.lib.cluster.waiting.settling import Settling
 from ptl.lib.cluster.watch import Watch
 from ptl.lib.core.errors import ClusterError, PtlException
 from ptl.lib.core.threads import at_once
@@ -41,6 +42,7 @@ class Cluster:
         self.context = Context(options or Options(), Hosts(resolver))
         self.daemons = Daemons(self.context)
         self.baseline = Baseline(self.context, self.daemons)
+        self.settling = Settling(self.context, self.daemons)
         self.watch = Watch(self.context, self.daemons)
         #: Whether the last reset failed.
         self.broken = False

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
@@ -78,11 +77,3 @@ class Context:
     def give_time(self, look: Callable[[], T], seconds: float) -> T:
         """Wait for what need not come."""
         return waiting.give_time(look, self.capped(seconds))
-
-    def settle(self, seconds: float) -> None:
-        """Let the last request be this old, before a look that is not repeated.
-
-        PBS answers a request before it has acted on it. A look at once would find that nothing has
-        happened yet, and a check that something doesn't happen could never fail.
-        """
-        time.sleep(max(0.0, self.run.last_request + seconds - time.monotonic()))

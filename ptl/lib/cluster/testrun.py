@@ -1,7 +1,6 @@
 """``TestRun``: the state that lasts as long as one test."""
 
 import contextlib
-import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -30,9 +29,9 @@ class TestRun:
     unwanted: set[str] = field(default_factory=set)
     #: What must end with the test, such as its interactive jobs' terminals.
     endings: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
-    #: When, by the monotonic clock, PBS was last asked to change something.
-    last_request: float = 0.0
-    #: When the last usage of the jobs just suspended will have arrived.
+    #: What has kept PBS from settling for longer than a wait, and still does.
+    lasting: set[str] = field(default_factory=set)
+    #: When, by the monotonic clock, the last usage of the jobs just suspended will have arrived.
     usage_due: float = 0.0
     #: What is at work in the test's place: ``reset`` or ``clean-up``.
     chore: str | None = None
@@ -46,10 +45,6 @@ class TestRun:
         """Record that these objects exist, unless it is the reset that came upon them."""
         if not self.chore:
             self.objects.setdefault(kind, set()).update(ids)
-
-    def note_request(self) -> None:
-        """Record that PBS has been asked to change something."""
-        self.last_request = time.monotonic()
 
     @contextlib.contextmanager
     def doing(self, chore: str) -> Iterator[None]:

@@ -6,6 +6,7 @@ import math
 import os
 from typing import Any
 
+from ptl.lib.cluster.current import current
 from ptl.lib.cluster.logs import window
 from ptl.lib.cluster.process.daemon import Daemon
 from ptl.lib.cluster.waiting.lines import Search, Source, Trace
@@ -21,7 +22,7 @@ class Logs:
     def __init__(self, handle: PBSObject, daemon: Daemon) -> None:
         self._handle = handle
         self._daemon = daemon
-        self._search = functools.partial(Search, daemon.context)
+        self._search = functools.partial(Search, daemon.context, current().settling)
 
     def log_lines(
         self,
@@ -88,11 +89,13 @@ class Logs:
     ) -> Any:
         """Wait for ``msg`` in the daemon's log; return ``(number, line)``, or a list of them.
 
-        The first look reads ``n`` lines, and later looks all of this test's. With
-        ``existence=False`` there is one look, and the line must not be there. ``id`` matters to
-        ``tracejob_match`` alone. Raises ``PtlLogMatchError``.
+        The first look reads ``n`` lines, and later looks all of this test's. With ``id`` the line
+        must be about that job or reservation. With ``existence=False`` there is one look, when PBS
+        has settled, and the line must not be there. Raises ``PtlLogMatchError``.
         """
-        search = self._search(self._daemon.log, msg, n, tail, allmatch, regexp, starttime, endtime)
+        search = self._search(
+            self._daemon.log, msg, id, n, tail, allmatch, regexp, starttime, endtime
+        )
         return self._match(search, max_attempts, interval, level, existence)
 
     def accounting_match(
@@ -112,7 +115,7 @@ class Logs:
     ) -> Any:
         """Like ``log_match``, in the accounting log."""
         search = self._search(
-            self._daemon.accounting, msg, n, tail, allmatch, regexp, starttime, endtime
+            self._daemon.accounting, msg, id, n, tail, allmatch, regexp, starttime, endtime
         )
         return self._match(search, max_attempts, interval, level, existence)
 
@@ -133,5 +136,5 @@ class Logs:
     ) -> Any:
         """Like ``log_match``, in what ``tracejob`` prints for the job ``id``."""
         trace = Trace(self._daemon, id)
-        search = self._search(trace, msg, n, tail, allmatch, regexp, starttime, endtime)
+        search = self._search(trace, msg, None, n, tail, allmatch, regexp, starttime, endtime)
         return self._match(search, max_attempts, interval, level, existence)

@@ -239,6 +239,11 @@ class Host(ABC):
         rows = (decode(line).split(None, 5) for line in output.splitlines())
         return [Process(int(r[0]), int(r[1]), int(r[2]), *r[3:]) for r in rows if len(r) == 6]
 
+    def activity(self, programs: Sequence[str]) -> int | None:
+        """Return None if a thread of these programs is at work; else a count of their wakings."""
+        states = self.run(["ps", "-L", "-C", ",".join(programs), "-o", "state="]).out
+        return None if {"R", "D"} & set(states) else 0
+
     def kill(self, pids: Iterable[int], signal: str = "TERM") -> Result:
         """Send processes a signal, given by name or number, as root."""
         return self.run(["kill", "-s", signal, "--", *map(str, pids)], user=ROOT)

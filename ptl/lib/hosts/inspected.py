@@ -127,3 +127,9 @@ class InspectedHost(Host):
         return [
             Process(p, pp, sid, state, user, decode(line)) for p, pp, sid, state, user, line in rows
         ]
+
+    def activity(self, programs: Sequence[str]) -> int | None:
+        try:
+            return self._inspect(inspection.activity, None, list(map(os.fsencode, programs)))
+        except _Unanswered:
+            return super().activity(programs)

@@ -82,6 +82,20 @@ def processes() -> "list[tuple[int, int, int, str, str, bytes]]":
     return rows
 
 
+def activity(programs: "list[bytes]") -> "int | None":
+    """Return how often these programs' threads have left a processor; None if one wants one."""
+    switches = 0
+    for pid in filter(bytes.isdigit, os.listdir(b"/proc")):
+        with contextlib.suppress(OSError):
+            wanted = read(b"/proc/%s/comm" % pid).strip() in programs
+            for thread in os.listdir(b"/proc/%s/task" % pid) if wanted else ():
+                lines = read(b"/proc/%s/task/%s/status" % (pid, thread)).splitlines()
+                if any(line.startswith((b"State:\tR", b"State:\tD")) for line in lines):
+                    return None
+                switches += sum(int(line.split()[1]) for line in lines if b"ctxt_switches" in line)
+    return switches
+
+
 def frame(message: Any) -> bytes:
     """Return a message as it is sent."""
     data = marshal.dumps(message, _MARSHAL_VERSION)
@@ -98,7 +112,7 @@ def receive(stream: BinaryIO) -> Any:
 
 def _serve(requests: BinaryIO, answers: BinaryIO) -> None:
     """Answer each ``(function, arguments)`` with ``(errno, result)``, until the input ends."""
-    functions = {each.__name__: each for each in (read, read_files, sizes, processes)}
+    functions = {each.__name__: each for each in (read, read_files, sizes, processes, activity)}
     answer = GREETING
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:

@@ -31,7 +31,8 @@ def server(world: World, level: int = MANAGER) -> Attrs:
 
 
 def sched(world: World, level: int = MANAGER) -> Attrs:
-    state = ("scheduling" if world.cycling else "idle") if world.scheduler.pid else "down"
+    busy = world.cycling or world.cycle_wanted.is_set()
+    state = ("scheduling" if busy else "idle") if world.scheduler.pid else "down"
     return _shown("sched", world.sched | {"state": state}, level)
 
 

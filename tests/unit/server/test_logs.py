@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from ptl.lib.cluster.current import current
 from ptl.lib.cluster.logs import LogFolder, LogView
 from ptl.lib.cluster.waiting.lines import Search
 from ptl.lib.core.errors import PtlLogMatchError
@@ -40,7 +41,19 @@ class Log:
         self.view = LogView(self.folder, self.folder.days())
 
     def search(self, text, n=50, allmatch=False, start=None, end=None):
-        return Search(self.context, self.view, text, n, True, allmatch, False, start, end)
+        return Search(
+            self.context,
+            current().settling,
+            self.view,
+            text,
+            None,
+            n,
+            True,
+            allmatch,
+            False,
+            start,
+            end,
+        )
 
 
 @pytest.fixture

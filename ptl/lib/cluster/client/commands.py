@@ -71,12 +71,6 @@ class Client:
         """Run a PBS command. ``how`` is for ``Host.run``."""
         return self.host.run(self.command(argv), user=user, env=self.environment(env), **how)
 
-    def request(self, argv: Sequence[str], user: str | None = None, **how: Any) -> Result:
-        """Run a command that changes something."""
-        result = self.run(argv, user, **how)
-        self._context.run.note_request()
-        return result
-
     def status(
         self,
         kind: int,

@@ -64,7 +64,7 @@ class Connection:
             return Result(0, b"", b"")
         logger.debug("qmgr: %s", "; ".join(directives)[:2000])
         script = encode("".join(f"{line}\n" for line in directives))
-        return self.local.request(["qmgr"], ROOT, stdin=script)
+        return self.local.run(["qmgr"], ROOT, stdin=script)
 
     def export(self, kind: int, hook: str, content_type: str) -> str:
         """Return a hook's script or configuration; nothing if it has none."""

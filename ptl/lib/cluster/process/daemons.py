@@ -75,6 +75,15 @@ class Daemons:
         schedulers = [s for server in self.servers.values() for s in server.schedulers.values()]
         return [*self.comms.values(), *self.servers.values(), *schedulers, *self.moms.values()]
 
+    def servers_in_use(self) -> list[ServerDaemon]:
+        """Return the servers under test or, outside a suite, all that have been asked for."""
+        known = [each for each in self._known.values() if isinstance(each, ServerDaemon)]
+        return list(self.servers.values()) or known
+
+    def hosts_in_use(self) -> set[Host]:
+        """Return the hosts of the daemons under test or, outside a suite, of all."""
+        return {daemon.host for daemon in self.every() or self._known.values()}
+
     def wake_servers(self) -> None:
         """Have every comm and server running."""
         at_once(Daemon.wake, [*self.comms.values(), *self.servers.values()])

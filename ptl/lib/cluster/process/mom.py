@@ -18,8 +18,6 @@ _RELOADED = ";initialize;pcpus="
 # These waits end early in all but odd cases: a comm that is down, a log that is silenced.
 _JOIN_SECONDS = 10
 _NOTICE_SECONDS = 1
-#: A new node is sent PBS's own hooks within this time. A MoM frozen sooner is sent them for ever.
-_HOOK_FILES_SECONDS = 2.5
 
 
 def is_mock(process: Process) -> bool:
@@ -131,8 +129,6 @@ class MomDaemon(Daemon):
         self.context.give_time(lambda: not self.in_touch(), _NOTICE_SECONDS)
 
     def _deliver(self, process: Process, name: str) -> Result:
-        if name == "STOP":
-            self.context.settle(_HOOK_FILES_SECONDS)
         if name != "HUP" or process.state == "T":
             return super()._deliver(process, name)
         logged = self.log.from_now()

@@ -127,6 +127,6 @@ class ServerDaemon(Daemon):
     def stop(self, sig: str | None = None) -> None:
         if sig is None and (process := self.working()):
             self.note_handled()
-            if not self._local.request(["qterm", "-t", "quick"], ROOT).rc:
+            if not self._local.run(["qterm", "-t", "quick"], ROOT).rc:
                 self.context.give_time(lambda: self.gone(process), STOP_SECONDS)
         super().stop(sig)

@@ -44,7 +44,7 @@ class Cleanup:
             found = self._look(c.RESV)
             ids = [resv["id"] for resv in found if "DELET" not in resv.get("reserve_state", "")]
             for some in batches(ids):
-                errors[:] = self._server.connection.local.request(["pbs_rdel", *some], ROOT).err
+                errors[:] = self._server.connection.local.run(["pbs_rdel", *some], ROOT).err
             return not found
 
         self._context.wait_until(

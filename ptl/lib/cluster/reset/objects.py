@@ -182,6 +182,6 @@ class Objects:
     def _import(self, words: str, text: str) -> None:
         if text:
             argv = ["qmgr", "-c", f"{words} base64 -"]
-            self._connection.local.request(argv, ROOT, stdin=base64.encodebytes(encode(text)))
+            self._connection.local.run(argv, ROOT, stdin=base64.encodebytes(encode(text)))
         else:
             self._connection.qmgr([f"{words} default /dev/null"])

@@ -10,9 +10,9 @@ from typing import Any
 from ptl.lib.cluster.client.connection import Connection
 from ptl.lib.cluster.interventions import START_CYCLE
 from ptl.lib.cluster.process.server import ServerDaemon
-from ptl.lib.cluster.waiting.conditions import Condition
 from ptl.lib.cluster.waiting.evidence import Evidence
 from ptl.lib.cluster.waiting.matcher import Expectation, Look, is_starting
+from ptl.lib.cluster.waiting.settling import Settling, scheduler_behind
 from ptl.lib.core import constants as c
 from ptl.lib.core.errors import PbsStatusError, PtlExpectError
 from ptl.lib.formats.commands import listed
@@ -23,8 +23,6 @@ logger = logging.getLogger(__name__)
 
 #: What an attempt takes beside its interval, in the runs that suites were written against.
 _ATTEMPT_COST = 0.22
-#: How long the scheduler may take to look at a new job.
-_FIRST_CYCLE = 0.3
 #: How long a MoM may take to report that a job has started. A wait is stretched for that.
 _START_SECONDS = 3
 #: How long a job must stay finished or gone before a wait for it to be live is given up.
@@ -50,15 +48,17 @@ class _Nudges:
             mom.nudge()
         if self._next_cycle <= waited < self._last_cycle:
             self._next_cycle = waited + self._pace
-            if _scheduling(server.connection) and server.context.intervene(START_CYCLE, server):
-                argv = ["qmgr", "-c", "set server scheduling=True"]
-                if server.connection.client.run(argv).rc:
-                    server.connection.local.run(argv, ROOT)
+            _start_cycle(server)
 
 
-def _scheduling(connection: Connection) -> bool:
+def _start_cycle(server: ServerDaemon) -> bool:
+    """Have the scheduler look at the jobs, unless scheduling is off; return whether it will."""
+    connection, argv = server.connection, ["qmgr", "-c", "set server scheduling=True"]
     with contextlib.suppress(PbsStatusError):
-        return connection.setting("scheduling") == "True"
+        if connection.setting("scheduling") == "True" and server.context.intervene(
+            START_CYCLE, server
+        ):
+            return not (connection.client.run(argv).rc and connection.local.run(argv, ROOT).rc)
     return False
 
 
@@ -68,6 +68,7 @@ class Wait:
 
     server: ServerDaemon
     connection: Connection
+    settling: Settling
     kind: int
     wanted: Expectation
     evidence: Evidence
@@ -97,15 +98,16 @@ class Wait:
         seconds = max(attempts - 1, 0) * (interval + _ATTEMPT_COST) + _ATTEMPT_COST
         nudges = _Nudges(self.server, interval, seconds if cycles else 0)
         for waited in self.server.context.looks(seconds + _START_SECONDS):
-            objects, met, found = self._look()
+            objects, met, found = self._settled_look(cycles)
             if met and objects is not None:
-                if waited < seconds and self._unconsidered(objects):
-                    continue
                 return
             if not self._history or self._history[-1][1] != found:
                 logger.log(self.level, "expect: %s: found %s", self._subject, found)
                 self._history.append((waited, found))
             if waited >= seconds and not (objects and self.wanted.only_start_pending(self._last)):
+                break
+            if self._server_gone(objects):
+                found = "the server is not running"
                 break
             if self._hopeless(objects, waited):
                 found = "the job has finished or is gone"
@@ -144,15 +146,26 @@ class Wait:
         by_queue = self.kind == c.JOB and id and not found and not id[0].isdigit()
         return "" if by_queue and self.connection.look(c.QUEUE, id) else id, found
 
-    def _unconsidered(self, jobs: list[Status]) -> bool:
-        """Return whether a job is queued only because the scheduler has not got to it yet."""
-        return (
-            self.kind == c.JOB
-            and time.monotonic() - self.server.context.run.last_request < _FIRST_CYCLE
-            and Condition("job_state", c.EQ, "Q") in self.wanted.conditions
-            and any("comment" not in job for job in jobs)
-            and _scheduling(self.connection)
-        )
+    def _settled_look(self, cycles: bool) -> tuple[list[Status] | None, bool, str]:
+        """Look, and if what is found could hold merely because it is early, look again later."""
+        objects, met, found = self._look()
+        if not (met and self.wanted.could_be_early):
+            return objects, met, found
+        jobs = (objects or []) if self.kind == c.JOB else []
+        starts = bool(self.id) and any(map(is_starting, jobs))
+        self.settling.wait(starts)
+        queued = any(job.get("job_state") == "Q" for job in jobs) and self.wanted.reads_state
+        if queued and cycles and scheduler_behind(self.server) and _start_cycle(self.server):
+            self.settling.wait(starts)
+        objects, met, found = self._look()
+        if met and self.wanted.undone_by_starts(self._last):
+            return objects, False, f"{found}, but jobs are starting"
+        return objects, met, found
+
+    def _server_gone(self, objects: list[Status] | None) -> bool:
+        """Return whether the server has no process, and none to take over from it."""
+        server = self.server
+        return objects is None and "PBS_SECONDARY" not in server.conf and not server.instances()
 
     def _hopeless(self, jobs: list[Status] | None, waited: float) -> bool:
         """Return whether the one job that should be live has ended, and stayed so."""

@@ -3,6 +3,7 @@
 import difflib
 import itertools
 import logging
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Protocol
 from ptl.lib.cluster.context import Context
 from ptl.lib.cluster.logs import is_poll, window
 from ptl.lib.cluster.process.daemon import Daemon
+from ptl.lib.cluster.waiting.settling import Settling
 from ptl.lib.core.errors import PtlLogMatchError
 from ptl.lib.formats.logs import Line, line_matcher, stamp_lines
 
@@ -22,7 +24,10 @@ Match = tuple[int, str]
 _GRACE = 5.0
 #: What an attempt takes beside its interval, in the runs that suites were written against.
 _ATTEMPT_COST = 0.05
-_SETTLING = 0.2
+#: The ``n`` of a search that gives none.
+USUAL_LINES = 50
+_ID = re.compile(r"[RSM]?\d+(\[[\d,:-]*\])?(\.[A-Za-z].*)?")
+_NAMES_ID = re.compile(r"\d(\\?\[\d*\\?\])?\\?\.[A-Za-z]")
 _NEAREST = 3
 _CANDIDATES = 500
 
@@ -59,13 +64,23 @@ class Trace:
         return []
 
 
+def _about(id: str) -> Callable[[str], object]:
+    """Return a test for the lines that name a job or reservation, or an array's subjobs."""
+    number = re.escape(id.partition(".")[0]).replace(r"\[\]", r"\[[\d,:-]*\]")
+    # A reservation's queue has its number for a name.
+    after = r"\.[A-Za-z]" if id[:1].isdigit() else r"\b"
+    return re.compile(rf"(?<![\w.]){number}{after}").search
+
+
 @dataclass
 class Search:
     """A search for ``message``, with the arguments of ``log_match``."""
 
     context: Context
+    settling: Settling
     source: Source
     message: str
+    id: object
     n: int | str
     tail: bool
     allmatch: bool
@@ -75,47 +90,74 @@ class Search:
 
     def _hits(self, lines: Sequence[Line], first: int = 0) -> list[Match]:
         """Return the matches among ``lines[first:]``, oldest first, each with its place."""
-        holds: Callable[[str], object] = line_matcher(self.message, self.regexp)
+        tests = [line_matcher(self.message, self.regexp)]
+        # Suites pass what is no id, or one beside a message that names another. Those are doubts.
+        if _ID.fullmatch(str(self.id)) and not _NAMES_ID.search(self.message):
+            tests.append(_about(str(self.id)))
         found = (
             (place, line.text)
             for place, line in enumerate(lines[first:], first)
-            if holds(line.text) and line.within(self.starttime, self.endtime)
+            if all(test(line.text) for test in tests) and line.within(self.starttime, self.endtime)
         )
         return list(itertools.islice(found, None if self.allmatch else 1))
 
     def _answer(self, hits: list[Match]) -> Match | list[Match]:
         logger.info("%s: found %r", self.source.path, hits[-1][1])
+        if self.id is not None and not any(_about(str(self.id))(text) for _, text in hits):
+            self.context.run.doubt(f"{self.message!r} matched no line about id={self.id!r}")
         return hits if self.allmatch else hits[0]
 
+    def _within_n(self) -> list[Match]:
+        return self._hits(window(self.source.fresh(), self.n, self.tail))
+
+    @property
+    def _chose_n(self) -> bool:
+        return (self.n, self.tail) != (USUAL_LINES, True)
+
     def absent(self) -> None:
-        """Look once, and raise if the line is there."""
-        self.context.settle(_SETTLING)
-        if hits := self._hits(window(self.source.fresh(), self.n, self.tail)):
-            raise self._failure("has a line that should not be there", [hits[-1][1]])
+        """Look once, when PBS has settled, and raise if the line is there."""
+        self.settling.wait(starts=True)
+        if self.id is not None and not _ID.fullmatch(str(self.id)):
+            self.context.run.doubt(f"id={self.id!r} is no job's or reservation's id")
+        hits, anywhere = self._within_n(), self._hits(self.source.fresh())
+        if hits or (anywhere and self.starttime and not self._chose_n):
+            raise self._failure("has a line that should not be there", [anywhere[-1][1]])
+        # Suites count on a line's scrolling away, where they give no time to look from.
+        if anywhere and (self.starttime or not self._chose_n):
+            self.context.run.doubt(
+                f"{self.message!r} is absent only from the {self.n} lines read: {anywhere[-1][1]}"
+            )
 
     def present(self, attempts: int, interval: float) -> Match | list[Match]:
-        """Return the match, or every match, as soon as there is one."""
-        if self.allmatch:
-            self.context.settle(_SETTLING)
-        if hits := self._hits(window(self.source.fresh(), self.n, self.tail)):
-            return self._answer(hits)
+        """Return the match as soon as there is one, or every match when PBS has settled."""
+        hits, own = self._wait(attempts, interval)
+        if self.allmatch and own:
+            self.settling.wait(starts=False)
+            hits = (self._chose_n and self._within_n()) or self._hits(self.source.fresh())
+        return self._answer(hits)
+
+    def _wait(self, attempts: int, interval: float) -> tuple[list[Match], bool]:
+        """Return the first matches, and whether they are this test's."""
+        if hits := self._within_n():
+            return hits, True
         seconds = attempts * (interval + _ATTEMPT_COST) - interval if attempts > 1 else 0.3
         look_back = attempts > 1 and (self.starttime or 0) < self.source.marked_at - 1
         look_back |= not self.source.marked_at and self.starttime is not None
+        whole = attempts > 1 or (self.allmatch and not self._chose_n)
         seen = 0
         for waited in self.context.looks(seconds):
             lines = self.source.fresh()
-            lines = lines if attempts > 1 else window(lines, self.n, self.tail)
+            lines = lines if whole else window(lines, self.n, self.tail)
             if hits := self._hits(lines, seen):
-                return self._answer(hits)
-            seen = len(lines) if attempts > 1 and not isinstance(self.source, Trace) else 0
+                return hits, True
+            seen = len(lines) if whole and not isinstance(self.source, Trace) else 0
             if look_back and waited >= min(_GRACE, self.context.capped(seconds) * 0.9):
                 look_back = False
                 if hits := self._hits(self.source.earlier(self.starttime)):
                     self.context.run.doubt(
                         f"{self.message!r} matched only a line from before this test: {hits[0][1]}"
                     )
-                    return self._answer(hits)
+                    return hits, False
         raise self._failure(f"has no such line after {waited:.1f} s", self._nearest())
 
     def _nearest(self) -> list[str]:

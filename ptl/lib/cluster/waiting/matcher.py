@@ -110,6 +110,11 @@ class Expectation:
         """Whether it could hold merely because PBS has not acted yet."""
         return self._sums or bool(self._counted) or any(map(self._is_early, self.conditions))
 
+    @property
+    def reads_state(self) -> bool:
+        """Whether a condition is about the state of jobs."""
+        return any(name.lower() in ("job_state", "substate") for name in self.names)
+
     def _is_early(self, condition: Condition) -> bool:
         if condition.op in (c.UNSET, c.LT, c.LE, *NEGATIONS):
             return True
@@ -179,6 +184,10 @@ class Expectation:
         started = {"substate": _RUNNING}
         ahead = {id: [j | started if is_starting(j) else j for j in look[id]] for id in look}
         return self.judge(ahead)[0]
+
+    def undone_by_starts(self, look: Look) -> bool:
+        """Return whether it holds only if jobs that are starting are taken not to be running."""
+        return self._started and not self.only_start_pending(look)
 
     def _judge_all(
         self, objects: Sequence[Status], named: bool, tallies: Mapping[str, tuple[bool, str]]

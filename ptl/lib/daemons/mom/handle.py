@@ -108,6 +108,13 @@ class MoM(PBSService):
         """The directives as last read or written. ``apply_config`` writes changes to them."""
         return self._config.parse_config()
 
+    def signal(self, sig: str) -> dict[str, Any]:
+        """Send a signal, such as ``"-HUP"``; return the ``rc``, ``out`` and ``err`` of ``kill``."""
+        if str(sig).upper().endswith("STOP"):
+            # A MoM that is frozen with hook files on their way is sent them for ever.
+            self._cluster.settling.wait(starts=False)
+        return super().signal(sig)
+
     def _catch_up(self) -> None:
         vars(self).pop("config", None)
 

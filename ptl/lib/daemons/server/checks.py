@@ -3,6 +3,7 @@
 import logging
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ptl.lib.cluster.current import current
 from ptl.lib.cluster.waiting.conditions import asked_ids, wants_every
 from ptl.lib.cluster.waiting.counting import Census
 from ptl.lib.cluster.waiting.evidence import Evidence
@@ -71,7 +72,16 @@ class Checks:
             every = wants_every(attrop, usually=True)
             wanted = Expectation(obj_type, attrib, op, every, count, evidence)
             named = ids[0] if len(ids) == 1 else ids
-            asked = (obj_type, wanted, evidence, named, extend, user_name(runas), level)
+            asked = (
+                current().settling,
+                obj_type,
+                wanted,
+                evidence,
+                named,
+                extend,
+                user_name(runas),
+                level,
+            )
             wait = Wait(
                 session.daemon, session.connection, *asked, server.jobs, server.update_attributes
             )

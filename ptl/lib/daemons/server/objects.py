@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ptl.lib.cluster.client.commands import HOOK_KINDS, is_gone
+from ptl.lib.cluster.current import current
 from ptl.lib.cluster.process.scheduler import DEFAULT
 from ptl.lib.core import constants as c
 from ptl.lib.core import ifl
@@ -33,7 +34,6 @@ logger = logging.getLogger(__name__)
 _ROOT_ONLY = {"acl_roots", "job_sort_formula", "no_sched_hook_event"}
 #: The kinds whose status is always given whole.
 _LISTED_WHOLE = (c.RESV, c.SCHED, c.RSC, *HOOK_KINDS)
-_SETTLING = 0.1
 _FIRST_REPORT_SECONDS = 5
 _MOST_JOBS = 1000
 
@@ -67,7 +67,7 @@ class Managing:
         context = self._session.daemon.context
         names = [] if obj_type in _LISTED_WHOLE else names_of(attrib)
         if obj_type in (c.JOB, c.NODE, c.RESV):
-            context.settle(_SETTLING)
+            current().settling.at_rest()
         if obj_type == c.JOB and any(name.startswith("resources_used") for name in names):
             time.sleep(max(0.0, context.run.usage_due - time.monotonic()))
         ask = self._session.connection.asked(obj_type).status

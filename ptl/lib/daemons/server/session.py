@@ -42,5 +42,5 @@ class Session:
         """Run a command that changes something. If it fails, raise ``error`` with its words."""
         if argv[0] not in ("qmgr", "qsub", "pbs_rsub"):  # Their callers have more to say.
             logger.info("%s", " ".join(argv)[:500])
-        self.last = (client or self.connection.client).request(argv, user_name(runas), **how)
+        self.last = (client or self.connection.client).run(argv, user_name(runas), **how)
         return checked(self.last, error, logerr)

@@ -70,7 +70,6 @@ class Submitting:
                 command, PbsSubmitError, user, stdin=what.stdin, cwd=cwd, env=env
             )
             id = "".join(result.out[:1]).partition(" ")[0]
-        context.run.note_request()
         session.daemon.changes.jobs += is_job
         logger.info("submitted %s as %s: %s", id, user, " ".join(argv))
         (server.jobs if is_job else server.reservations)[id] = obj

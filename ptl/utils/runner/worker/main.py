@@ -126,6 +126,7 @@ class Worker:
             # What the suite's set-up noted goes to its first test.
             earlier, notes = notes, self._cluster.new_run()
             notes.doubts, notes.faults = earlier.doubts, earlier.faults
+            self._housekeep(Events(), self._cluster.watch.mark_logs)  # A setUp may never do so.
             case = cls(name)
             case.requirements = requirements
             execution = Execution(case, self._limits, limit, self._on_failure)
