@@ -124,7 +124,7 @@ async def alter(world: World, who: Requester, job: Job, asked: Attrs) -> None:
     world.log_job(job, f"Job Modified at request of {who}")
     accounting.altered(world, job, changes | {key: attrs.get(key, "UNSET") for key in unset})
     if not job.run:
-        jobs.settle(world, job)
+        jobs.settle(world, job, announce=job.state != "Q")
 
 
 def _check_holds(who: Requester, holds: str) -> None:

@@ -23,8 +23,11 @@ def when() -> str:
     return time.strftime("%a %b %d at %H:%M")
 
 
-def settle(world: World, job: Job) -> None:
-    """Put a job that is not running in the state that its holds and start time call for."""
+def settle(world: World, job: Job, announce: bool = True) -> None:
+    """Put a job that is not running in the state that its holds and start time call for.
+
+    With ``announce``, one that is then free to run starts a cycle.
+    """
     wait = int(job.attrs.get("Execution_Time", 0)) - time.time()
     if job.holds:
         world.set_state(job, "H", 22 if _awaited(job) and "s" in job.holds else 20)
@@ -37,7 +40,8 @@ def settle(world: World, job: Job) -> None:
         world.set_state(job, *(("B", 70) if job.subjobs and "stime" in job.attrs else ("Q", 10)))
         if job.attrs["queue_type"] == "E" and job.state == "Q":
             job.attrs.setdefault("etime", now())
-        world.want_cycle()
+        if announce:
+            world.want_cycle()
     refresh_subjobs(job)
 
 
