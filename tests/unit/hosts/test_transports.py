@@ -187,3 +187,17 @@ def test_the_process_table_is_as_ps_shows_it(reader):
     assert (zombie.state, zombie.command) == ("Z", "[true] <defunct>")
     [own] = [each for each in reader.processes() if each.pid == os.getpid()]
     assert (own.ppid, own.sid, own.user) == (os.getppid(), os.getsid(0), reader.login)
+
+
+def test_activity_tells_a_busy_program_from_a_sleeping_one(host, tmp_path):
+    program = tmp_path / f"ptl{os.getpid()}"
+    program.symlink_to("/bin/sh")
+    script = "read line; while :; do :; done"
+    with subprocess.Popen([program, "-c", script], stdin=subprocess.PIPE) as child:
+        try:
+            wait_until(lambda: host.activity([program.name]), 60)
+            child.stdin.close()
+            wait_until(lambda: host.activity([program.name]) is None, 60)
+            assert host.activity(["no-such-program"]) == 0
+        finally:
+            child.kill()

@@ -40,13 +40,13 @@ class Log:
     def mark(self):
         self.view = LogView(self.folder, self.folder.days())
 
-    def search(self, text, n=50, allmatch=False, start=None, end=None):
+    def search(self, text, n=50, allmatch=False, start=None, end=None, id=None):
         return Search(
             self.context,
             current().settling,
             self.view,
             text,
-            None,
+            id,
             n,
             True,
             allmatch,
@@ -136,3 +136,47 @@ def test_a_failure_shows_the_log_the_window_and_the_nearest_lines(log):
         log.search("Job Queued at request of ann", start=TEN).present(2, 0)
     for part in (str(log.path), "05/06/2024 10:00:00 to", "request of bob"):
         assert part in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("n", "start", "outcome"),
+    [(50, TEN, "fails"), (50, None, "doubtful"), (10, TEN, "doubtful"), (10, None, "passes")],
+)
+def test_a_line_that_has_scrolled_away(log, n, start, outcome):
+    log.add("05/06/2024 10:00:07;unwanted", *["05/06/2024 10:00:09;other"] * 50)
+    try:
+        log.search("unwanted", n=n, start=start).absent()
+    except PtlLogMatchError:
+        assert outcome == "fails"
+    else:
+        assert outcome == ("doubtful" if log.context.run.doubts else "passes")
+
+
+def test_allmatch_keeps_to_an_n_that_the_caller_chose(log):
+    log.add(*["05/06/2024 10:00:09;again"] * 60)
+    assert len(log.search("again", allmatch=True).present(1, 0)) == 60
+    assert len(log.search("again", n=7, allmatch=True).present(1, 0)) == 7
+
+
+@pytest.mark.parametrize(
+    ("id", "about"),
+    [
+        ("1.h1", ["1.h1.test"]),
+        ("8", ["8.h1"]),
+        ("5[].h1", ["5[].h1", "5[2].h1"]),
+        ("5[2].h1", ["5[2].h1"]),
+        ("R1.h1", ["R1.h1", "R1"]),
+    ],
+)
+def test_an_id_picks_its_own_lines(log, id, about):
+    names = ["1.h1.test", "11.h1", "8.h1", "5[].h1", "5[2].h1", "R1.h1", "R1", "R11.h1"]
+    log.add(*(f"05/06/2024 10:00:08.000001;8;Job;{name};ran" for name in names))
+    found = log.search("ran", id=id, allmatch=True).present(1, 0)
+    assert ([line.split(";")[3] for _, line in found], log.context.run.doubts) == (about, [])
+
+
+@pytest.mark.parametrize(("text", "id"), [("1.h1;ran", "2.h1"), ("ran", TEN + 0.5)])
+def test_an_id_that_the_match_belies_is_a_doubt(log, text, id):
+    log.add("05/06/2024 10:00:08;Job;1.h1;ran")
+    log.search(text, id=id).present(1, 0)
+    assert "matched no line about id=" in log.context.run.doubts[0]

@@ -1,0 +1,91 @@
+"""Settling, against a scripted cluster on which one thing at a time is still going on."""
+
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+
+from ptl.lib.cluster.waiting.settling import Settling
+from ptl.lib.core.constants import JOB, SCHED
+from ptl.lib.hosts.base import File
+
+STARTING = {"id": "1.h1", "job_state": "R", "substate": "41", "exec_host": "h1/0"}
+
+
+class Scripted:
+    """Whatever ``busy`` names goes on for the first ``looks`` times that it is asked about."""
+
+    shortname = "h1"
+    priv_dir = "/priv"
+
+    def __init__(self, busy, looks):
+        self.busy, self.looks = busy, looks
+        self.connection = self.host = self
+        self.schedulers, self.moms = {}, [self]
+        self.nudge, self.working = mock.Mock(), mock.Mock()
+
+    def still(self, what):
+        going = what == self.busy and self.looks > 0
+        self.looks -= going
+        return going
+
+    def activity(self, programs):
+        return None if self.still("running") else self.looks * self.still("waking")
+
+    def setting(self, name):
+        return f"Queued:1 Exiting:{int(self.busy == 'exit')}"
+
+    def look(self, kind, **how):
+        if kind == SCHED:
+            return [{"id": "default", "state": "scheduling" if self.still("cycle") else "idle"}]
+        assert kind == JOB
+        exiting = [STARTING | {"job_state": "E", "substate": "51"}] * self.still("exit")
+        return exiting + [STARTING] * self.still("start")
+
+    def in_touch(self):
+        return not self.still("greeting")
+
+    def read_files(self, paths, user):
+        last = b"h1:15002 a %d 2\n" % self.still("hook")
+        return {"tracking": File(b"h1:15002 a 2 1\n" + last, 0o600)}
+
+    def settling(self, context):
+        daemons = SimpleNamespace(servers_in_use=lambda: [self], hosts_in_use=lambda: {self})
+        return Settling(context, daemons)
+
+
+@pytest.mark.parametrize(
+    ("busy", "waited_for_by"),
+    [
+        ("running", "rest wait starts"),
+        ("waking", "rest wait starts"),
+        ("cycle", "rest wait starts"),
+        ("exit", "wait starts"),
+        ("greeting", "wait starts"),
+        ("hook", "wait starts"),
+        ("start", "starts"),
+    ],
+)
+@pytest.mark.parametrize("how", ["rest", "wait", "starts"])
+def test_what_is_waited_for(context, busy, waited_for_by, how):
+    cluster = Scripted(busy, looks=6)
+    settling = cluster.settling(context)
+    settling.at_rest() if how == "rest" else settling.wait(starts=how == "starts")
+    assert (cluster.looks == 0, context.run.doubts) == (how in waited_for_by, [])
+
+
+def test_a_suspended_daemon_is_not_waited_for(context):
+    cluster = Scripted("greeting", looks=6)
+    cluster.moms = [mock.Mock(in_touch=cluster.in_touch, working=lambda: None)]
+    cluster.settling(context).wait(starts=True)
+    assert cluster.looks > 0
+
+
+def test_a_cycle_that_lasts_is_waited_for_once_and_is_a_doubt(context):
+    context.options.max_wait = 0
+    cluster = Scripted("cycle", looks=10**6)
+    cluster.settling(context).wait(starts=False)
+    assert "cycle was under way" in context.run.doubts[0]
+    context.options.max_wait, cluster.looks = None, 20
+    cluster.settling(context).wait(starts=False)
+    assert cluster.looks > 0
