@@ -180,3 +180,11 @@ def test_an_id_that_the_match_belies_is_a_doubt(log, text, id):
     log.add("05/06/2024 10:00:08;Job;1.h1;ran")
     log.search(text, id=id).present(1, 0)
     assert "matched no line about id=" in log.context.run.doubts[0]
+
+
+def test_another_jobs_line_is_a_last_resort_and_a_doubt(log):
+    log.add("05/06/2024 10:00:08;Job;1.h1;ran")
+    with pytest.raises(PtlLogMatchError):
+        log.search("ran", id="2.h1").present(1, 0)
+    log.search("ran", id="2.h1").present(2, 0)
+    assert "matched no line about id='2.h1'" in log.context.run.doubts[0]

@@ -88,11 +88,11 @@ class Search:
     starttime: float | None
     endtime: float | None
 
-    def _hits(self, lines: Sequence[Line], first: int = 0) -> list[Match]:
+    def _hits(self, lines: Sequence[Line], first: int = 0, any_id: bool = False) -> list[Match]:
         """Return the matches among ``lines[first:]``, oldest first, each with its place."""
         tests = [line_matcher(self.message, self.regexp)]
         # Suites pass what is no id, or one beside a message that names another. Those are doubts.
-        if _ID.fullmatch(str(self.id)) and not _NAMES_ID.search(self.message):
+        if _ID.fullmatch(str(self.id)) and not (any_id or _NAMES_ID.search(self.message)):
             tests.append(_about(str(self.id)))
         found = (
             (place, line.text)
@@ -158,6 +158,9 @@ class Search:
                         f"{self.message!r} matched only a line from before this test: {hits[0][1]}"
                     )
                     return hits, False
+        # Suites repeat a check with another id, and count on the first one's line.
+        if attempts > 1 and (hits := self._hits(lines, any_id=True)):
+            return hits, False
         raise self._failure(f"has no such line after {waited:.1f} s", self._nearest())
 
     def _nearest(self) -> list[str]:
