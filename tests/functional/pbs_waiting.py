@@ -19,6 +19,11 @@ class TestWaiting(PBSTestSuite):
         totals = self.server.counter(JOB, "Resource_List.ncpus", grandtotal=True)
         self.assertEqual(totals, {"Resource_List.ncpus": 2})
 
+    def test_a_formula_is_worked_out(self):
+        """Resources stand for their amounts, and functions are Python's."""
+        jid = self.held(**{"Resource_List.ncpus": 3})
+        self.assertEqual(self.server.evaluate_formula(jid, "ceil(ncpus / 2) * 10", full=False), 20)
+
     def test_failure_explains_itself(self):
         """A failed wait says what was found, and shows the job's comment and log lines."""
         jid = self.server.submit(Job(TEST_USER, {"Resource_List.ncpus": 9999}))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ptl.lib.cluster.waiting.values import amount
 from ptl.lib.core import constants as c
 from ptl.lib.daemons.server.session import Session
-from ptl.lib.formats.formula import evaluate
+from ptl.lib.formats.formula import MATH, evaluate
 from ptl.lib.formats.status import Status
 
 if TYPE_CHECKING:
@@ -48,6 +48,8 @@ class Formula:
 
         def number(word: re.Match[str]) -> str:
             name = word[0]
+            if name in MATH and f"Resource_List.{name}" not in job:
+                return name
             if name in ("fair_share_perc", "fairshare_perc"):
                 scheduler = self._server.schedulers["default"]
                 entity = job[scheduler.sched_config["fairshare_entity"]]
