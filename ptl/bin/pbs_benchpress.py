@@ -1,10 +1,12 @@
 """``pbs_benchpress``: list and run PTL suites."""
 
 import argparse
+import contextlib
 import dataclasses
 import logging
 import math
 import os
+import random
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -23,7 +25,9 @@ MOST_SHARDS = 10_000
 
 _LEVELS = ("DEBUG2", "DEBUG", "INFOCLI2", "INFOCLI", "INFO", "WARNING", "ERROR", "FATAL")
 _LISTS = ("files", "tests", "exclude", "user_plugins")
-_EPILOG = "exit status: 0 no test failed; 1 some did; 2 bad usage; 3 unusable cluster; 130 Ctrl-C"
+_EPILOG = (
+    "exit status: 0 success; 1 failed or incomplete; 2 bad usage; 3 unusable cluster; 130 Ctrl-C"
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -98,7 +102,10 @@ def _parser() -> _Parser:
     switch("--follow-child", "a suite's name also stands for its subclasses")
     several("--tags", "[!]TAG,...", "tests that have all of these tags; repeat for 'or'")
     several("--eval-tags", "EXPR", "tests whose tags make a Python expression true")
-    switch("--failed", "the last run's failures, with its cluster flags")
+    several(
+        "-k", "EXPR", "tests whose Suite.test has these words: 'hook and not cray'", dest="keywords"
+    )
+    switch("--failed", "what has failed or was not reached, with the last run's cluster flags")
     option("--shard", "K/N", "share K of N balanced shares", type=_shard)
 
     group = parser.add_argument_group("which cluster")
@@ -115,7 +122,16 @@ def _parser() -> _Parser:
     switch("--force", "use an existing cluster although it holds other people's jobs")
 
     group = parser.add_argument_group("how to run")
-    switch("--strict", "doubtful passes fail")
+    switch("--strict", "doubtful passes fail, and so does a run of nothing but skips")
+    any_seed = random.randrange(10**6)
+    option(
+        "--shuffle",
+        "SEED",
+        "suites, and their tests, in random order",
+        type=count,
+        nargs="?",
+        const=any_seed,
+    )
     option("--max-wait", "SECONDS", "cap every wait for PBS", type=seconds)
     option("--retries", "N", "try a failed test again; one that then passes is flaky", type=count)
     switch("--pdb", "debug a failure, with the cluster intact")
@@ -126,7 +142,9 @@ def _parser() -> _Parser:
     option(
         "--cumulative-tc-failure-threshold", "N", "stop at N failures (100; 0: never)", type=count
     )
-    option("--timeout", "SECONDS", "start no test after this long", type=seconds)
+    option(
+        "--timeout", "SECONDS", "end the run, and the running tests, after this long", type=seconds
+    )
     option("--repeat-count", "N", "run everything N times", type=_number(int, 1))
     option("--repeat-delay", "SECONDS", "pause between those rounds", type=seconds)
     several("--user-plugins", "MODULE=CLASS,...", "nose plugins to load")
@@ -179,9 +197,13 @@ def _parse(argv: Sequence[str]) -> dict[str, Any]:
     return vars(given)
 
 
-def _settings(given: dict[str, Any]) -> Settings:
+def _as_given(given: dict[str, Any]) -> Settings:
     names = {field.name for field in dataclasses.fields(Settings)}
-    settings = Settings(**{name: value for name, value in given.items() if name in names})
+    return Settings(**{name: value for name, value in given.items() if name in names})
+
+
+def _settings(given: dict[str, Any]) -> Settings:
+    settings = _as_given(given)
     for name in _LISTS:
         setattr(settings, name, inputs.split_list(given.get(name, ())))
     for flag, name in (("-f", "files"), ("-t", "tests")):
@@ -189,10 +211,7 @@ def _settings(given: dict[str, Any]) -> Settings:
             raise UsageError(f"{flag} names nothing")
     for path in given.get("groups", ()):
         settings.tests += inputs.read_group(path)
-    settings.params = inputs.parse_params(given.get("pairs", ()))
-    if "param_file" in given:
-        settings.params |= inputs.read_params(given["param_file"])
-    inputs.check_params(settings.params)
+    settings.params = inputs.given_params(given.get("pairs", ()), given.get("param_file"))
     if "log_conf" in given:
         settings.log_conf = inputs.read_text(given["log_conf"], "logging configuration")
     in_all = settings.cumulative_tc_failure_threshold
@@ -213,14 +232,19 @@ def _check_python(given: dict[str, Any]) -> None:
 
 def _main(argv: Sequence[str]) -> int:
     given = _parse(argv)
-    _check_python(given)
-    settings = _settings(given)
-    if settings.failed:
-        last = results_file.load(settings.results_path)
-        if settings.cluster in ("", last.cluster):
-            settings = _settings(_parse([*last.cluster_args, *argv]))
+    merged = inputs.split_list(given.get("merge_results", ()))
+    writes = "mode" not in given
+    with commands.superseding(_as_given(given), merged) if writes else contextlib.nullcontext():
+        _check_python(given)
+        settings = _settings(given)
+        if settings.failed:
+            last = results_file.load(settings.results_path)
+            if settings.cluster in ("", last.cluster):
+                settings = _settings(_parse([*last.cluster_args, *argv]))
+            if commands.nothing_failed(settings):
+                return Exit.OK
     if "merge_results" in given:
-        return commands.merge_results(inputs.split_list(given["merge_results"]), settings)
+        return commands.merge_results(merged, settings)
     if given.get("mode") == "dry-run":
         return commands.dry_run(settings)
     if "mode" in given:

@@ -61,6 +61,13 @@ class Sandbox:
         identity = self.layout.identity(host or shape.server, user or shape.owner or TEST_LOGIN)
         return identity | {"PATH": self.layout.search_path(os.environ.get("PATH", os.defpath))}
 
+    def died(self) -> bool:
+        """Return whether it has ended without ``close``, which still clears up after it."""
+        unreaped = os.WEXITED | os.WNOHANG | os.WNOWAIT
+        return self._engine.returncode is None and bool(
+            os.waitid(os.P_PID, self._engine.pid, unreaped)
+        )
+
     def close(self) -> None:
         if self._engine.returncode is not None:
             return

@@ -61,6 +61,10 @@ class Cluster(ABC):
     def stop(self) -> None:
         """Remove whatever ``start`` made. Safe to call twice, and after a failed start."""
 
+    def death(self) -> str:
+        """Return how the thing that stands in for the hosts has ended by itself, if it has."""
+        return ""
+
     def worker_command(self, argv: Sequence[str]) -> list[str]:
         """Return the command that runs ``argv`` where tests run, in the current folder.
 

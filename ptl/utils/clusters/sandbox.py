@@ -49,6 +49,9 @@ class SandboxCluster(Cluster):
         if self._sandbox:
             self._sandbox.close()
 
+    def death(self) -> str:
+        return "the sandbox died" if self._sandbox and self._sandbox.died() else ""
+
     def worker_command(self, argv: Sequence[str]) -> list[str]:
         assert self._sandbox
         return ["env", f"{ROOT_VARIABLE}={self._sandbox.layout.root}", *argv]

@@ -1,22 +1,31 @@
 """What ``pbs_benchpress`` can be asked for: to list, to plan, to run, or to merge results."""
 
 import contextlib
+import dataclasses
+import getpass
 import os
-from collections.abc import Sequence
+import shlex
+import sys
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
+from ptl.lib.core.errors import ClusterError
 from ptl.utils.clusters import providers, requirements
 from ptl.utils.runner import reports
 from ptl.utils.runner.errors import Exit, UsageError
+from ptl.utils.runner.reports.common import shortfall
 from ptl.utils.runner.reports.display import Display, counted
 from ptl.utils.runner.reports.listing import LISTINGS, by_suite
 from ptl.utils.runner.reports.outputs import check_results_path
 from ptl.utils.runner.results import results_file
 from ptl.utils.runner.results.model import Run, Status
 from ptl.utils.runner.schedule import planning
+from ptl.utils.runner.schedule.recorder import UNFINISHED
 from ptl.utils.runner.schedule.session import Session
 from ptl.utils.runner.select.collection import Suite, Test, collect
 from ptl.utils.runner.select.loading import find_files
+from ptl.utils.runner.select.parameters import check_keys
 from ptl.utils.runner.select.selection import TagFilter, select
 from ptl.utils.runner.settings import Settings
 
@@ -35,40 +44,53 @@ def _load(settings: Settings, display: Display, whole: bool = False) -> list[Sui
     return collect(files, display.warn, settings.user_plugins)
 
 
-def _select(settings: Settings, suites: Sequence[Suite], display: Display) -> list[Test]:
+def _choose(settings: Settings, display: Display, suites: Sequence[Suite]) -> list[Test]:
+    """Return the selected tests, in their order. Only a spare shard has none."""
     tags = TagFilter(settings.tags, settings.eval_tags)
-    return select(
-        suites, settings.tests, settings.exclude, settings.follow_child, tags, display.warn
+    tests = select(
+        suites,
+        settings.tests,
+        settings.exclude,
+        settings.follow_child,
+        tags,
+        settings.keywords,
+        display.warn,
     )
-
-
-def _choose(
-    settings: Settings, display: Display, suites: Sequence[Suite] | None = None
-) -> list[Test]:
-    """Return the selected tests. There are none only if none failed, or in a spare shard."""
+    check_keys(settings.params, [test for suite in suites for test in suite.tests])
     shard = settings.shard
     if settings.failed:
         last = results_file.load(settings.results_path)
         # One shard's failures are that shard's already.
-        cases, shard = [result.case for result in last.failures], None if last.shard else shard
-        if not cases:
-            return []
-        settings.files = settings.files or [case.path or case.file for case in cases]
-    tests = _select(settings, suites or _load(settings, display), display)
-    if settings.failed:
-        failed = {case.selector for case in cases}
-        tests = [test for test in tests if {test.id, test.suite.__name__} & failed]
+        tests, shard = _named(tests, last.owed), None if last.shard else shard
         if not tests:
             raise UsageError("no tests to run: none of the last run's failures is selected")
-    return planning.shard(tests, *shard) if shard else tests
+    tests = planning.shard(tests, *shard) if shard else tests
+    return tests if settings.shuffle is None else planning.shuffle(tests, settings.shuffle)
+
+
+def _named(tests: Sequence[Test], names: Collection[str]) -> list[Test]:
+    return [test for test in tests if test.id in names or test.suite.__name__ in names]
+
+
+def nothing_failed(settings: Settings) -> bool:
+    """Return whether ``--failed`` has nothing to take. If it has, look in those tests' files."""
+    last = results_file.load(settings.results_path)
+    if owed := last.owed:
+        settings.files = settings.files or list(dict.fromkeys(owed.values()))
+        return False
+    if last.incomplete:
+        raise UsageError(f"--failed can't tell what the last run left undone: {shortfall(last)}")
+    print(f"Nothing to run: no failures in {settings.results_path} are left for this run")
+    return True
 
 
 def show(listing: str, settings: Settings) -> int:
     """Print one of the ``LISTINGS``."""
     display = Display(live=False)
     # Descriptions name a suite's heirs, and cover base classes that have no tests.
-    suites = _load(settings, display, whole=True) if listing in ("info", "list") else []
-    bases = {suite.cls.__name__: suite for suite in suites if not suite.tests}
+    describing = listing in ("info", "list")
+    suites = _load(settings, display, whole=describing)
+    bases = {suite.cls.__name__: suite for suite in suites if describing and not suite.tests}
     named = [bases[name] for name in settings.tests if name in bases]
     if not settings.follow_child:
         settings.tests = [name for name in settings.tests if name not in bases]
@@ -82,29 +104,47 @@ def show(listing: str, settings: Settings) -> int:
     return Exit.OK
 
 
-def _history(settings: Settings) -> dict[str, float]:
-    """Return how long each test took in the last run."""
-    if settings.jobs > 1 and settings.results_path.is_file():
-        with contextlib.suppress(UsageError):
-            results = results_file.load(settings.results_path).results
-            return {r.case.id: r.seconds for r in results if r.status is not Status.SKIP}
-    return {}
+def _last_run(settings: Settings) -> Run | None:
+    """Return the run whose results this one is about to replace."""
+    with contextlib.suppress(UsageError):
+        if settings.results_path.is_file():
+            return results_file.load(settings.results_path)
+    return None
 
 
-def _plan(settings: Settings, display: Display) -> list[planning.Planned]:
+def _still_owed(last: Run | None, settings: Settings, suites: Sequence[Suite]) -> dict[str, str]:
+    """Return what earlier runs on this kind of cluster left to do, but for tests that are gone."""
+    owed = last.owed if last and last.cluster == settings.cluster else {}
+    loaded = {str(suite.path) for suite in suites}
+    unseen = {
+        name: path for name, path in owed.items() if path not in loaded and os.path.isfile(path)
+    }
+    tests = [test for suite in suites for test in suite.tests]
+    return unseen | {test.id: str(test.path) for test in _named(tests, owed)}
+
+
+def _plan(settings: Settings, display: Display) -> tuple[list[planning.Planned], dict[str, str]]:
+    """Return the tests to run, and all that ``--failed`` would take if none of them finished."""
     settings.choose_cluster()
     roles = settings.roles
     shaped = f"-p {providers.topology_of(roles)}" if roles else "shaped by each test's requirements"
     extras = [shaped, f"platform {settings.platform}" * bool(settings.platform)]
     extras += ["mock MoMs" * settings.mock_mom, f"{settings.jobs} at once" * (settings.jobs > 1)]
     display.say(f"Cluster: {_INTRODUCTIONS[settings.cluster]} ({', '.join(filter(None, extras))})")
-    return planning.plan(_choose(settings, display), settings, _history(settings))
+    if settings.shuffle is not None:
+        display.say(f"Order: --shuffle {settings.shuffle}")
+    suites, last = _load(settings, display), _last_run(settings)
+    tests = _choose(settings, display, suites)
+    results = last.results if last else []
+    history = {r.case.id: r.seconds for r in results if r.status is not Status.SKIP}
+    pending = _still_owed(last, settings, suites) | {test.id: str(test.path) for test in tests}
+    return planning.plan(tests, settings, history), pending
 
 
 def dry_run(settings: Settings) -> int:
     """Print what would run or be skipped, and on which hosts."""
     display = Display(live=False)
-    tests = _plan(settings, display)
+    tests, _ = _plan(settings, display)
     for test in tests:
         what, why = ("SKIP", test.skip) if test.skip else ("RUN", f"on {test.topology}")
         display.say(f"{what:4} {test.case.id}: {why}")
@@ -116,40 +156,77 @@ def dry_run(settings: Settings) -> int:
     return Exit.OK
 
 
-def _report(run: Run, settings: Settings, display: Display) -> None:
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return str(os.getuid())
+
+
+def _new_run(**fields: Any) -> Run:
+    return Run(command=shlex.join(["pbs_benchpress", *sys.argv[1:]]), user=_user(), **fields)
+
+
+@contextlib.contextmanager
+def superseding(settings: Settings, inputs: Sequence[str] = ()) -> Iterator[None]:
+    """If a run can't start, don't let an earlier one's files speak for it. ``inputs`` are kept."""
+    try:
+        yield
+    except (UsageError, ClusterError, OSError, KeyboardInterrupt) as error:
+        run = _new_run(stopped=f"the run did not start: {str(error) or 'interrupted'}")
+        path = settings.results_path
+        if (last := _last_run(settings)) and path.resolve() not in (
+            Path(p).resolve() for p in inputs
+        ):
+            # ``--failed`` goes on from the run before, on that run's cluster.
+            run.cluster, run.cluster_args, run.shard = last.cluster, last.cluster_args, last.shard
+            run.pending = last.owed
+            with contextlib.suppress(UsageError):
+                results_file.save(run, path)
+        reports.supersede(run, settings)
+        raise
+
+
+def _report(run: Run, settings: Settings, display: Display) -> int:
+    """Write and show the results, and return the exit status that they call for."""
+    if settings.strict and {result.label for result in run.results} == {"SKIP"}:
+        run.stopped = run.stopped or "--strict, and every test was skipped"
     results_file.save(run, settings.results_path)
     written = reports.write(run, settings)
     if settings.durations is not None:
         display.slowest(run, settings.durations)
     display.summary(run)
     display.say(f"Results: {', '.join(map(str, [settings.results_path, *written]))}")
+    return Exit.TESTS_FAILED if run.failures or run.incomplete else Exit.OK
 
 
 def run_tests(settings: Settings) -> int:
     """Run the selected tests, and return the exit status."""
     display = Display(live=settings.log_level is None and not settings.pdb)
-    tests = _plan(settings, display)
-    if settings.failed and not tests:
-        display.say(f"Nothing to run: no failures in {settings.results_path} are left for this run")
-        return Exit.OK
-    reports.check(settings)
-    session = Session(tests, settings, display)
+    with superseding(settings):
+        tests, pending = _plan(settings, display)
+        reports.check(settings)
+        run = _new_run(
+            cluster=settings.cluster,
+            params=settings.params,
+            cluster_args=settings.cluster_args,
+            shard="{}/{}".format(*settings.shard) if settings.shard else "",
+            seed="" if settings.shuffle is None else str(settings.shuffle),
+            pending=pending,
+        )
+        session = Session(run, tests, settings, display)
+    reports.supersede(dataclasses.replace(run, stopped=UNFINISHED), settings)
     session.execute()
-    display.progress("")
-    # A run that never began leaves the results of the one before, which may still be running.
-    if session.recorder.saved or not (session.error or session.signal):
-        _report(session.run, settings, display)
+    status = _report(run, settings, display)
     if session.error:
         raise session.error
-    if session.signal:
-        return 128 + session.signal
-    return Exit.TESTS_FAILED if session.run.failures else Exit.OK
+    return 128 + session.signal if session.signal else status
 
 
 def merge_results(paths: Sequence[str], settings: Settings) -> int:
     """Join results files into one. A failure in any, or an incomplete run, fails the whole."""
-    run = results_file.merge([Path(path) for path in paths])
-    check_results_path(settings.results_path)
-    reports.check(settings)
-    _report(run, settings, Display(live=False))
-    return Exit.TESTS_FAILED if run.failures or run.stopped or run.not_run else Exit.OK
+    with superseding(settings, paths):
+        run = results_file.merge([Path(path) for path in paths])
+        check_results_path(settings.results_path)
+        reports.check(settings)
+    return _report(run, settings, Display(live=False))

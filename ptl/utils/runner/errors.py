@@ -1,8 +1,9 @@
 """How a run ends."""
 
+import contextlib
 import difflib
 import enum
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class Exit(enum.IntEnum):
@@ -25,3 +26,12 @@ def unknown(what: str, name: str, known: Iterable[str]) -> UsageError:
     nearest = difflib.get_close_matches(name.lower(), folded, n=1)
     hint = f"; did you mean {folded[nearest[0]]!r}?" if nearest else ""
     return UsageError(f"unknown {what} {name!r}{hint}")
+
+
+@contextlib.contextmanager
+def writing(path: object) -> Iterator[None]:
+    """Name the file if writing it fails. The system's own error, such as a full disk, may not."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"cannot write {path}: {error.strerror}") from None

@@ -10,7 +10,7 @@ from typing import Any
 from ptl.utils.clusters import providers
 from ptl.utils.clusters.requirements import PLACEMENT_FLAGS
 from ptl.utils.runner.errors import UsageError
-from ptl.utils.runner.inputs import flag_param, format_params
+from ptl.utils.runner.inputs import flag_param
 from ptl.utils.suite.decorators import MINIMUM_TESTCASE_TIMEOUT
 
 RESULTS_STEM = "ptl_test_results"
@@ -45,6 +45,7 @@ class Settings:
     follow_child: bool = False
     tags: list[str] = field(default_factory=list)
     eval_tags: list[str] = field(default_factory=list)
+    keywords: list[str] = field(default_factory=list)
     failed: bool = False
     shard: tuple[int, int] | None = None
     # Which cluster.
@@ -58,6 +59,8 @@ class Settings:
     force: bool = False
     # How to run.
     strict: bool = False
+    #: The seed.
+    shuffle: int | None = None
     max_wait: float | None = None
     retries: int = 0
     pdb: bool = False
@@ -154,7 +157,8 @@ class Settings:
             value = getattr(self, name)
             if value is not None and value is not False:
                 args += [_flag(name)] if value is True else [_flag(name), str(value)]
-        return args + (["-p", format_params(self.params)] if self.params else [])
+        pairs = ",".join(f"{key}={value}" for key, value in self.params.items())
+        return args + (["-p", pairs] if pairs else [])
 
     def rerun_command(self, path: str, name: str) -> str:
         """Return the command that runs one test, or one suite, again."""

@@ -35,6 +35,7 @@ __all__ = [
 T = TypeVar("T")
 
 REQUIREMENTS_KEY = "__PTL_REQS_LIST__"
+PARAMS_KEY = "__PTL_PARAMS__"
 TAGKEY = "__PTL_TAGS_LIST__"
 TIMEOUT_KEY = "__testcase_timeout__"
 MINIMUM_TESTCASE_TIMEOUT = 600
@@ -161,7 +162,7 @@ def testparams(**defaults: Any) -> Callable[[Callable[..., Any]], Callable[..., 
 
         listed = "".join(f"\n\t{key} : {value}" for key, value in defaults.items())
         with_params.__doc__ = f"{function.__doc__ or ''}Test Params:{listed}\n"
-        return with_params
+        return _mark(with_params, PARAMS_KEY, [*getattr(function, PARAMS_KEY, ()), *defaults])
 
     return decorate
 

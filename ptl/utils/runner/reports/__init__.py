@@ -1,5 +1,6 @@
 """The reports that a run can write besides its JSON results. Each only reads a ``Run``."""
 
+import contextlib
 import importlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -41,10 +42,18 @@ def check(settings: Settings) -> None:
 def write(run: Run, settings: Settings) -> list[Path]:
     """Write the reports that the settings ask for, and return their files."""
     written = []
-    for flag, module, path in _wanted(settings):
-        try:
-            module.write(run, path)
-        except OSError as error:
-            raise UsageError(f"{flag}: cannot write {path}: {error.strerror}") from None
+    for _, module, path in _wanted(settings):
+        module.write(run, path)
         written.append(path)
     return written
+
+
+def supersede(run: Run, settings: Settings) -> None:
+    """Replace the reports of an earlier run with those of one that has not ended well.
+
+    A history is left, since it doesn't speak for this run.
+    """
+    for flag, module, path in _wanted(settings):
+        if path.is_file() and not (flag == "--db-name" and settings.db_type == "sqlite"):
+            with contextlib.suppress(UsageError):  # the run has an error to give, or will have
+                module.write(run, path)

@@ -62,6 +62,7 @@ def facts(run: Run) -> dict[str, str]:
         "Hosts": ", ".join(run.machines),
         "User": run.user,
         "Shard": run.shard,
+        "Shuffled with seed": run.seed,
         "Started": stamp(run.start),
         "Duration": f"{run.end - run.start:.1f} s",
     }

@@ -111,6 +111,6 @@ class Display:
         counts["with warnings"] = sum(bool(result.warnings) for result in run.results)
         counts["not run"] = run.not_run
         totals = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
-        colour = _RED if run.failures else _YELLOW if run.stopped else _GREEN
+        colour = _RED if run.failures or run.incomplete else _GREEN
         took = f"in {run.end - run.start:.1f} s (cluster: {run.cluster or 'existing'})"
         self.write(f"{self._paint(totals or 'no tests', colour)} {took}\n")

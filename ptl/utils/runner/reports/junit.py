@@ -1,4 +1,4 @@
-"""JUnit XML, as Jenkins, GitLab and Maven's Surefire know it."""
+"""JUnit XML, within Jenkins's schema, ``junit-10.xsd``."""
 
 import collections
 from collections.abc import Sequence
@@ -29,7 +29,6 @@ def _counts(results: Sequence[Result]) -> dict[str, str]:
         "tests": str(len(results)),
         "failures": str(kinds["failure"]),
         "errors": str(kinds["error"]),
-        "skipped": str(kinds["skipped"]),
         "time": f"{sum(result.seconds for result in results):.3f}",
     }
 
@@ -42,7 +41,6 @@ def _add_case(suite: Element, result: Result) -> None:
         classname=f"{case.module}.{case.suite}".lstrip("."),
         name=common.title(result),
         time=f"{result.seconds:.3f}",
-        **({"file": case.file} if case.file else {}),
     )
     if tag := _ELEMENTS.get(result.status):
         summary = "expected failure" if result.expected_failure else common.headline(result.message)
@@ -69,7 +67,9 @@ def write(run: Run, path: Path) -> None:
     root = Element("testsuites", _counts(results), name="PTL", time=f"{run.end - run.start:.3f}")
     for name, members in suites.items():
         began = common.stamp(min(result.start for result in members))
-        suite = _add(root, "testsuite", name=name, timestamp=began, **_counts(members))
+        skipped = sum(result.status is Status.SKIP for result in members)
+        suite = _add(root, "testsuite", name=name, timestamp=began, file=members[0].case.file)
+        suite.attrib.update(_counts(members), skipped=str(skipped))
         properties = _add(suite, "properties")
         _add(properties, "property", name="cluster", value=run.cluster or "existing")
         _add(properties, "property", name="pbs_version", value=run.product_version)

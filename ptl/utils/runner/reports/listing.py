@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.errors import writing
 from ptl.utils.runner.reports.display import counted
 from ptl.utils.runner.results.results_file import stated_requirements
 from ptl.utils.runner.select.collection import Suite, Test
@@ -125,10 +125,8 @@ def write_trees(shown: Sequence[Suite], loaded: Sequence[Suite], verbose: bool) 
     }
     for name, (tree, holding) in trees.items():
         path = Path(name).absolute()
-        try:
+        with writing(path):
             path.write_text(json.dumps(tree, indent=4) + "\n")
-        except OSError as error:
-            raise UsageError(f"cannot write {path}: {error.strerror}") from None
         yield f"Wrote {path}: {holding}"
 
 

@@ -1,6 +1,8 @@
 """The files that a run writes besides its results: logs, evidence, saved configuration."""
 
 import contextlib
+import functools
+import hashlib
 import os
 import re
 import threading
@@ -9,15 +11,20 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from ptl.lib.formats.text import encode
-from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.errors import UsageError, writing
 from ptl.utils.runner.reports.display import Display
 from ptl.utils.runner.settings import Settings
 
+#: In bytes. File systems allow 255.
 _LONGEST_NAME = 200
 
 
 def _file_name(text: str) -> str:
-    return re.sub(r"[^\w.@-]|^\.", "_", text)[-_LONGEST_NAME:]
+    """Return a file name that no other text has. One that had to be changed ends in a digest."""
+    name = re.sub(r"[^\w.@-]|^\.", "_", text).encode()[-_LONGEST_NAME:].decode(errors="ignore")
+    return (
+        name if name == text else f"{name}~{hashlib.sha256(ascii(text).encode()).hexdigest()[:12]}"
+    )
 
 
 def check_writable(path: Path, flag: str) -> None:
@@ -76,7 +83,8 @@ class Outputs:
         with self._lock:
             if path not in self._begun:
                 self._begun.add(path)
-                path.unlink(missing_ok=True)
+                with writing(path):
+                    path.unlink(missing_ok=True)
         # With several workers, the whole run's log gets each test's lines together.
         held: list[bytes] = []
         with contextlib.ExitStack() as stack:
@@ -85,8 +93,9 @@ class Outputs:
             def write(data: bytes) -> None:
                 nonlocal file
                 if data:
-                    file = file or stack.enter_context(path.open("ab", buffering=0))
-                    file.write(data)
+                    with writing(path):
+                        file = file or stack.enter_context(path.open("ab", buffering=0))
+                        file.write(data)
                     (held.append if self._settings.jobs > 1 and self._shared else self._share)(data)
 
             try:
@@ -100,7 +109,8 @@ class Outputs:
 
     def _share(self, data: bytes) -> None:
         if data and self._whole:
-            self._whole.write(data)
+            with writing(self._settings.log_file):
+                self._whole.write(data)
         if data and self._settings.log_level is not None:
             self._display.write(data.decode(errors="replace"))
 
@@ -111,17 +121,18 @@ class Outputs:
         while folder.exists():
             number += 1
             folder = stem.with_name(f"{stem.name}-{number}")
-        folder.mkdir()
-        for file, text in texts.items():
-            (folder / _file_name(file)).write_bytes(encode(text))
+        with writing(folder):
+            folder.mkdir()
+            for file, text in texts.items():
+                (folder / _file_name(file)).write_bytes(encode(text))
         return folder
 
     def keep_configuration(self, server: str, text: str) -> Path:
         """Store a cluster's configuration, which may hold secrets, where no run overwrites it."""
         stamp = time.strftime("%Y%m%d-%H%M%S")
-        name = _file_name(f"configuration-{server}-{stamp}-{os.getpid()}.json")
-        path = self._settings.logs_path / name
-        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        path = self._settings.logs_path / f"configuration-{server}-{stamp}-{os.getpid()}.json"
+        private = functools.partial(os.open, mode=0o600)
+        with writing(path), open(path, "xb", opener=private) as file:
             file.write(encode(text))
             file.flush()
             os.fsync(file.fileno())

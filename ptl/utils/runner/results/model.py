@@ -10,6 +10,8 @@ from typing import Any
 
 #: The name under which a suite's failed tear-down is reported.
 TEAR_DOWN = "tearDownClass"
+#: What starts the reason for skipping the rest of a suite that keeps failing.
+GIVEN_UP = "not run: "
 
 
 class Status(str, enum.Enum):
@@ -113,6 +115,29 @@ class Run:
     stopped: str = ""
     #: ``K/N``, for one share of the tests.
     shard: str = ""
+    #: The seed of ``--shuffle``, or an empty string.
+    seed: str = ""
+    #: The tests without a verdict in this run that ``--failed`` should take, each with its file:
+    #: those that were not reached, and earlier runs' failures that were not selected.
+    pending: dict[str, str] = field(default_factory=dict)
+
+    def add(self, result: Result) -> None:
+        """Take a result."""
+        self.results.append(result)
+        self.not_run -= result.case.name != TEAR_DOWN
+        if not (result.status is Status.SKIP and result.message.startswith(GIVEN_UP)):
+            self.pending.pop(result.case.id, None)
+
+    @property
+    def owed(self) -> dict[str, str]:
+        """What ``--failed`` runs: names for ``-t``, each with its file."""
+        cases = (result.case for result in self.failures)
+        return self.pending | {case.selector: case.path or case.file for case in cases}
+
+    @property
+    def incomplete(self) -> bool:
+        """Whether the run fails for what it did not do."""
+        return bool(self.stopped or self.not_run)
 
     @property
     def counts(self) -> collections.Counter[Status]:

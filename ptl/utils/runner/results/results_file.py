@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.errors import UsageError, writing
 from ptl.utils.runner.results.model import TEAR_DOWN, Case, Result, Run, Status
 
 FORMAT_VERSION = 1
@@ -27,6 +27,7 @@ _SKIP_PREFIX = "Reason = "
 #: Fields that upstream's format lacks, stored under their own names.
 _RESULT_EXTRAS = ("warnings", "retried", "expected_failure", "hosts", "log")
 _RUN_EXTRAS = ("cluster", "cluster_args", "not_run", "stopped", "shard")
+_RARE_RUN_EXTRAS = ("seed", "pending")
 
 
 def _stamp(moment: float) -> str:
@@ -120,8 +121,33 @@ def _pooled(rounds: Sequence[dict[str, Any]]) -> dict[str, float]:
     }
 
 
-def _head(run: Run) -> dict[str, Any]:
-    """Return all but the parts that have an entry for each test."""
+def _suites(results: Iterable[Result]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return, by suite and test, the results and the averages."""
+    by_test = collections.defaultdict(list)
+    for result in results:
+        by_test[result.case.id].append(result)
+    suites: dict[str, Any] = {}
+    averages: dict[str, Any] = {}
+    for rounds in by_test.values():
+        case = rounds[-1].case
+        about = {"module": case.module, "file": case.file, "path": case.path}
+        about["docstring"] = _one_line(case.suite_doc)
+        # Several workers' tear-downs of one suite may fail in a round; the last is kept.
+        suites.setdefault(case.suite, {**about, "testcases": {}})["testcases"][case.name] = {
+            "docstring": _one_line(case.doc),
+            "requirements": stated_requirements(case),
+            "results": {str(result.repetition): _entry(result) for result in rounds},
+            "tags": case.tags,
+        }
+        averages.setdefault(case.suite, {"testcases": {}})["testcases"][case.name] = _averages(
+            rounds
+        )
+    return suites, averages
+
+
+def to_json(run: Run) -> dict[str, Any]:
+    """Return the content of the results file."""
+    suites, averages = _suites(run.results)
     by_round = collections.defaultdict(list)
     for result in run.results:
         by_round[result.repetition].append(result)
@@ -132,6 +158,7 @@ def _head(run: Run) -> dict[str, Any]:
         "product_version": run.product_version,
         "run_id": str(int(run.start)),
         **{key: getattr(run, key) for key in _RUN_EXTRAS},
+        **{key: value for key in _RARE_RUN_EXTRAS if (value := getattr(run, key))},
         "test_conf": run.params,
         "machine_info": run.machines,
         "additional_data": run.additional_data,
@@ -142,63 +169,9 @@ def _head(run: Run) -> dict[str, Any]:
             "end": _stamp(run.end),
             "duration": _span(run.end - run.start),
         },
+        "testsuites": suites,
+        "avg_measurements": {"testsuites": averages},
     }
-
-
-def _member(name: str, value: Any) -> str:
-    return f"{json.dumps(name)}:{json.dumps(value)}"
-
-
-class Encoder:
-    """Makes the file's text for a run that grows, encoding only the tests with new results."""
-
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._seen = 0
-        self._results: dict[str, list[Result]] = collections.defaultdict(list)
-        #: By suite: the text of its description, and by test, of its entry and its averages.
-        self._about: dict[str, str] = {}
-        self._tests: dict[str, dict[str, str]] = collections.defaultdict(dict)
-        self._averages: dict[str, dict[str, str]] = collections.defaultdict(dict)
-
-    def _encode(self, case: Case, results: Sequence[Result]) -> None:
-        about = {"module": case.module, "file": case.file, "path": case.path}
-        self._about[case.suite] = json.dumps(about | {"docstring": _one_line(case.suite_doc)})[1:-1]
-        # Several workers' tear-downs of one suite may fail in a round; the last is kept.
-        entry = {
-            "docstring": _one_line(case.doc),
-            "requirements": stated_requirements(case),
-            "results": {str(result.repetition): _entry(result) for result in results},
-            "tags": case.tags,
-        }
-        self._tests[case.suite][case.name] = _member(case.name, entry)
-        self._averages[case.suite][case.name] = _member(case.name, _averages(results))
-
-    def text(self) -> str:
-        """Return the run as it is now, as one line of JSON."""
-        changed = {}
-        for result in self._run.results[self._seen :]:
-            self._results[result.case.id].append(result)
-            changed[result.case.id] = result.case
-        self._seen = len(self._run.results)
-        for name, case in changed.items():
-            self._encode(case, self._results[name])
-
-        def suites(parts: dict[str, dict[str, str]], described: bool) -> str:
-            members = (
-                f"{json.dumps(suite)}:{{{f'{self._about[suite]},' * described}"
-                f'"testcases":{{{",".join(tests.values())}}}}}'
-                for suite, tests in parts.items()
-            )
-            return f'"testsuites":{{{",".join(members)}}}'
-
-        head, tests = json.dumps(_head(self._run))[1:-1], suites(self._tests, described=True)
-        return f'{{{head},{tests},"avg_measurements":{{{suites(self._averages, False)}}}}}'
-
-
-def to_json(run: Run) -> dict[str, Any]:
-    """Return the content of the results file."""
-    return json.loads(Encoder(run).text())
 
 
 def from_json(data: dict[str, Any]) -> Run:
@@ -212,7 +185,7 @@ def from_json(data: dict[str, Any]) -> Run:
         additional_data=data["additional_data"],
         start=_moment(data["result"]["start"]),
         end=_moment(data["result"]["end"]),
-        **{key: data[key] for key in _RUN_EXTRAS if key in data},
+        **{key: data[key] for key in _RUN_EXTRAS + _RARE_RUN_EXTRAS if key in data},
     )
     for suite_name, suite in data["testsuites"].items():
         where = (suite["module"], suite["file"], suite.get("path", ""))
@@ -238,15 +211,40 @@ def _result(case: Case, repetition: str, entry: dict[str, Any]) -> Result:
     )
 
 
+def _journal(path: Path) -> Path:
+    """Return the file of the results that are newer than the results file.
+
+    Each of its lines is the content of a results file that holds one of them.
+    """
+    return path.with_name(f"{path.name}.journal")
+
+
+def _catch_up(run: Run, path: Path) -> None:
+    """Add to a run that was killed, or is going on, the results in its journal."""
+    try:
+        *lines, _torn = _journal(path).read_bytes().split(b"\n")
+    except FileNotFoundError:
+        return
+    known = {(result.case.id, result.repetition) for result in run.results}
+    for later in (from_json(json.loads(line)) for line in lines):
+        [result] = later.results
+        if later.start == run.start and (result.case.id, result.repetition) not in known:
+            run.add(result)
+            run.end = later.end
+            run.additional_data.update(later.additional_data)
+
+
 def load(path: Path) -> Run:
-    """Read a results file."""
+    """Read a results file, with its journal."""
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise UsageError(f"the results file {path} is larger than the limit of 256 MiB")
         data = json.loads(path.read_bytes())
         if data.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
             raise UsageError(f"the results file {path} was written by a newer PTL")
-        return from_json(data)
+        run = from_json(data)
+        _catch_up(run, path)
+        return run
     except OSError as error:
         raise UsageError(f"cannot read the results file {path}: {error.strerror}") from None
     except KeyError as error:
@@ -257,18 +255,27 @@ def load(path: Path) -> Run:
 
 def replace(path: Path, text: str) -> None:
     """Replace a file in one step, so that it is whole whenever this process ends."""
-    path = path.resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    target = path.resolve()
+    draft = target.with_name(f".ptl-{os.getpid()}.draft")
+    with writing(path):
+        try:
+            draft.write_text(text, encoding="utf-8")
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def save(run: Run, path: Path) -> None:
-    """Write a results file."""
+    """Write a results file, which then needs no journal."""
     replace(path, json.dumps(to_json(run), indent=2) + "\n")
+    _journal(path).unlink(missing_ok=True)
+
+
+def append(run: Run, result: Result, additional_data: dict[str, Any], path: Path) -> None:
+    """Store one more result of a saved run, at a cost that doesn't depend on the others."""
+    later = Run(start=run.start, results=[result], additional_data=additional_data)
+    with writing(_journal(path)), _journal(path).open("a") as file:
+        file.write(json.dumps(to_json(later)) + "\n")
 
 
 def merge(paths: Sequence[Path]) -> Run:
@@ -290,8 +297,10 @@ def merge(paths: Sequence[Path]) -> Run:
         merged.additional_data = merged.additional_data | run.additional_data
         merged.product_version = merged.product_version or run.product_version
         merged.start, merged.end = min(merged.start, run.start), max(merged.end, run.end)
+        merged.pending = merged.pending | run.pending
         merged.not_run += run.not_run
         merged.stopped = merged.stopped or run.stopped
+    merged.seed = ", ".join(dict.fromkeys(run.seed for run in runs if run.seed))
     shards = {run.shard for run in runs if run.shard}
     totals = {int(shard.partition("/")[2]) for shard in shards}
     if len(totals) > 1:

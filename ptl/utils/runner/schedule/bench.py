@@ -170,6 +170,11 @@ class Bench:
             result.message = f"{error}\n"
             if isinstance(error, WorkerLost) and error.hung:
                 result.status = Status.TIMEDOUT
+        if self._cluster and (death := self._cluster.death()):
+            result.message = f"ClusterError: {death}\n" + result.message * result.status.failed
+            result.status, result.expected_failure = Status.ERROR, False
+            outcome = Outcome(result, usable=False, cut_short=outcome.cut_short)
+            self._drop_worker()
         result.seconds = time.monotonic() - began
         log = self._outputs.log_path(case.id)
         result.log = str(log) if log.exists() else ""

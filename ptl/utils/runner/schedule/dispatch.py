@@ -12,14 +12,15 @@ _LOYALTY = 0.5
 
 
 class Dispatcher:
-    """Hands out tests by topology: in order to one worker, or the longest first to several."""
+    """Hands out tests by topology. Several workers get the longest first, unless ``in_order``."""
 
-    def __init__(self, tests: Iterable[Planned], parallel: bool) -> None:
+    def __init__(self, tests: Iterable[Planned], parallel: bool, in_order: bool = False) -> None:
         self._parallel = parallel
+        self._by_length = parallel and not in_order
         self._lock = threading.Lock()
         self._waiting: dict[Topology, list[Planned]] = {}
         self._workers: collections.Counter[Topology] = collections.Counter()
-        for test in sorted(tests, key=lambda test: -test.estimate) if parallel else tests:
+        for test in sorted(tests, key=lambda test: -test.estimate) if self._by_length else tests:
             if test.topology:
                 self._waiting.setdefault(test.topology, []).append(test)
 
@@ -61,6 +62,6 @@ class Dispatcher:
                 return None
             enough = tests[0].estimate * _LOYALTY
             same = (t for t in tests if t.case.suite == suite and t.estimate >= enough)
-            test = next(same, tests[0]) if self._parallel else tests[0]
+            test = next(same, tests[0]) if self._by_length else tests[0]
             tests.remove(test)
             return test

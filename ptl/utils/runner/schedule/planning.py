@@ -3,6 +3,7 @@
 import heapq
 import inspect
 import linecache
+import random
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -58,6 +59,15 @@ def shard(tests: Sequence[Test], number: int, count: int) -> list[Test]:
         if share == number:
             taken.add(test)
     return [test for test in tests if test in taken]
+
+
+def shuffle(tests: Sequence[Test], seed: int) -> list[Test]:
+    """Shuffle the suites, and each one's tests. Leaving tests out doesn't reorder the rest."""
+
+    def place(test: Test) -> list[float]:
+        return [random.Random(f"{seed} {name}").random() for name in (test.suite.__name__, test.id)]
+
+    return sorted(tests, key=place)
 
 
 def plan(tests: Sequence[Test], settings: Settings, history: Mapping[str, float]) -> list[Planned]:

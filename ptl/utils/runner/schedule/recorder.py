@@ -1,6 +1,7 @@
 """Where the workers' results meet: stored, shown, and counted against the run's limits."""
 
 import collections
+import dataclasses
 import threading
 import time
 from collections.abc import Mapping
@@ -9,8 +10,16 @@ from typing import Any
 from ptl.utils.runner.reports.display import Display, counted
 from ptl.utils.runner.reports.outputs import Outputs
 from ptl.utils.runner.results import results_file
-from ptl.utils.runner.results.model import TEAR_DOWN, Result, Run, Status
+from ptl.utils.runner.results.model import GIVEN_UP, Result, Run
 from ptl.utils.runner.settings import Settings
+
+#: What the results say until the run replaces them at its end.
+UNFINISHED = "the run was killed, or is still going on"
+#: Each result goes to a journal. The results file is written again when the journal has this
+#: share of the results, or after so many seconds for each result in the file. Both keep the cost
+#: for each test the same however many there are.
+_JOURNAL_SHARE = 1 / 16
+_SECONDS_PER_RESULT = 0.01
 
 
 class Recorder:
@@ -25,41 +34,50 @@ class Recorder:
         self._settings = settings
         self._display = display
         self._outputs = outputs
-        self._encoder = results_file.Encoder(run)
         self._lock = threading.RLock()
         self._failures: collections.Counter[str] = collections.Counter()
         self._running: dict[object, str] = {}
         self._finished = False
-        #: Whether this run has taken over the results file from the one before.
-        self.saved = False
+        self._began = time.monotonic()
+        #: How many results the file holds, and when it was written.
+        self._saved = 0, time.monotonic()
 
     def stop(self, reason: str) -> None:
         """Start no more tests. The first reason stands."""
         self.run.stopped = self.run.stopped or reason
 
     @property
+    def overdue(self) -> bool:
+        """Whether ``--timeout`` has been reached with tests still to finish."""
+        limit = self._settings.timeout
+        if limit is None or not self.run.not_run or time.monotonic() - self._began < limit:
+            return False
+        self.stop(f"the run reached its --timeout of {limit:g} s")
+        return True
+
+    @property
     def stopped(self) -> bool:
         """Whether no more tests are to start."""
-        limit = self._settings.timeout
-        if limit is not None and self.run.not_run and time.time() - self.run.start > limit:
-            self.stop(f"the run reached its --timeout of {limit:g} s")
-        return bool(self.run.stopped)
+        return self.overdue or bool(self.run.stopped)
 
     def gives_up_on(self, suite: str) -> str:
         """Return why the rest of a suite is skipped, or an empty string."""
         most = self._settings.tc_failure_threshold
         if most and self._failures[suite] >= most:
-            return (
-                f"not run: {suite} reached --tc-failure-threshold with {counted(most, 'failure')}"
-            )
+            failures = counted(most, "failure")
+            return f"{GIVEN_UP}{suite} reached --tc-failure-threshold with {failures}"
         return ""
 
     def describe_cluster(self, product_version: str, machines: Mapping[str, Any]) -> None:
         """Note a cluster that is ready."""
         with self._lock:
+            news = (
+                product_version != self.run.product_version or machines.keys() - self.run.machines
+            )
             self.run.product_version = product_version
             self.run.machines.update(machines)
-            self.save()
+            if news:
+                self.save()
 
     def doing(self, worker: object, activity: str | None) -> None:
         """Note what a worker is busy with, for the progress line."""
@@ -92,13 +110,11 @@ class Recorder:
             if self._finished:
                 return
             result.repetition = self.repetition
-            self.run.results.append(result)
-            self.run.not_run -= result.case.name != TEAR_DOWN
-            self.run.additional_data.update(additional_data or {})
+            self.run.add(result)
+            self.run.additional_data.update(data := dict(additional_data or {}))
+            results_file.append(self.run, result, data, self._settings.results_path)
             footnotes = self._count_failure(result, evidence) if result.status.failed else []
-            # Skips that were decided beforehand come in crowds, and are saved with the next.
-            if result.status is not Status.SKIP or result.seconds:
-                self.save()
+            self.save_if_due()
             self._display.result(result, self._total - self.run.not_run, self._total, footnotes)
 
     def _count_failure(self, result: Result, evidence: Mapping[str, str] | None) -> list[str]:
@@ -116,13 +132,23 @@ class Recorder:
             footnotes.append(f"Evidence: {self._outputs.keep_evidence(case.id, texts)}")
         return [*footnotes, f"Rerun: {settings.rerun_command(case.path, case.selector)}"]
 
+    def save_if_due(self) -> None:
+        """Bring the results file up to date if the journal has grown long or old."""
+        with self._lock:
+            (saved, when), count = self._saved, len(self.run.results)
+            old = time.monotonic() - when >= saved * _SECONDS_PER_RESULT
+            if count > saved and (old or count - saved >= count * _JOURNAL_SHARE):
+                self.save()
+
     def save(self) -> None:
-        """Write the results so far."""
+        """Write the results so far, as those of a run that has not ended."""
         with self._lock:
             if not self._finished:
-                self.run.end = time.time()
-                results_file.replace(self._settings.results_path, self._encoder.text())
-                self.saved = True
+                self._saved = len(self.run.results), time.monotonic()
+                so_far = dataclasses.replace(
+                    self.run, end=time.time(), stopped=self.run.stopped or UNFINISHED
+                )
+                results_file.save(so_far, self._settings.results_path)
 
     def finish(self) -> None:
         """Take no more results."""

@@ -1,17 +1,15 @@
-"""A run from start to end: slots in threads, rounds, and Ctrl-C."""
+"""A run from start to end: slots in threads, rounds, Ctrl-C and ``--timeout``."""
 
 import contextlib
-import getpass
 import os
-import shlex
 import signal
-import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from types import FrameType
 
 from ptl.lib.core.errors import ClusterError
+from ptl.utils.runner.errors import UsageError
 from ptl.utils.runner.reports.display import Display
 from ptl.utils.runner.reports.outputs import Outputs
 from ptl.utils.runner.results.model import Run
@@ -22,7 +20,8 @@ from ptl.utils.runner.schedule.recorder import Recorder
 from ptl.utils.runner.schedule.slot import Slot, skipped
 from ptl.utils.runner.settings import Settings
 
-#: After Ctrl-C: the seconds until workers are killed, and until clusters are no longer awaited.
+#: After Ctrl-C or ``--timeout``: the seconds until workers are killed, and until clusters are no
+#: longer awaited.
 _TEAR_DOWN_SECONDS = 7.0
 _LAST_SECOND = 9.0
 _TICK = 0.2
@@ -32,22 +31,17 @@ _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 class Session:
     """Runs the planned tests. Afterwards ``run`` has the results."""
 
-    def __init__(self, tests: Sequence[Planned], settings: Settings, display: Display) -> None:
-        self.run = Run(
-            command=shlex.join(["pbs_benchpress", *sys.argv[1:]]),
-            user=_user(),
-            cluster=settings.cluster,
-            params=settings.params,
-            cluster_args=settings.cluster_args,
-            shard="{}/{}".format(*settings.shard) if settings.shard else "",
-        )
+    def __init__(
+        self, run: Run, tests: Sequence[Planned], settings: Settings, display: Display
+    ) -> None:
+        self.run = run
         #: What ended the run early, if not a limit or a signal.
         self.error: BaseException | None = None
         #: The signal that ended it, or 0.
         self.signal = 0
         self._tests = tests
         self._settings = settings
-        self._signalled_at = 0.0
+        self._interrupted_at = 0.0
         make_cluster = cluster_maker(settings, tests)
         self._outputs = Outputs(settings, display)
         total = len(tests) * settings.repeat_count
@@ -67,17 +61,32 @@ class Session:
         threads = [
             threading.Thread(target=self._drive, args=(slot,), daemon=True) for slot in self._slots
         ]
+        self.recorder.save()
         with self._catching_signals():
             for thread in threads:
                 thread.start()
             while (alive := [t for t in threads if t.is_alive()]) and self._worth_waiting():
                 alive[0].join(_TICK)
-                self.recorder.show_progress()
+                self._tick()
         self.recorder.finish()
-        if not self.run.not_run and not self.signal and not self.error:
+        if not self.run.not_run and not self._interrupted_at and not self.error:
             self.run.stopped = ""
         if not alive:
             self._outputs.close()
+
+    def _tick(self) -> None:
+        if not self._interrupted_at and self.recorder.overdue:
+            self._interrupt()
+        self.recorder.show_progress()
+        try:
+            self.recorder.save_if_due()
+        except UsageError as error:
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        self.error = self.error or error
+        unusable = isinstance(error, ClusterError)
+        self.recorder.stop(f"the cluster is unusable: {error}" if unusable else str(error))
 
     def _drive(self, slot: Slot) -> None:
         try:
@@ -94,10 +103,8 @@ class Session:
         except threading.BrokenBarrierError:
             pass
         except Exception as error:
-            if not self.signal:
-                self.error = self.error or error
-                unusable = isinstance(error, ClusterError)
-                self.recorder.stop("the cluster is unusable" if unusable else str(error))
+            if not self._interrupted_at:
+                self._fail(error)
             self._rounds.abort()
 
     def _begin_round(self) -> None:
@@ -107,14 +114,15 @@ class Session:
             while not self.recorder.stopped and (left := resume - time.monotonic()) > 0:
                 time.sleep(min(left, _TICK))
             self.recorder.repetition += 1
-        self._dispatcher = Dispatcher(self._tests, parallel=len(self._slots) > 1)
+        self._dispatcher = Dispatcher(
+            self._tests, parallel=len(self._slots) > 1, in_order=self._settings.shuffle is not None
+        )
         unplaced = [test for test in self._tests if not test.topology]
         if unplaced and not self.recorder.stopped:
             for test in unplaced:
                 self.recorder.add(skipped(test, test.skip))
-            self.recorder.save()
 
-    # Ctrl-C.
+    # Ending early.
 
     @contextlib.contextmanager
     def _catching_signals(self) -> Iterator[None]:
@@ -133,23 +141,20 @@ class Session:
             for bench in self._benches:
                 bench.kill()
             os._exit(128 + number)
-        self.signal, self._signalled_at = number, time.monotonic()
+        self.signal = number
         self.run.stopped = f"interrupted by {signal.Signals(number).name}"
-        for bench in self._benches:
-            bench.interrupt()
+        self._interrupt()
         with contextlib.suppress(OSError):
             os.write(2, b"\nInterrupted: tearing down. Press Ctrl-C again to leave at once.\n")
 
+    def _interrupt(self) -> None:
+        self._interrupted_at = time.monotonic()
+        for bench in self._benches:
+            bench.interrupt()
+
     def _worth_waiting(self) -> bool:
-        waited = time.monotonic() - self._signalled_at if self.signal else 0
+        waited = time.monotonic() - self._interrupted_at if self._interrupted_at else 0
         if waited > _TEAR_DOWN_SECONDS:
             for bench in self._benches:
                 bench.kill()
         return waited < _LAST_SECOND
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return str(os.getuid())

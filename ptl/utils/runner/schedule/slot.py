@@ -91,6 +91,12 @@ class Slot:
             if not again:
                 return
             retried.append(result.message)
+        if self._recorder.overdue:
+            result = outcome.result
+            earlier = result.message if result.status.failed else ""
+            result.message = f"TimeOut: {self._recorder.run.stopped} during this test\n{earlier}"
+            result.status, result.retried, result.expected_failure = Status.TIMEDOUT, retried, False
+            self._recorder.add(result, outcome.evidence)
 
     def _try(self, test: Planned, topology: Topology, afresh: bool) -> Outcome:
         """Run a test once. What an earlier test did to the cluster is not held against it."""

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -100,18 +101,46 @@ class TagFilter:
             raise UsageError(f"--eval-tags {text!r}, for {test.id}: {error}") from None
 
 
+def matching(tests: Iterable[Test], expression: str) -> list[Test]:
+    """``-k``: words to find in ``Suite.test``, in any letter case, with and, or and not."""
+    words: list[str] = []
+
+    def named(found: re.Match[str]) -> str:
+        words.append(found[0].lower())
+        return found[0] if found[0] in ("and", "or", "not") else f"_{len(words) - 1}"
+
+    def holds(node: ast.expr, name: str) -> bool:
+        match node:
+            case ast.BoolOp(op, values):
+                return (all if isinstance(op, ast.And) else any)([holds(v, name) for v in values])
+            case ast.UnaryOp(_, operand):
+                return not holds(operand, name)
+            case ast.Name(number):
+                return words[int(number[1:])] in name
+        raise SyntaxError
+
+    try:
+        tree = ast.parse(re.sub(r"[^\s()]+", named, " ".join(expression.split())), mode="eval")
+        return [test for test in tests if holds(tree.body, test.id.lower())]
+    except SyntaxError:
+        raise UsageError(f"-k {expression!r}: expected words joined by and, or and not") from None
+
+
 def select(
     suites: Sequence[Suite],
     names: Sequence[str],
     excluded: Sequence[str],
     follow_child: bool,
     tags: TagFilter,
+    keywords: Sequence[str],
     warn: Callable[[str], None],
 ) -> list[Test]:
     """Return the chosen tests, each suite's together, in the order named. There is at least one."""
     everything = [test for suite in suites for test in suite.tests]
     tests = [test for name in names for test in by_name(suites, name, follow_child)]
     unwanted = {test for name in excluded for test in by_name(suites, name, follow_child)}
+    for expression in keywords:
+        unwanted |= set(everything) - set(matching(everything, expression))
     tags.check(everything, warn)
     grouped: dict[str, list[Test]] = {}
     for test in dict.fromkeys(tests if names else everything):
