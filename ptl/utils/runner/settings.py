@@ -71,6 +71,8 @@ class Settings:
     tc_failure_threshold: int = 10
     cumulative_tc_failure_threshold: int = 100
     user_plugins: list[str] = field(default_factory=list)
+    #: Whether suites are imported through pytest, which explains a plain ``assert``.
+    rewrite_asserts: bool = False
     # What to write.
     db_type: str = "json"
     db_name: str | None = None

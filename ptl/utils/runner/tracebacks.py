@@ -16,6 +16,7 @@ _HARNESS = (
     os.path.dirname(_nose.origin if _nose and _nose.origin else __file__) + os.sep,
     os.path.join(os.path.dirname(os.__file__), "importlib", ""),
     os.path.join(os.path.dirname(os.__file__), "contextlib.py"),
+    os.path.join(os.path.dirname(os.__file__), "threading.py"),
     "<frozen importlib",
 )
 #: What the library raises on purpose. Anything else keeps the library's frames, to be debugged.
@@ -29,6 +30,7 @@ def is_own(filename: str) -> bool:
 
 def _trim(report: traceback.TracebackException, error: BaseException) -> None:
     frames = [frame for frame in report.stack if not frame.filename.startswith(_HARNESS)]
+    frames = [frame for frame in frames if f"{os.sep}_pytest{os.sep}" not in frame.filename]
     if isinstance(error, _DELIBERATE):
         users = [not is_own(frame.filename) for frame in frames]
         # Below the suite's last call into the library, even the standard library is ours.

@@ -7,7 +7,7 @@ import functools
 import importlib.util
 import unittest
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from ptl.lib.core.truth import to_bool
 from ptl.utils.clusters.requirements import REQUIREMENTS_INFO
@@ -32,6 +32,8 @@ __all__ = [
     "timeout",
 ]
 
+P = ParamSpec("P")
+R = TypeVar("R")
 T = TypeVar("T")
 
 REQUIREMENTS_KEY = "__PTL_REQS_LIST__"
@@ -64,6 +66,28 @@ def _mark(target: T, key: str, value: Any) -> T:
     return target
 
 
+def _needs_parentheses(factory: Callable[P, R]) -> Callable[P, R]:
+    """Used bare, such a decorator would put a function of its own in the test's place, and pass.
+
+    Make the test, or each of the suite's tests, an error instead.
+    """
+
+    def refuse(*_: Any) -> None:
+        raise TypeError(f"@{factory.__name__} needs parentheses, as in @{factory.__name__}(...)")
+
+    @functools.wraps(factory)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> Any:
+        target = args[0] if len(args) == 1 and not kwargs else None
+        if isinstance(target, type):
+            return _mark(target, "setUpClass", classmethod(refuse))
+        if callable(target):
+            return functools.wraps(target)(lambda *_: refuse())
+        return factory(*args, **kwargs)
+
+    return checked
+
+
+@_needs_parentheses
 def tags(*names: str, **values: Any) -> Callable[[T], T]:
     """Tag a suite or a case, for ``--tags``. ``key=value`` becomes the tag ``"key=value"``."""
     new = [*names, *(f"{key}={value}" for key, value in values.items())]
@@ -77,11 +101,13 @@ def skip(reason: Any = "Skipped test execution") -> Any:
     return unittest.skip(reason)
 
 
+@_needs_parentheses
 def timeout(val: float) -> Callable[[T], T]:
     """Allow ``val`` seconds, if that is more than the run's own limit."""
     return lambda target: _mark(target, TIMEOUT_KEY, int(val))
 
 
+@_needs_parentheses
 def requirements(**wanted: Any) -> Callable[[T], T]:
     """State what a suite or a case needs of the cluster; see ``REQUIREMENTS_INFO``."""
 
@@ -91,6 +117,7 @@ def requirements(**wanted: Any) -> Callable[[T], T]:
     return decorate
 
 
+@_needs_parentheses
 def checkModule(modname: str) -> Callable[[T], T]:
     """Skip a suite or a case unless the module ``modname`` is installed."""
     try:
@@ -145,6 +172,7 @@ def _like(default: Any, name: str, given: Any) -> Any:
         raise ValueError(f"-p {name}={given}: expected {type(default).__name__}") from None
 
 
+@_needs_parentheses
 def testparams(**defaults: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Give a case parameters, ``self.conf["Suite.key"]``, which ``-p Suite.key=`` overrides."""
 

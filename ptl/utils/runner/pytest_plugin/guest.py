@@ -13,13 +13,12 @@ from typing import Any
 import pytest
 
 from ptl.lib.core.errors import TimeOut
+from ptl.utils.runner.outcomes import EXPECTED
 from ptl.utils.runner.worker.limits import Interrupted
 from ptl.utils.suite.case import PBSTestSuite
 
 #: The key, in the test's requirements, of what to run: ``args``, ``folder``, ``file``, ``nodeid``.
 REQUEST = "pytest"
-#: What starts the reason for a skip that pytest calls an expected failure.
-EXPECTED = "xfail: "
 
 #: Options that belong to the session that the user started, with what turns each off.
 _OUTER_OPTIONS = {
@@ -85,14 +84,19 @@ class PytestTest(PBSTestSuite):
             stack.callback(os.chdir, os.getcwd())
             os.chdir(request["folder"])
             own = ["-s", "--no-header", "--no-summary", "--color=no", f"--basetemp={scratch}/tmp"]
+            own += ["-p", "no:threadexception"]  # the worker fails the test for those
             own += ["-o", f"cache_dir={scratch}/cache"]
             own += ["-W", "ignore::pytest.PytestAssertRewriteWarning"]
             status = pytest.main([*request["args"], *own], plugins=[guest])
         if guest.ending:
             raise guest.ending
-        if failures := [report.longreprtext for report in guest.reports if report.failed]:
-            self.fail("\n".join(["pytest reports:", *failures]))
-        for report in guest.reports:
+        if failures := [report for report in guest.reports if report.failed]:
+            crash = getattr(failures[0].longrepr, "reprcrash", None)
+            cause = (crash.message if crash else failures[0].longreprtext).partition("\n")[0]
+            texts = [cause.removeprefix("AssertionError: "), *(f.longreprtext for f in failures)]
+            self.fail("\n".join(texts))
+        # A subtest's report has a context, and its skip is not the test's.
+        for report in (each for each in guest.reports if not hasattr(each, "context")):
             if report.skipped and hasattr(report, "wasxfail"):
                 self.skipTest(EXPECTED + report.wasxfail)
             elif report.skipped:

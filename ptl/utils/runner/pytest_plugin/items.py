@@ -15,13 +15,15 @@ from typing import Any
 import pytest
 
 from ptl.utils.runner.errors import UsageError
-from ptl.utils.runner.inputs import parse_params
+from ptl.utils.runner.inputs import given_params
+from ptl.utils.runner.outcomes import EXPECTED, full_name
 from ptl.utils.runner.pytest_plugin import SETTINGS, guest, is_suite
 from ptl.utils.runner.pytest_plugin.driver import Driver
-from ptl.utils.runner.reports.common import failure_log, printable
+from ptl.utils.runner.reports.common import failure_log, headline, printable
 from ptl.utils.runner.results.model import Case, Result, Status
 from ptl.utils.runner.schedule.planning import Planned, plan
 from ptl.utils.runner.select.collection import Suite, Test, collect
+from ptl.utils.runner.select.parameters import check_keys
 from ptl.utils.runner.settings import Settings
 
 _SHOWN_LOG_LINES = 40
@@ -30,6 +32,8 @@ _RAISED = re.compile(r"^.* ERROR .* raised:$", re.MULTILINE)
 #: Marks that pytest, or a common plugin, acts on.
 _ACTIVE_MARKS = {"skip", "skipif", "xfail", "parametrize", "usefixtures", "filterwarnings"}
 _ACTIVE_MARKS |= {"timeout", "flaky", "xdist_group"}
+#: Those that act only on a test that pytest itself calls.
+_LOCAL_MARKS = ("parametrize", "usefixtures", "filterwarnings")
 #: Whether the worker has set up a suite's or a module's node.
 _ENTERED = pytest.StashKey[bool]()
 
@@ -40,14 +44,17 @@ class Plugin:
     def __init__(self, config: pytest.Config, kind: str) -> None:
         self._config = config
         self._tests: list[Planned] = []
+        self._collected: list[Test] = []
+        #: Whether any test was skipped (True), and whether any was not (False).
+        self._skipped: set[bool] = set()
         # Each xdist worker has its own cluster.
         name = "cluster-" + getattr(config, "workerinput", {}).get("workerid", "1")
         self._collect = functools.cache(lambda path: collect([path], self._say))
         self._marks = {line.split(":")[0].split("(")[0] for line in config.getini("markers")}
         given = {name: config.getoption(f"ptl_{name}") for name in SETTINGS}
         try:
-            params = parse_params(config.getoption("ptl_param"))
-            self.settings = Settings(cluster=kind, params=params, **given)
+            params = given_params(config.getoption("ptl_param"))
+            self.settings = Settings(cluster=kind, params=params, rewrite_asserts=True, **given)
             self.settings.choose_cluster()
             plan([], self.settings, {})  # checks the parameters
         except UsageError as error:
@@ -82,6 +89,10 @@ class Plugin:
         for index, item in enumerate(items):
             if isinstance(item, pytest.Function) and "pbs_cluster" in item.fixturenames:
                 items[index] = PlainItem.standing_for(item, self)
+        try:
+            check_keys(self.settings.params if self._collected else (), self._collected)
+        except UsageError as error:
+            raise pytest.UsageError(f"PTL: {error}") from None
         # Tests that need the same shape of cluster run together, on one.
         ours = {index: item for index, item in enumerate(items) if isinstance(item, ClusterItem)}
         shapes = list(dict.fromkeys(item.planned.topology for item in ours.values()))
@@ -89,13 +100,22 @@ class Plugin:
         for index, item in zip(ours, grouped, strict=True):
             items[index] = item
 
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "call" or report.skipped:
+            self._skipped.add(report.skipped and not hasattr(report, "wasxfail"))
+
     @pytest.hookimpl(trylast=True)
-    def pytest_sessionfinish(self) -> None:
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
         self.driver.close()
+        whole = not hasattr(self._config, "workerinput")
+        if self.settings.strict and whole and self._skipped == {True} and not session.exitstatus:
+            self._say("the run fails: --ptl-strict, and every test was skipped")
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def plan(self, test: Test, path: Path) -> Planned:
         """Decide on which cluster a test of the file ``path`` runs."""
         [planned] = plan([test], self.settings, {})
+        self._collected.append(dataclasses.replace(test, path=path))
         located = dataclasses.replace(planned.case, path=str(path))
         self._tests.append(dataclasses.replace(planned, case=located))
         return planned
@@ -119,7 +139,8 @@ class Plugin:
 
 def _fail_if_any_failed(results: Sequence[Result]) -> None:
     texts = [
-        f"{result.status.value} in {result.case.id}\n{result.message.rstrip()}"
+        f"{result.status.value}: {headline(result.message)}\n"
+        f"In {result.case.id}:\n{result.message.rstrip()}"
         + (f"\nLog: {result.log}" if result.log else "")
         for result in results
         if result.status.failed
@@ -129,7 +150,7 @@ def _fail_if_any_failed(results: Sequence[Result]) -> None:
 
 
 def _own_marks(target: Any) -> list[Any]:
-    marks = getattr(target, "pytestmark", [])
+    marks = vars(target).get("pytestmark", []) if hasattr(target, "__dict__") else []
     return [getattr(mark, "mark", mark) for mark in (marks if isinstance(marks, list) else [marks])]
 
 
@@ -139,7 +160,7 @@ class SuiteNode(pytest.Collector):
     def __init__(self, *, plugin: Plugin, suite: Suite, **node: Any) -> None:
         super().__init__(**node)
         self._plugin, self._suite = plugin, suite
-        self.own_markers += _own_marks(suite.cls)
+        self.own_markers += [mark for base in suite.cls.__mro__ for mark in _own_marks(base)]
 
     def collect(self) -> Iterator[pytest.Item]:
         for test in self._suite.tests:
@@ -147,7 +168,7 @@ class SuiteNode(pytest.Collector):
                 planned = self._plugin.plan(test, test.path)
             except UsageError as error:
                 raise self.CollectError(str(error)) from None
-            item = ClusterItem.from_parent(
+            item = SuiteItem.from_parent(
                 self, name=test.name, plugin=self._plugin, planned=planned, obj=test.method
             )
             item.own_markers += _own_marks(test.method)
@@ -182,15 +203,17 @@ class ClusterItem(pytest.Item):
         if log := before_failure.splitlines()[-_SHOWN_LOG_LINES:]:
             self.add_report_section("call", "PTL log", printable("\n".join(log)))
         self.user_properties += [("measurement", json.dumps(each)) for each in result.measurements]
+        self._finished(results)
         _fail_if_any_failed(results)
         for warning in result.warnings:
             self.warn(pytest.PytestWarning(f"doubtful pass: {warning}"))
         if result.expected_failure:
-            pytest.xfail("expected failure")
-        if result.status is Status.SKIP and result.message.startswith(guest.EXPECTED):
-            pytest.xfail(result.message.removeprefix(guest.EXPECTED))
+            pytest.xfail(headline(result.message.removeprefix(EXPECTED)))
         if result.status is Status.SKIP:
             self._skip(result.message)
+
+    def _finished(self, results: Sequence[Result]) -> None:
+        """Called before the verdict is given."""
 
     def _skip(self, reason: str) -> None:
         raise pytest.skip.Exception(reason, _use_item_location=True)
@@ -206,6 +229,36 @@ class ClusterItem(pytest.Item):
     def _leave(self, node: Any, module_too: bool) -> None:
         node.stash[_ENTERED] = False
         _fail_if_any_failed(self._plugin.driver.leave(self.planned, module_too=module_too))
+
+
+def _names_exceptions(mark: pytest.Mark) -> bool:
+    return mark.name == "xfail" and "raises" in mark.kwargs and mark.kwargs.get("run", True)
+
+
+class SuiteItem(ClusterItem):
+    """A suite's test."""
+
+    def setup(self) -> None:
+        for name in _LOCAL_MARKS:
+            if self.get_closest_marker(name):
+                pytest.fail(
+                    f"pytest.mark.{name} can't apply to a suite's test, which runs on the cluster. "
+                    "A plain test with pbs_cluster can have it.",
+                    pytrace=False,
+                )
+
+    def iter_markers_with_node(self, name: str | None = None) -> Iterator[Any]:
+        """Leave ``xfail(raises=...)`` to ``_finished``, since pytest never sees the exception."""
+        pairs = super().iter_markers_with_node(name)
+        return (pair for pair in pairs if name is None or not _names_exceptions(pair[1]))
+
+    def _finished(self, results: Sequence[Result]) -> None:
+        for mark in list(filter(_names_exceptions, self.iter_markers())):
+            options = dict(mark.kwargs)
+            kinds = options.pop("raises") or BaseException
+            names = map(full_name, kinds if isinstance(kinds, tuple) else [kinds])
+            if not results[-1].status.failed or set(names) & set(results[-1].raised):
+                self.add_marker(pytest.mark.xfail(*mark.args, **options))
 
 
 @dataclasses.dataclass(frozen=True)

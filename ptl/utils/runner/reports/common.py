@@ -15,7 +15,7 @@ LOG_LIMIT = 256 * 1024
 
 #: Control characters, undecodable bytes, and what else XML forbids.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
-_EXCEPTION = re.compile(r"^[\w.]+(?:Error|Exception|TimeOut)\b.*", re.MULTILINE)
+_EXCEPTION = re.compile(r"^(?:\w+\.)*(\w*(?:Error|Exception|TimeOut)\b.*)", re.MULTILINE)
 
 
 def printable(text: str) -> str:
@@ -44,7 +44,7 @@ def title(result: Result) -> str:
 def headline(message: str) -> str:
     """Return the line of a message that says what happened."""
     found = _EXCEPTION.search(message)
-    return (found[0] if found else message.strip().partition("\n")[0])[:300]
+    return (found[1] if found else message.strip().partition("\n")[0])[:300]
 
 
 def shortfall(run: Run) -> str:

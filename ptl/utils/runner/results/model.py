@@ -76,6 +76,8 @@ class Result:
     retried: list[str] = field(default_factory=list)
     #: An ``expectedFailure`` that did fail. Its status is SKIP.
     expected_failure: bool = False
+    #: The full names of the first failure's class and its bases. They are not stored.
+    raised: list[str] = field(default_factory=list)
     #: The cluster's hosts, as ``-p`` would give them.
     hosts: str = ""
     #: The path of the test's log, if it has one.

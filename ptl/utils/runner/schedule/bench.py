@@ -120,6 +120,7 @@ class Bench:
             },
             user_plugins=settings.user_plugins,
             strict=settings.strict,
+            rewrite_asserts=settings.rewrite_asserts,
             keep_evidence=bool(settings.post_analysis_data),
             keep_configuration=self._existing and not self._configuration_kept,
         )
@@ -161,7 +162,7 @@ class Bench:
         try:
             answer = self._ask(do, case.id, **arguments)
             result.status = Status(answer.pop("status"))
-            for key in ("message", "warnings", "measurements", "expected_failure"):
+            for key in ("message", "warnings", "measurements", "expected_failure", "raised"):
                 setattr(result, key, answer.pop(key))
             outcome = Outcome(result, **answer)
         except ClusterError as error:

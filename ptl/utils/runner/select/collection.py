@@ -1,15 +1,18 @@
 """The suites and tests in a set of files."""
 
 import inspect
+import re
 import unittest
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from ptl.utils.clusters import requirements
 from ptl.utils.runner.errors import UsageError
 from ptl.utils.runner.results.model import Case
+from ptl.utils.runner.select import source
 from ptl.utils.runner.select.loading import load_module, relative_file
 from ptl.utils.suite.decorators import REQUIREMENTS_KEY, TAGKEY, TIMEOUT_KEY
 
@@ -111,6 +114,7 @@ def collect(
         except unittest.SkipTest as reason:
             warn(f"{path} is left out: {reason}")
             continue
+        _check_decorated(module, path)
         for name, cls in sorted(vars(module).items()):
             if (
                 isinstance(cls, type)
@@ -118,20 +122,53 @@ def collect(
                 and (cls.__module__, cls.__name__) == (module.__name__, name)
                 and _wanted(True, cls, plugins.wantClass(cls) if plugins else None)
             ):
-                suites[cls] = Suite(cls, path, [Test(cls, n, path) for n in _names(cls, plugins)])
+                suites[cls] = Suite(
+                    cls, path, [Test(cls, n, path) for n in _names(cls, plugins, warn)]
+                )
     return list(suites.values())
 
 
-def _names(cls: type, plugins: Any) -> list[str]:
+def _check_decorated(module: ModuleType, path: Path) -> None:
+    """Refuse a file in which a suite has been lost to its decorator."""
+    written = re.findall(r"^class\s+(\w+)", path.read_text(errors="replace"), re.MULTILINE)
+    for name in written:
+        if not isinstance(vars(module).get(name, object), type) and name in source.suites_in(path):
+            raise UsageError(
+                f"{path}: {name} is no longer a class, so its tests would never be run. "
+                "Does a decorator lack its parentheses?"
+            )
+
+
+def _takes_only_self(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(None)
+    except TypeError:
+        return False
+    return True
+
+
+def _names(cls: type, plugins: Any, warn: Callable[[str], None]) -> list[str]:
     members: dict[str, Any] = {}
     for base in reversed(cls.__mro__):
         members.update(vars(base))
-    return [
-        name
-        for name, member in sorted(members.items())
-        if inspect.isfunction(member) or name.startswith("test_")
-        if callable(method := getattr(cls, name))
-        if _wanted(
-            name.startswith("test_"), method, plugins.wantMethod(method) if plugins else None
-        )
-    ]
+    names = []
+    for name, member in sorted(members.items()):
+        if inspect.isfunction(member):
+            is_test = name.startswith("test_") or (
+                name.startswith("test") and _takes_only_self(member)
+            )
+        elif name.startswith("test_") and callable(getattr(cls, name)):
+            is_test = True
+        else:
+            # What a decorator left of a test is an error, unless it made others in its place.
+            lost = name.startswith("test_") and member is None and source.definitions(cls, name)
+            if lost and not any(re.match(rf"{name}_\d", other) for other in members):
+                names.append(name)
+            continue
+        method = getattr(cls, name)
+        vote = plugins.wantMethod(method) if plugins else None
+        if _wanted(is_test, method, vote):
+            names.append(name)
+        elif name in vars(cls) and name.lower().startswith("test") and _wanted(True, method, vote):
+            warn(f"{cls.__name__}.{name} is not run: a test is named test* and takes only self")
+    return names

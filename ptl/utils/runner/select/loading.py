@@ -12,6 +12,7 @@ from types import ModuleType
 
 import ptl
 from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.outcomes import as_unittest
 from ptl.utils.runner.tracebacks import describe
 
 _CLASS = re.compile(rb"^class\s+(\w+)\s*\(([^)]*)", re.MULTILINE)
@@ -100,7 +101,8 @@ def load_module(path: Path) -> ModuleType:
         raise UsageError(f"{path} cannot be imported: a dot in its name must come before 'py'")
     _prefer(root, parts[0])
     try:
-        module = importlib.import_module(".".join(parts))
+        with as_unittest():
+            module = importlib.import_module(".".join(parts))
     except unittest.SkipTest:
         raise
     except (Exception, SystemExit) as error:

@@ -1,6 +1,7 @@
 """In a worker: running fixtures and tests through nose, and catching all that they raise."""
 
 import contextlib
+import functools
 import inspect
 import logging
 import sys
@@ -15,9 +16,13 @@ from nose.proxy import ResultProxy
 from nose.suite import ContextSuite
 
 from ptl.lib.core.errors import TimeOut
+from ptl.utils.runner.outcomes import as_unittest, full_name
 from ptl.utils.runner.results.model import Status
+from ptl.utils.runner.select import source
 from ptl.utils.runner.tracebacks import describe
+from ptl.utils.runner.worker import body
 from ptl.utils.runner.worker.limits import Interrupted, Limits
+from ptl.utils.runner.worker.threads import Threads
 from ptl.utils.runner.worker.verdict import Events
 
 logger = logging.getLogger(__name__)
@@ -33,6 +38,7 @@ def record(events: Events, error: BaseException, where: str = "") -> None:
     elif not isinstance(error, Interrupted):
         status = Status.FAIL if isinstance(error, AssertionError) else Status.ERROR
         status = Status.TIMEDOUT if isinstance(error, TimeOut) else status
+        events.raised = events.raised or list(map(full_name, type(error).__mro__))
         events.problems.append((status, (f"In {where}:\n" if where else "") + describe(error)))
         logger.error("%s raised:", where or "The test", exc_info=error)
 
@@ -101,7 +107,9 @@ class _Proxy(ResultProxy):
 class Execution:
     """One run of one test: ``setUp``, the method, ``tearDown`` and the clean-ups."""
 
-    def __init__(self, case: Any, limits: Limits, limit: float, on_failure: OnFailure) -> None:
+    def __init__(
+        self, case: Any, limits: Limits, threads: Threads, limit: float, on_failure: OnFailure
+    ) -> None:
         self.events = Events()
         #: Where each exception was raised, by its ``id``, if not in the method.
         self.places: dict[int, str] = {}
@@ -111,6 +119,7 @@ class Execution:
         self.began = False
         self._case = case
         self._limits = limits
+        self._threads = threads
         self._limit = limit
         self._on_failure: OnFailure | None = on_failure
         self._raised: list[BaseException] = []
@@ -125,10 +134,18 @@ class Execution:
         """Run the test. Its outcome is then in ``events``, and in ``totals`` for plugins."""
         case = self._case
         method = getattr(case, case._testMethodName)
-        deferred = inspect.isgeneratorfunction(method) or inspect.iscoroutinefunction(method)
-        if deferred and not isinstance(case, unittest.IsolatedAsyncioTestCase):
-            record(self.events, TypeError("a test that yields, or is async, would never be run"))
+        flaw = source.flaw(type(case), case._testMethodName)
+        deferred = (inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+        awaited = inspect.iscoroutinefunction(method)
+        if any(kind(method) for kind in deferred) or (
+            awaited and not isinstance(case, unittest.IsolatedAsyncioTestCase)
+        ):
+            flaw = "a test that yields, or is async, would never be run"
+        if flaw:
+            record(self.events, TypeError(flaw))
             return
+        if not awaited:
+            case._callTestMethod = functools.partial(self._call_body, case._callTestMethod)
         # unittest calls each part through these, so a test's own call of setUp() is untouched.
         case._callSetUp = self._guarded(case._callSetUp, "setUp")
         case._callTestMethod = self._guarded(case._callTestMethod, "")
@@ -137,14 +154,26 @@ class Execution:
         case.subTest = self._watched(case.subTest)
         result = _Result(self.events, self.places)
         test = nose.case.Test(case, config, lambda *args: _Proxy(self, *args, config))
+        self._threads.begin()
         self._limits.start(self._limit)
         try:
             test(result)
         finally:
             self._limits.stop()
+        for name in self._threads.end_test(wait=not self.cut_short):
+            self.events.doubts.append(f"the test ended while its thread {name} was still running")
+        self._record_threads()
         totals.testsRun += 1
         for status, message in self.events.problems[:1]:
             (totals.failures if status is Status.FAIL else totals.errors).append((test, message))
+
+    def _call_body(self, hook: Callable[[Callable[[], None]], None], method: Any) -> None:
+        written = source.definitions(type(self._case), self._case._testMethodName)
+        hook(functools.partial(body.call, method, written[0] if written else None))
+
+    def _record_threads(self) -> None:
+        for place, error in self._threads.take():
+            record(self.events, error, place)
 
     def _guarded(self, part: Callable[..., Any], place: str, cleaning: bool = False) -> Any:
         def call(*args: Any, **kwargs: Any) -> None:
@@ -152,13 +181,17 @@ class Execution:
             if cleaning:
                 self._limits.start(self._limit)
             try:
-                with self._limits.enforced(interruptible=not cleaning):
+                with self._limits.enforced(interruptible=not cleaning), as_unittest():
                     part(*args, **kwargs)
+                    for where, raised in self._threads.take():
+                        self.places[id(raised)] = where
+                        raise raised
             except KeyboardInterrupt as error:  # from the test itself: nobody pressed Ctrl-C
                 raise RuntimeError("the test raised KeyboardInterrupt") from error
             except BaseException as error:
-                self.places[id(error)] = place
+                self.places.setdefault(id(error), place)
                 self._notice(error)
+                self._record_threads()
                 raise
             finally:
                 if not cleaning:
@@ -171,7 +204,8 @@ class Execution:
         def watched(*args: Any, **kwargs: Any) -> Iterator[None]:
             with sub_test(*args, **kwargs):
                 try:
-                    yield
+                    with as_unittest():
+                        yield
                 except BaseException as error:
                     self._notice(error)
                     raise
@@ -190,9 +224,10 @@ class Execution:
 class Fixtures:
     """The packages, module and suite that are set up now, outermost first."""
 
-    def __init__(self, config: Config, limits: Limits) -> None:
+    def __init__(self, config: Config, limits: Limits, threads: Threads) -> None:
         self._nose = ContextSuite(config=config)
         self._limits = limits
+        self._threads = threads
         #: Each context, with what its set-up raised.
         self._open: list[tuple[Any, BaseException | None]] = []
 
@@ -225,15 +260,18 @@ class Fixtures:
     def _call(
         self, fixture: Callable[[Any], None], context: Any, limit: float, interruptible: bool
     ) -> BaseException | None:
+        raised = []
+        self._threads.begin()
         self._limits.start(limit)
         try:
-            with self._limits.enforced(interruptible=interruptible):
+            with self._limits.enforced(interruptible=interruptible), as_unittest():
                 fixture(context)
         except BaseException as error:
-            return error
+            raised.append(error)
         finally:
             self._limits.stop()
-        return None
+        raised += [error for _, error in self._threads.take()]
+        return raised[0] if raised else None
 
 
 def _clean_up(context: Any) -> None:

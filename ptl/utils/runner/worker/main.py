@@ -27,6 +27,7 @@ from ptl.utils.clusters import providers
 from ptl.utils.clusters.requirements import HostFacts
 from ptl.utils.runner.errors import UsageError
 from ptl.utils.runner.inputs import format_params
+from ptl.utils.runner.outcomes import EXPECTED
 from ptl.utils.runner.select.loading import load_module
 from ptl.utils.runner.select.plugins import nose_config
 from ptl.utils.runner.tracebacks import describe
@@ -34,6 +35,7 @@ from ptl.utils.runner.worker import channel, machines
 from ptl.utils.runner.worker.channel import Message, plain
 from ptl.utils.runner.worker.execution import Execution, Fixtures, record
 from ptl.utils.runner.worker.limits import Interrupted, Limits
+from ptl.utils.runner.worker.threads import Threads
 from ptl.utils.runner.worker.verdict import Events, settle
 
 logger = logging.getLogger(__name__)
@@ -55,6 +57,8 @@ class Worker:
         self._terminal = terminal
         self._folder = os.getcwd()
         self._opened = False
+        self._load = load_module
+        self._threads = Threads()
         self._totals = TestResult()
         self._evidence: dict[str, str] = {}
         self._failed_first = False
@@ -68,6 +72,7 @@ class Worker:
         log: dict[str, Any],
         user_plugins: list[str],
         strict: bool,
+        rewrite_asserts: bool,
         keep_evidence: bool,
         keep_configuration: bool,
     ) -> Message:
@@ -77,7 +82,11 @@ class Worker:
         self._cluster = cluster = use(Cluster(Options(**options)))
         self._context = context = cluster.context
         self._config = nose_config(user_plugins)
-        self._fixtures = Fixtures(self._config, self._limits)
+        self._fixtures = Fixtures(self._config, self._limits, self._threads)
+        if rewrite_asserts:
+            from ptl.utils.runner.worker.assertions import load_rewritten
+
+            self._load = load_rewritten
         topology = providers.topology_of(context.options.params)
         self._facts = HostFacts(topology)
         self._limits.start(_HOUSEKEEPING)
@@ -104,7 +113,7 @@ class Worker:
         """Run a test, after the fixtures that it needs."""
         notes = self._cluster.new_run()
         self._evidence, self._failed_first = {}, False
-        module = load_module(Path(path))
+        module = self._load(Path(path))
         cls = getattr(module, suite)
         cls.param = format_params(self._context.options.params)
         events, case, began = Events(), None, False
@@ -129,7 +138,7 @@ class Worker:
             self._housekeep(Events(), self._cluster.watch.mark_logs)  # A setUp may never do so.
             case = cls(name)
             case.requirements = requirements
-            execution = Execution(case, self._limits, limit, self._on_failure)
+            execution = Execution(case, self._limits, self._threads, limit, self._on_failure)
             execution.run(self._config, self._totals)
             events, began = execution.events, execution.began
             if own_limit and execution.seconds > own_limit and not events.problems:
@@ -150,7 +159,7 @@ class Worker:
         self._cluster.new_run()
         self._evidence, self._failed_first = {}, False
         events = Events()
-        keep = load_module(Path(next_path)) if next_path else None
+        keep = self._load(Path(next_path)) if next_path else None
         for error in self._fixtures.leave(keep, limit):
             record(events, error, "the suite's tear-down")
         self._collect()
@@ -205,14 +214,15 @@ class Worker:
     def _answer(self, events: Events, warnings: list[str], case: Any = None) -> Message:
         notes = self._context.run
         events.failed_first = self._failed_first
-        for warning in warnings:
+        for warning in warnings + events.doubts:
             notes.doubt(warning)
         status, message = settle(events, notes, self._strict)
         return {
             "status": status,
             "message": message,
             "warnings": notes.doubts,
-            "expected_failure": message.startswith("expected failure\n"),
+            "expected_failure": message.startswith(EXPECTED),
+            "raised": events.raised,
             "measurements": plain(getattr(case, "measurements", [])),
             "additional_data": plain(getattr(case, "additional_data", {})),
             "evidence": self._evidence if status.failed else {},

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ptl.lib.cluster.testrun import TestRun
+from ptl.utils.runner.outcomes import EXPECTED
 from ptl.utils.runner.results.model import Status
 
 
@@ -12,6 +13,10 @@ class Events:
 
     #: Each failure, with its traceback.
     problems: list[tuple[Status, str]] = field(default_factory=list)
+    #: The class of the first failure and its bases, by their full names.
+    raised: list[str] = field(default_factory=list)
+    #: Reasons to distrust a pass.
+    doubts: list[str] = field(default_factory=list)
     skip: str | None = None
     expected_failure: str | None = None
     #: The test had failed before it asked the sandbox for anything that is not modelled.
@@ -31,7 +36,7 @@ def settle(events: Events, notes: TestRun, strict: bool) -> tuple[Status, str]:
     if statuses or notes.faults:
         return [*statuses, Status.FAIL][0], "\n\n".join(messages + notes.faults) + "\n"
     if events.expected_failure is not None:
-        return Status.SKIP, f"expected failure\n{events.expected_failure}"
+        return Status.SKIP, EXPECTED + events.expected_failure
     if events.skip is not None:
         return Status.SKIP, events.skip
     if strict and notes.doubts:
