@@ -17,6 +17,8 @@ class Options:
     use_current_setup: bool = False
     #: Whether the cluster was made for this process and no test has run on it.
     new_cluster: bool = False
+    #: Whether suites may reset the cluster: it is a throw-away, or is locked and backed up.
+    claimed: bool = False
 
     def switch(self, key: str, default: bool = True) -> bool:
         """Return a ``-p`` key's truth. The key alone means true."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import subprocess
 import time
@@ -10,13 +11,14 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from ptl.lib.cluster.current import get_host
 from ptl.lib.core import constants as c
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.waiting import give_time
 from ptl.lib.formats.status import parse_status
-from ptl.lib.formats.text import decode
+from ptl.lib.formats.text import decode, encode
 from ptl.lib.hosts.base import ROOT, Host, Result
 from ptl.utils.clusters.accounts import TEST_USERS
 from ptl.utils.clusters.base import Cluster, Topology
@@ -32,6 +34,23 @@ _WORK = {
     "job": ("qstat", c.JOB, "Job_Owner"),
     "reservation": ("pbs_rstat", c.RESV, "Reserve_Owner"),
 }
+
+
+def keep_configuration(folder: Path, server: str, text: str) -> str:
+    """Store a configuration, which may hold secrets, under a new name. Return what to tell."""
+    path = folder / f"configuration-{server}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.json"
+    try:
+        folder.mkdir(exist_ok=True)
+        with open(path, "xb", opener=functools.partial(os.open, mode=0o600)) as file:
+            file.write(encode(text))
+            file.flush()
+            os.fsync(file.fileno())
+    except OSError as error:
+        raise ClusterError(
+            f"The cluster is left alone, since its configuration can't be saved in {path}: "
+            f"{error.strerror}"
+        ) from None
+    return f"Saved its configuration; to put it back: pbs_config --restore {path}"
 
 
 class RunLock:

@@ -5,6 +5,7 @@ import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from ptl.lib.cluster import interventions
 from ptl.lib.core.constants import PTL_API, PTL_CLI
 from ptl.lib.core.truth import to_bool
 from ptl.utils.clusters.base import ROLES
@@ -25,7 +26,7 @@ _HOST_KEYS = (*ROLES, *(role[:-1] for role in ROLES))
 #: The keys whose values are lists, with colons between.
 _LISTS = (
     *_HOST_KEYS,
-    *("nomom", "procmon", "procinfo"),
+    *("nomom", "procmon", "procinfo", interventions.SWITCH),
     *(f"{kind}-users" for kind in ("test", "oper", "mgr", "data", "root", "build", "daemon")),
 )
 #: PTL's keys, whose letter case does not matter. Suites' own keys are left as they are.

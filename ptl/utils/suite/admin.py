@@ -1,9 +1,11 @@
-"""What ``pbs_config`` does to a cluster, outside any test."""
+"""What is done to a cluster with no runner: by ``pbs_config``, and by a suite on its own."""
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import os
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +16,7 @@ from ptl.lib.cluster.current import current, get_host, use
 from ptl.lib.cluster.options import Options
 from ptl.lib.cluster.reset.saved import SavedCluster
 from ptl.lib.core.errors import ClusterError
-from ptl.utils.clusters.existing import ExistingCluster
+from ptl.utils.clusters.existing import ExistingCluster, keep_configuration
 from ptl.utils.clusters.providers import role_params, topology_of
 from ptl.utils.suite.handles import Handles
 
@@ -55,6 +57,31 @@ def _alone_on(roles: Mapping[str, str], force: bool) -> Iterator[Cluster]:
         guard.start()
         stack.callback(guard.stop)
         yield stack.enter_context(contextlib.closing(_cluster(roles)))
+
+
+def claim(cluster: Cluster) -> None:
+    """Before a suite's first use of a cluster that no runner gave it, do as a runner does.
+
+    Refuse it if it is busy or holds other people's work. Lock it until this process ends, and
+    save its configuration.
+    """
+    options = cluster.context.options
+    if options.claimed:
+        return
+    options.params |= role_params(options.params, existing=True)
+    guard = ExistingCluster(topology_of(options.params))
+    with contextlib.ExitStack() as stack:
+        try:
+            guard.start()
+        except ClusterError as error:
+            raise ClusterError(f"{error} (flags of pbs_benchpress, which runs suites)") from None
+        stack.callback(guard.stop)
+        stack.callback(cluster.close)
+        server = guard.topology.servers[0]
+        said = keep_configuration(Path("ptl_logs"), server, cluster.save())
+        print(f"The tests reset the PBS on {server}. {said}", file=sys.stderr)
+        atexit.register(stack.pop_all().close)
+    options.claimed = True
 
 
 def save(roles: Mapping[str, str], path: Path) -> None:

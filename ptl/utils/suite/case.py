@@ -23,6 +23,7 @@ from ptl.lib.daemons.scheduler.handle import Scheduler
 from ptl.lib.daemons.server.handle import Server, follow_schedulers
 from ptl.lib.shell.dshutils import DshUtils
 from ptl.lib.shell.procutils import ProcMonitor
+from ptl.utils.suite.admin import claim
 from ptl.utils.suite.decorators import skip_if_unsuited
 from ptl.utils.suite.handles import Handles
 
@@ -108,6 +109,7 @@ class PBSTestSuite(unittest.TestCase):
     @classmethod
     def setUpClass(cls) -> None:
         """Give the suite its daemons."""
+        claim(current())
         daemons = cls._handles = Handles(current())
         options = current().context.options
         cls.conf = dict(options.params)
@@ -131,6 +133,7 @@ class PBSTestSuite(unittest.TestCase):
 
     def setUp(self) -> None:
         """Reset the cluster."""
+        claim(current())
         skip_if_unsuited(type(self), self._testMethodName)
         (self._handles or Handles(current())).set_up()
         if not self.nudges:

@@ -254,3 +254,16 @@ def test_one_burst_of_jobs_is_one_sample(analyzer, write_log):
 
     found = analyzer.json("--compare", burst("a", 1.0), burst("b", 1.5))["measures"]
     assert {each["verdict"] for each in found} == {"too few samples"}
+
+
+def test_the_gate_needs_whole_runs_and_a_measure_in_common(comparer):
+    whole = content(t=passed(measure(STEADY)))
+    renamed = files(whole, content(t=passed(measure(STEADY, "delay"))))
+    assert (comparer(*renamed), comparer(*renamed, "--fail-on-regression", 5)) == (0, 1)
+    assert "no measure in common" in comparer.err
+    for pair in ((whole, whole | {"not_run": 2}), (whole | {"stopped": "killed"}, whole)):
+        assert [comparer(*files(*pair), *gate) for gate in ([], ["--fail-on-regression=5"])] == [
+            0,
+            2,
+        ]
+        assert "which is incomplete" in comparer.err

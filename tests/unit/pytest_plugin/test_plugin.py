@@ -39,6 +39,34 @@ class TestJobs(PBSTestSuite):
     def test_known(self):
         self.fail()
 
+@pytest.mark.skip("by a base class")
+class Skipped(PBSTestSuite): ...
+
+@pytest.mark.xfail(False, reason="its own")
+class TestHeir(Skipped):
+    def test_heir(self): self.fail()
+
+class TestPytestWays(PBSTestSuite):
+    def setUp(self): pass
+    def tearDown(self): pass
+    def test_pytest_skip(self): pytest.skip("by pytest")
+    def test_pytest_xfail(self): pytest.xfail("known to pytest")
+    def test_does_not_raise(self):
+        with pytest.raises(KeyError): pass
+    def test_assert(self): assert len("abc") == 2
+    def test_part_skips(self):
+        with self.subTest(): pytest.skip("one part")
+    @pytest.mark.skipif(True, reason="marked")
+    def test_skipif(self): self.fail()
+    @pytest.mark.xfail(raises=LookupError)
+    def test_raises_that(self): {}[1]
+    @pytest.mark.xfail(raises=LookupError)
+    def test_raises_another(self): 1 / 0
+    @pytest.mark.xfail(raises=LookupError, strict=True)
+    def test_raises_nothing(self): pass
+    @pytest.mark.usefixtures("tmp_path")
+    def test_fixture(self): pass
+
 class TestUntidy(PBSTestSuite):
     @classmethod
     def tearDownClass(cls):
@@ -75,6 +103,16 @@ def test_skips(pbs_cluster):
 def test_expects(pbs_cluster):
     pbs_cluster.server.expect(SERVER, {"default_queue": "other"}, max_attempts=1)
 
+def test_a_part_skips(pbs_cluster, subtests):
+    with subtests.test():
+        pytest.skip("one part")
+
+def test_thread(pbs_cluster):
+    import threading
+    thread = threading.Thread(target=lambda: 1 / 0)
+    thread.start()
+    thread.join()
+
 def test_no_cluster():
     assert 1 + 1 == 2
 """
@@ -94,9 +132,22 @@ VERDICTS = {
     "test_skips": ["skipped"],
     "test_expects": ["failure"],
     "test_no_cluster": [],
+    "test_heir": ["skipped"],
+    "test_pytest_skip": ["skipped"],
+    "test_pytest_xfail": ["skipped"],
+    "test_does_not_raise": ["failure"],
+    "test_assert": ["failure"],
+    "test_part_skips": [],
+    "test_skipif": ["skipped"],
+    "test_raises_that": ["skipped"],
+    "test_raises_another": ["failure"],
+    "test_raises_nothing": ["failure"],
+    "test_fixture": ["error"],
+    "test_a_part_skips": [],
+    "test_thread": ["failure"],
 }
 PYTEST = [sys.executable, "-m", "pytest", "-p", "ptl.utils.runner.pytest_plugin"]
-ENV = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+ENV = {**os.environ, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "COLUMNS": "200"}
 
 
 @pytest.fixture
@@ -120,8 +171,17 @@ def run(folder, *args, env=ENV):
 def test_suites_and_plain_tests_get_their_verdicts(project):
     status, output, verdicts = run(project, "--ptl-cluster", "sandbox")
     assert (status, verdicts) == (1, VERDICTS), output
-    for text in ("default_queue", "assert ['R'] == ['a b']", "left a mess", "2 xfailed"):
+    for text in ("default_queue", "assert ['R'] == ['a b']", "left a mess", "4 xfailed"):
         assert text in output
+    summary = output.partition("short test summary")[2]
+    for cause in (
+        "FAIL: AssertionError: assert 3 == 2",
+        "FAIL: AssertionError: DID NOT RAISE",
+        "FAIL: AssertionError: assert ['R'] == ['a b']",
+        "FAIL: PtlExpectError",
+        "known to pytest",
+    ):
+        assert cause in summary
     assert "server_expect.py" not in output
     assert "wants mock_mom=True" in output
     assert "doubtful pass: @requirements has no key 'num_mom'" in output
@@ -132,6 +192,16 @@ def test_xdist_with_tags_as_marks_and_strict(project):
     chosen = ["-m", "smoke or parametrize", "-k", "runs or doubtful or state[R]"]
     _, output, verdicts = run(project, "-p", "xdist.plugin", "-n2", "--ptl-strict", *chosen)
     assert verdicts == {"test_runs": [], "test_doubtful": ["failure"], "test_state[R]": []}, output
+
+
+def test_under_strict_nothing_but_skips_fails(project):
+    status, output, _ = run(project, "--ptl-cluster=sandbox", "--ptl-strict", "-k", "unmet")
+    assert (status, "every test was skipped" in output) == (1, True)
+
+
+def test_a_misspelt_parameter_is_refused(project):
+    status, output, _ = run(project, "--ptl-cluster=sandbox", "--ptl-param=mons=a")
+    assert (status, "did you mean 'moms'" in output) == (pytest.ExitCode.USAGE_ERROR, True)
 
 
 def test_ctrl_c_tears_the_test_down(project):
@@ -171,6 +241,7 @@ def test_without_a_cluster_no_test_touches_one(project):
         (["--ptl-strict"], "need --ptl-cluster"),
         (["--ptl-cluster=sandbox", "--ptl-force"], "is for --cluster existing"),
         (["--ptl-cluster=sandbox", "--ptl-param=moms=a b"], "not a host name"),
+        (["--ptl-cluster=sandbox", "--ptl-param=moms=a,b"], "takes colons"),
         (["--ptl-cluster=existing", "-p", "xdist.plugin", "-n2"], "cannot share"),
     ],
 )

@@ -18,6 +18,15 @@ from ptl.utils.runner.results.model import Case, Result, Run, Status
 from ptl.utils.runner.settings import Settings
 
 AWKWARD = "=1+1 \"a\" 'b' $(id) </pre><script>alert(1)</script> ]]> &amp; {{ 7 }}\nPASS café"
+#: The attributes that Jenkins's junit-10.xsd allows, for the elements that a report has.
+JUNIT_10 = {
+    "testsuites": "name time tests failures errors",
+    "testsuite": "name time tests failures errors skipped timestamp file",
+    "testcase": "name time classname",
+    "property": "name value",
+    **dict.fromkeys(("failure", "error", "skipped", "flakyFailure"), "type message"),
+    **dict.fromkeys(("properties", "stackTrace", "system-out", "system-err"), ""),
+}
 MEASURE = {"test_measure": "rate", "unit": "jobs/sec", "test_data": {"mean": 12.5}}
 
 
@@ -56,8 +65,10 @@ def written(run, tmp_path, kind):
 def test_junit(run, tmp_path):
     root = ElementTree.parse(written(run, tmp_path, "xml")).getroot()
     for element in (root, root.find("testsuite")):
-        counts = [element.get(key) for key in ("tests", "failures", "errors", "skipped")]
-        assert counts == ["7", "1", "2", "2"]
+        assert [element.get(key) for key in ("tests", "failures", "errors")] == ["7", "1", "2"]
+    assert root.find("testsuite").get("skipped") == "2"
+    for element in root.iter():
+        assert set(element.attrib) <= set(JUNIT_10[element.tag].split()), element.tag
     cases = {case.get("name"): case for case in root.iter("testcase")}
     assert cases["test_fail"].findtext("failure") == f"AssertionError: {AWKWARD} \\x00\\xe9"
     assert cases["test_fail"].findtext("system-out").endswith(f"log {AWKWARD} \\x00\\x1b\\xff")

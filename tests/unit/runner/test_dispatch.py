@@ -36,6 +36,12 @@ def test_the_longest_go_first_but_a_worker_prefers_its_suite():
     assert drain(dispatcher, dispatcher.join(None, 0), "A") == [60, 100, 70, 1]
 
 
+def test_a_shuffled_order_holds_for_several_workers():
+    tests = [planned(1), planned(100, suite="B"), planned(60), planned(70, suite="B")]
+    dispatcher = Dispatcher(tests, parallel=True, in_order=True)
+    assert drain(dispatcher, dispatcher.join(None, 0), "B") == [1, 100, 60, 70]
+
+
 def test_every_shape_gets_a_worker_and_the_rest_go_where_the_work_is():
     tests = [planned(5, THREE), planned(5, THREE), planned(30, TWO), *map(planned, [20] * 9)]
     dispatcher = Dispatcher(tests, parallel=True)

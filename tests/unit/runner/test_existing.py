@@ -53,6 +53,12 @@ class Site:
         flags += ("--user-plugins", "inside=Inside", "-p", "server=head,client=head")
         return self.folder.start("-t", f"TestSite.{test}", *flags, env=self.env)
 
+    def unittest(self):
+        command = [sys.executable, "-m", "unittest", "inside", "pbs_suite.TestSite.test_queues"]
+        return subprocess.run(
+            command, cwd=self.folder.path, env=self.env, capture_output=True, text=True
+        )
+
     def run(self, *flags):
         return self.folder.finish(self.start("test_queues", *flags))
 
@@ -88,6 +94,14 @@ def test_the_configuration_is_saved_before_the_reset_and_can_be_put_back(site):
     assert sorted(site.command("qmgr", "-c", "print server")) == sorted(before)
 
 
+def test_a_suite_that_unittest_runs_saves_the_configuration_too(site):
+    bare = site.unittest()
+    assert bare.returncode == 0, bare.stderr
+    saved = Path(site.folder.path, re.search(r"pbs_config --restore (\S+)", bare.stderr)[1])
+    assert "theirs" in saved.read_text()
+    assert "theirs" not in str(site.command("qmgr", "-c", "print server"))
+
+
 def test_the_current_setup_is_kept_if_asked(site):
     assert queues(site.run("--use-current-setup")) == ["theirs", "workq"]
     assert site.command("qmgr", "-c", "list queue theirs")
@@ -97,9 +111,11 @@ def test_other_peoples_jobs_are_left_alone_unless_forced(site):
     site.command("qmgr", "-c", "set server acl_roots=root")
     [job] = site.command("qsub", "-h", "--", "/bin/true")
     refused = site.run()
-    assert (refused.status, refused.data) == (3, False)
+    assert (refused.status, refused.verdicts) == (3, {})
     assert "1 job of root" in refused.err
     assert "--force" in refused.err
+    bare = site.unittest()
+    assert (bare.returncode > 0, "1 job of root" in bare.stderr) == (True, True)
     assert site.command("qselect") == [job]
     assert queues(site.run("--force")) == ["workq"]
 
@@ -109,6 +125,7 @@ def test_a_second_run_is_refused_and_ctrl_c_leaves_no_job(site):
     site.folder.wait_for("waiting")
     second = site.run()
     assert (second.status, f"process {first.pid}" in second.err) == (3, True)
+    assert f"process {first.pid}" in site.unittest().stderr
     assert len(site.command("qselect")) == 1
     first.send_signal(signal.SIGINT)
     assert site.folder.finish(first).status == 130

@@ -7,6 +7,9 @@ import time
 import psutil
 import pytest
 
+from ptl.utils.runner.results import results_file
+from ptl.utils.runner.results.model import Run
+
 LIMITS = """
     from ptl.utils.plugins.ptl_test_runner import TimeOut
 
@@ -169,17 +172,41 @@ def test_a_second_ctrl_c_leaves_at_once(folder):
     assert waiting.left_behind() == []
 
 
-def test_after_sigkill_the_results_hold_every_finished_test(folder):
-    waiting = Waiting(folder)
+def test_after_sigkill_the_results_hold_every_finished_test(folder, call):
+    (folder.path / "j.xml").write_text("green")
+    waiting = Waiting(folder, "--junit-xml", "j.xml")
     waiting.process.kill()
     ran = folder.finish(waiting.process)
     assert (ran.verdicts, ran.data["not_run"]) == ({"test_a_done": "PASS"}, 2)
+    assert "was killed" in ran.data["stopped"]
+    assert "incomplete_run" in (folder.path / "j.xml").read_text()
+    assert "2 would run" in call("--failed", "--dry-run").out
     assert waiting.left_behind() == []
+
+
+def test_a_sandbox_that_dies_is_an_error(folder):
+    folder.write("""
+        import psutil
+
+        class TestEngine(PBSTestSuite):
+            def tearDown(self): pass
+            def test_a_dies(self):
+                family = psutil.Process().parent().children()
+                [engine] = [each for each in family if "sandbox.engine" in str(each.cmdline())]
+                engine.kill()
+                while engine.status() != psutil.STATUS_ZOMBIE:
+                    time.sleep(0.01)
+                self.skipTest("whatever the test concludes")
+            def test_b_after(self): self.assertTrue(self.server.isUp())
+    """)
+    ran = folder.run()
+    assert (ran.status, ran.verdicts) == (1, {"test_a_dies": "ERROR", "test_b_after": "PASS"})
+    assert "the sandbox died" in ran.results["test_a_dies"]["status_data"]
 
 
 def test_an_unusable_cluster_exits_3(folder):
     folder.write(WAITING)
-    (folder.path / "ptl_test_results.json").write_text('{"earlier": "run"}')
+    results_file.save(Run(), folder.path / "ptl_test_results.json")
     ran = folder.finish(folder.start("--cluster", "existing"))
     assert (ran.status, "no-pbs.conf" in ran.err) == (3, True), ran.err
-    assert ran.data == {"earlier": "run"}
+    assert (ran.data["not_run"], "no-pbs.conf" in ran.data["stopped"]) == (3, True)

@@ -1,9 +1,13 @@
 """The flags that steer a run, tried in the sandbox."""
 
 import re
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+
+from ptl.utils.runner.schedule import recorder
 
 DOC = Path(__file__).parents[3] / "doc"
 
@@ -48,11 +52,49 @@ def test_retries_mark_a_flaky_test_and_failed_reruns_the_rest(folder):
         ("--timeout 0", "", "reached its --timeout"),
     ],
 )
-def test_stopping_early(folder, flags, verdicts, said):
+def test_stopping_early(folder, call, flags, verdicts, said):
     folder.write(UNSTEADY)
     ran = folder.run(*flags.split())
-    assert (" ".join(ran.verdicts.values()), ran.status) == (verdicts, int("FAIL" in verdicts))
+    assert (" ".join(ran.verdicts.values()), ran.status) == (verdicts, 1)
     assert said in ran.out
+    owed = 4 - verdicts.count("PASS")
+    assert f"{owed} would run" in call("--failed", "--dry-run").out
+
+
+def test_timeout_ends_the_running_test(folder, call, monkeypatch):
+    folder.write("""
+        class TestLong(unittest.TestCase):
+            def tearDown(self): open("torn_down", "w").close()
+            def test_a(self):
+                open("began", "w").close()
+                time.sleep(600)
+            def test_b(self): self.fail()
+    """)
+    # The run's time is up as soon as the test has begun.
+    clock = SimpleNamespace(time=time.time, monotonic=lambda: 5 * (folder.path / "began").exists())
+    monkeypatch.setattr(recorder, "time", clock)
+    ran = call("--cluster", "sandbox", "--timeout", "4")
+    assert (ran.status, "1 timed out, 1 not run" in ran.out) == (1, True)
+    assert "--timeout of 4 s during this test" in ran.out
+    assert (folder.path / "torn_down").exists()
+
+
+def test_failed_remembers_across_a_rerun_of_one_test(folder, call):
+    folder.write(UNSTEADY)
+    folder.write("class TestC(unittest.TestCase):\n def test_5(self): 1 / 0", "pbs_other.py")
+    folder.run()
+    assert folder.run("-t", "TestA.test_2_flaky").status == 0
+    planned = re.findall(r"RUN +(\S+):", call("--failed", "--dry-run").out)
+    assert sorted(planned) == ["TestA.test_1_fails", "TestC.test_5"]
+
+
+def test_shuffle_prints_and_records_the_seed_of_its_order(folder, call):
+    folder.write(UNSTEADY)
+    ran = folder.run("--shuffle")
+    seed = ran.data["seed"]
+    assert f"Order: --shuffle {seed}\n" in ran.out
+    planned = re.findall(r"RUN +\w+\.(\w+):", call("--shuffle", seed, "--dry-run").out)
+    assert planned == list(ran.verdicts)
 
 
 def test_each_round_has_its_own_fixtures_and_results(folder):

@@ -38,6 +38,7 @@ def test_a_parameter_file_reads_the_same_however_saved(tmp_path, data):
     ("data", "said"),
     [
         (b"moms=a\nmoms=b", "sets moms to a and b"),
+        (b"moms = a, b", "a list takes colons"),
         (b"moms a", "not key=value"),
         (b"moms: a", "not key=value"),
         (b"# nothing\n", "sets nothing"),

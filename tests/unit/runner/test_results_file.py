@@ -1,20 +1,26 @@
 """The results file: its format, merging, and the comparison with upstream's verdicts."""
 
+import contextlib
 import dataclasses
 import datetime
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from ptl.utils.plugins.ptl_report_json import PTLJsonData
 from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.reports.display import Display
+from ptl.utils.runner.reports.outputs import Outputs
 from ptl.utils.runner.results import results_file
 from ptl.utils.runner.results.model import Case, Result, Run, Status
+from ptl.utils.runner.schedule.recorder import Recorder
+from ptl.utils.runner.settings import Settings
 from ptl.utils.runner.worker.channel import plain
 
 SAMPLE = Path(__file__).with_name("results-v1.json")
@@ -47,16 +53,58 @@ def test_a_result_survives_the_file(status, message, microseconds, warnings):
     assert read == dataclasses.replace(result, seconds=pytest.approx(result.seconds, abs=1e-6))
 
 
-def test_a_growing_run_is_encoded_as_a_finished_one_is():
-    run = Run()
-    encoder = results_file.Encoder(run)
-    for suite, name, number in [('S"', "a", 1), ("T", "a", 1), ('S"', "b", 1), ('S"', "a", 2)]:
-        run.results.append(Result(Case(suite, name), Status.FAIL, "}{", repetition=number))
-        assert json.loads(encoder.text()) == results_file.to_json(run)
-    assert list(results_file.to_json(run)["testsuites"]['S"']["testcases"]["a"]["results"]) == [
-        "1",
-        "2",
-    ]
+def test_a_journal_adds_its_own_runs_results_once(tmp_path):
+    path = shutil.copyfile(SAMPLE, tmp_path / "r.json")
+    run = results_file.load(path)
+    late = Result(Case("S", "late"), Status.FAIL, "why", NOON)
+    results_file.append(run, run.results[0], {}, path)
+    results_file.append(Run(), dataclasses.replace(late, repetition=2), {}, path)
+    results_file.append(run, late, {"key": 1}, path)
+    with open(f"{path}.journal", "a") as journal:
+        journal.write('{"cut": "sho')
+    read = results_file.load(path)
+    assert (read.results, read.not_run) == ([*run.results, late], 0)
+    assert read.additional_data == run.additional_data | {"key": 1}
+
+
+def test_recording_costs_the_same_for_each_test_and_loses_none(tmp_path, monkeypatch, capsys):
+    sizes = []
+    replace = results_file.replace
+    monkeypatch.setattr(
+        results_file, "replace", lambda path, text: (sizes.append(len(text)), replace(path, text))
+    )
+    settings = Settings(db_name=str(tmp_path / "r.json"))
+    display, run = Display(live=False), Run()
+    recorder = Recorder(run, 500, settings, display, Outputs(settings, display))
+    recorder.save()
+    for number in range(500):
+        recorder.add(Result(Case("S", f"test_{number}"), Status.PASS))
+    assert sum(sizes) < 30 * sizes[-1]  # writing the file for each would make it 250
+    read = results_file.load(settings.results_path)
+    assert (len(read.results), read.not_run, read.incomplete) == (500, 0, True)
+
+
+@given(st.lists(st.text(st.characters(exclude_categories=())), unique=True, max_size=4))
+@example(["t[a b]", "t[a_b]", "a" + "测" * 300, "b" + "测" * 300])
+def test_any_name_gets_a_log_of_its_own(tmp_path_factory, names):
+    settings = Settings(db_name=str(tmp_path_factory.mktemp("logs") / "r.json"))
+    outputs = Outputs(settings, Display(live=False))
+    for name in names:
+        with outputs.log(name) as write:
+            write(ascii(name).encode())
+    assert [outputs.log_path(name).read_text() for name in names] == list(map(ascii, names))
+
+
+def test_a_failed_write_names_its_file(tmp_path):
+    settings = Settings(db_name=str(tmp_path / "r.json"), log_file="/dev/full")
+    with (
+        contextlib.closing(Outputs(settings, Display(live=False))) as outputs,
+        pytest.raises(UsageError, match="cannot write /dev/full: No space"),
+        outputs.log("S.t") as write,
+    ):
+        write(b"text")
+    with pytest.raises(UsageError, match=r"cannot write .*gone/r\.json"):
+        results_file.save(Run(), tmp_path / "gone" / "r.json")
 
 
 def test_measurements_are_pooled_over_the_rounds_that_passed():
@@ -116,6 +164,43 @@ def test_a_merge_never_hides_a_failure_or_a_gap(folder, call, statuses, fields, 
     first = saved(folder.path / "1.json", {"a": "PASS"}, shard="1/2")
     ran = call("--merge-results", first, saved(folder.path / "2.json", statuses, **fields))
     assert (ran.status, said in ran.out + ran.err) == (status, True)
+
+
+def test_under_strict_nothing_but_skips_fails(folder, call):
+    skips = saved(folder.path / "1.json", {"a": "SKIP"})
+    some = saved(folder.path / "2.json", {"a": "SKIP", "b": "PASS"})
+    assert [call("--merge-results", *args).status for args in ([skips], [some, "--strict"])] == [
+        0,
+        0,
+    ]
+    ran = call("--merge-results", skips, "--strict", "--junit-xml", "j.xml")
+    assert (ran.status, "every test was skipped" in ran.out) == (1, True)
+    assert "incomplete_run" in (folder.path / "j.xml").read_text()
+
+
+@pytest.mark.parametrize(
+    "args",
+    ["-t Nothing", "-f gone.py", "-p moms=a,b", "--min-pyver 9", "--merge-results gone.json"],
+)
+def test_a_run_that_cannot_start_leaves_nothing_green(folder, call, args):
+    green = saved(folder.path / "1.json", {"a": "PASS"})
+    assert call("--merge-results", green, "--junit-xml", "j.xml").status == 0
+    assert call(*args.split(), "--junit-xml", "j.xml").status == 2
+    run = results_file.load(folder.path / "ptl_test_results.json")
+    assert (run.results, "did not start" in run.stopped) == ([], True)
+    assert 'errors="1"' in (folder.path / "j.xml").read_text()
+    assert call("--failed").status == 2
+
+
+def test_a_mistake_loses_neither_the_failures_nor_a_merges_input(folder, call):
+    folder.write("class S(PBSTestSuite):\n def test_a(self): ...\n def test_b(self): ...")
+    args = ["--cluster", "sandbox", "--platform", "craysim"]
+    last = saved(folder.path / "ptl_test_results.json", {"test_a": "FAIL"}, cluster_args=args)
+    assert call("--merge-results", last, "gone.json").status == call("-L", "-t", "T").status == 2
+    assert results_file.load(Path(last)).failures
+    assert call("-t", "Typo").status == 2
+    planned = call("--failed", "-f", ".", "--dry-run").out
+    assert ("craysim" in planned, "S.test_a" in planned, "1 would run" in planned) == (True,) * 3
 
 
 def test_a_shards_failures_are_all_run_again(folder, call):

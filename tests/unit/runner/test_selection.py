@@ -1,5 +1,8 @@
 """Finding, choosing and listing tests, and refusing bad usage."""
 
+import itertools
+import re
+
 import pytest
 
 SUITE = '''
@@ -45,6 +48,8 @@ def chosen(folder, call):
         ("--tags Smoke,!slow", "One.b Two.b Two.c"),
         ("--tags !smoke --tags priority=1", "Other.d Two.c"),
         ("--tags priority -t TestTwo", "Two.a Two.c"),
+        ("-k TWO.test_ -k not(_a)", "Two.b Two.c"),
+        ("-k (one)and(_b)or(other)", "One.b Other.d"),
         ("--eval-tags priority>4", "One.a Two.a"),
         ("--eval-tags not(smoke)or(priority==1)", "Other.d Two.c"),
     ],
@@ -64,6 +69,47 @@ def test_shards_cover_every_test_once_whatever_the_order(chosen):
     assert sorted(test for share in shares for test in share) == chosen().split()
     backwards = chosen("--shard", "2/3", "-t", "TestTwo,TestOther,TestOne")
     assert sorted(backwards.split()) == shares[1]
+
+
+def test_shuffle_moves_suites_and_tests_but_keeps_a_suite_together(chosen):
+    orders = [chosen("--shuffle", str(seed)).split() for seed in range(8)]
+    for order in orders:
+        assert sorted(order) == chosen().split()
+        assert len(list(itertools.groupby(order, lambda name: name[:3]))) == 3
+    assert len({order[0][:3] for order in orders}) > 1
+    assert len({order.index("Two.a") < order.index("Two.b") for order in orders}) == 2
+    fewer = chosen("--shuffle", "0", "--exclude", "TestTwo.test_b").split()
+    assert fewer == [name for name in orders[0] if name != "Two.b"]
+
+
+def test_a_suites_own_parameters_are_no_near_misses(folder, call):
+    folder.write("""
+        class TestP(PBSTestSuite):
+            @testparams(num_jobs=1)
+            def test_x(self): self.conf["model"]
+    """)
+    pairs = "model=x,moms=a,skip-setup,TestP.num_jobs=2,TestQ.num_job=2,servers=a,flag=,other"
+    assert call("--dry-run", "--cluster", "sandbox", "-p", pairs).status == 0
+    assert "did you mean 'TestP.num_jobs'" in call("--dry-run", "-p", "TestP.num_job=2").err
+
+
+def test_what_looks_like_a_test_is_run_or_named(folder, call):
+    folder.write("""
+        class TestNames(PBSTestSuite):
+            test_user = "ann"
+            def testCamelCase(self): ...
+            def testJob(self, job): ...
+            def Test_capital(self): ...
+    """)
+    ran = call("--tags-info", "--verbose")
+    assert ran.out == "TestNames.testCamelCase\n"
+    assert re.findall(r"TestNames.(\w+) is not run", ran.err) == ["Test_capital", "testJob"]
+
+
+def test_a_suite_that_its_decorator_loses_is_refused(folder, call):
+    folder.write("@unittest.skip\nclass TestLost(PBSTestSuite):\n def test_x(self): ...")
+    ran = call("-L")
+    assert (ran.status, "TestLost is no longer a class" in ran.err) == (2, True)
 
 
 def test_a_long_test_gets_a_shard_to_itself(folder, chosen):
@@ -136,6 +182,16 @@ def test_a_file_that_does_not_import_is_named_with_its_cause(folder, call, chose
         ("-p default-testcase-timeout=soon", "default-testcase-timeout=soon"),
         ("-p mom_on_server=oops", "neither true nor false"),
         ("-p del-hooks=maybe", "-p del-hooks: 'maybe' is neither"),
+        ("-k one)", "expected words joined by"),
+        ("-k one(two)", "expected words joined by"),
+        ("-k nowhere", "no tests to run"),
+        ("--shuffle TestOne", "expected a whole number"),
+        ("-p moms=n1,n2", "as in moms=n1:n2"),
+        ("-p moms=n1,moms=n2", "write moms=n1:n2"),
+        ("-p servers=", "names no host"),
+        ("-p sever=h1", "did you mean 'server'?"),
+        ("-p mons=h1", "did you mean 'moms'?"),
+        ("-p skip_setup", "did you mean 'skip-setup'?"),
         ("-p mode=fast", "expected cli or api"),
         ("--min-pyver 4", "--min-pyver rules out this Python"),
         ("--max-pyver 3.9", "--max-pyver rules out this Python"),

@@ -80,6 +80,78 @@ SUITE = """
         @unittest.expectedFailure
         def test_unexpected(self): pass
 
+    import functools, threading
+    from unittest import mock
+
+    def in_thread(work, **options):
+        thread = threading.Thread(target=work, name="helper", **options)
+        thread.start()
+        return thread
+
+    class TestThreads(unittest.TestCase):
+        go = threading.Event()
+        def test_thread(self): in_thread(lambda: self.assertEqual(1, 2)).join()
+        def test_thread_exits(self): in_thread(sys.exit).join()
+        def test_thread_not_joined(self): in_thread(lambda: (time.sleep(0.1), 1 / 0))
+        def test_thread_outlives(self):
+            type(self).stray = in_thread(lambda: (self.go.wait(), 1 / 0), daemon=True)
+        def test_thread_outlives_into_this(self):
+            self.go.set()
+            self.stray.join()
+
+    class TestThreadInFixture(unittest.TestCase):
+        @classmethod
+        def setUpClass(cls): in_thread(lambda: 1 / 0).join()
+        def test_thread_in_fixture(self): note("ran")
+
+    def repeat(times):
+        return lambda test: lambda self: test(self)
+    def forgets_the_call(test):
+        return functools.wraps(test)(lambda self: None)
+    def forgets_the_return(test): pass
+    def elsewhere(test):
+        return lambda self: in_thread(lambda: test(self)).join()
+
+    class TestBodies(unittest.TestCase):
+        conf = {}
+        @tags
+        def test_bare_tags(self): note("ran")
+        @timeout
+        def test_bare_timeout(self): note("ran")
+        @requirements
+        def test_bare_requirements(self): note("ran")
+        @checkModule
+        def test_bare_module(self): note("ran")
+        @testparams
+        def test_bare_params(self): note("ran")
+        @repeat
+        def test_bare_own(self): note("ran")
+        @forgets_the_call
+        def test_not_called(self): note("ran")
+        @forgets_the_return
+        def test_lost(self): note("ran")
+        @testparams(size=1)
+        def test_wrapped_generator(self): yield note("ran")
+        @repeat(1)
+        @mock.patch("os.getcwd")
+        def test_wrapped(self, getcwd): pass
+        @elsewhere
+        def test_wrapped_in_a_thread(self): pass
+        def test_false(self): return 1 == 2
+        def test_returns_an_id(self): return "1.server"
+        def test_twice(self): note("ran")
+        def test_twice(self): pass
+        def testCamelCase(self): self.fail("it ran")
+
+    @tags
+    class TestBareClass(unittest.TestCase):
+        def test_bare_class(self): note("ran")
+
+    class TestTwice(unittest.TestCase):
+        def test_replaced(self): note("ran")
+    class TestTwice(unittest.TestCase):
+        def test_class_twice(self): pass
+
     class TestPbs(PBSTestSuite):
         def test_pass(self):
             print("printed by the test")
@@ -118,7 +190,7 @@ SUITE = """
 @pytest.fixture(scope="module")
 def ran(shared_folder):
     shared_folder.write(SUITE)
-    flags = "-p size=2 --post-analysis-data kept -o all.log --durations 2"
+    flags = "-p size=2 --post-analysis-data kept -o all.log --durations 2 --tc-failure-threshold 0"
     return shared_folder.run(*flags.split())
 
 
@@ -144,6 +216,28 @@ def ran(shared_folder):
         ("test_sub_test_skips", "PASS", []),
         ("test_expected", "SKIP", ["expected failure"]),
         ("test_unexpected", "FAIL", ["unexpected success"]),
+        ("test_thread", "FAIL", ["In the thread helper:", "1 != 2"]),
+        ("test_thread_exits", "PASS", []),
+        ("test_thread_not_joined", "ERROR", ["ZeroDivisionError"]),
+        ("test_thread_outlives_into_this", "PASS", []),
+        ("test_thread_in_fixture", "ERROR", ["ZeroDivisionError"]),
+        ("test_bare_tags", "ERROR", ["@tags needs parentheses"]),
+        ("test_bare_timeout", "ERROR", ["@timeout needs parentheses"]),
+        ("test_bare_requirements", "ERROR", ["@requirements needs parentheses"]),
+        ("test_bare_module", "ERROR", ["@checkModule needs parentheses"]),
+        ("test_bare_params", "ERROR", ["@testparams needs parentheses"]),
+        ("test_bare_class", "ERROR", ["@tags needs parentheses"]),
+        ("test_bare_own", "ERROR", ["body was never run"]),
+        ("test_not_called", "ERROR", ["body was never run"]),
+        ("test_lost", "ERROR", ["a decorator has made test_lost None"]),
+        ("test_wrapped_generator", "ERROR", ["body was never run"]),
+        ("test_wrapped", "PASS", []),
+        ("test_wrapped_in_a_thread", "PASS", []),
+        ("test_false", "FAIL", ["returned False"]),
+        ("test_returns_an_id", "PASS", []),
+        ("test_twice", "ERROR", ["only the last would be run"]),
+        ("test_class_twice", "ERROR", ["this class replaces one at line"]),
+        ("testCamelCase", "FAIL", ["it ran"]),
         ("test_expect", "FAIL", ["job_state", "Insufficient amount of resource: ncpus"]),
         ("test_log_match", "FAIL", ["never logged", "server_logs"]),
         ("test_refused", "ERROR", ["PbsSubmitError", "Unknown queue"]),
@@ -224,6 +318,9 @@ DOUBTFUL = """
         def test_key(self): pass
         @timeout(1)
         def test_slow(self): time.sleep(1.1)
+        def test_thread_left(self):
+            import threading
+            threading.Thread(target=time.sleep, args=[600], name="left").start()
         def test_vanished(self):
             os.kill(int(self.scheduler.get_pid()), 9)
             while self.scheduler.get_pid():
@@ -236,6 +333,7 @@ DOUBTS = {
     "test_unset": "scheduling",
     "test_key": "did you mean 'num_clients'",
     "test_slow": "more than its own @timeout(1)",
+    "test_thread_left": "its thread left was still running",
     "test_vanished": "sched",
 }
 

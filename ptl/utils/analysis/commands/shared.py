@@ -80,10 +80,17 @@ def report(comparison: Comparison, args: argparse.Namespace) -> int:
     print(json.dumps(comparison.as_json(), indent=4) if args.json else "\n".join(lines(comparison)))
     if args.fail_on_regression is None:
         return 0
+    for run in (comparison.base, comparison.new):
+        if run.incomplete:
+            raise AnalysisError(
+                f"cannot gate on {run.label}, which is incomplete: {run.incomplete}"
+            )
     if unjudged := sum(change.verdict == TOO_FEW for change in comparison.changes):
         total = len(comparison.changes)
         warn(f"warning: {unjudged} of {total} measures have too few samples to fail the comparison")
     regressions = comparison.regressions(args.fail_on_regression)
     for name in regressions:
         warn(f"regression: {name}")
-    return REGRESSION if regressions else 0
+    if not regressions and not comparison.changes:
+        warn("failed: the two runs have no measure in common")
+    return REGRESSION if regressions or not comparison.changes else 0

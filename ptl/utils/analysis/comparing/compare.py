@@ -63,6 +63,8 @@ class Run:
     tests: dict[str, str] = field(default_factory=dict)
     #: The parameters that sized the work.
     settings: dict[str, str] = field(default_factory=dict)
+    #: Why it lacks results that it should have, or an empty string.
+    incomplete: str = ""
     notes: list[str] = field(default_factory=list)
 
 

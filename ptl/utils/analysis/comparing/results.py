@@ -43,8 +43,9 @@ def parse_results(content: Any, label: str) -> Run:
     run = Run(label, str(content.get("product_version") or ""))
     params = content.get("test_conf") or {}
     run.settings = {f"-p {key}": str(params[key]) for key in params if key not in _HOST_KEYS}
-    if content.get("stopped"):
-        run.notes.append(f"the run stopped early ({content['stopped']})")
+    if content.get("stopped") or content.get("not_run"):
+        run.incomplete = str(content.get("stopped") or f"{content['not_run']} not run")
+        run.notes.append(f"the run stopped early ({run.incomplete})")
     for suite_name, suite in content["testsuites"].items():
         for name, test in suite["testcases"].items():
             if rounds := list(test["results"].values()):

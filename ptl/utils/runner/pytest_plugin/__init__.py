@@ -61,7 +61,7 @@ def is_suite(candidate: object) -> bool:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    """As a plain unittest case, a suite would reset this machine's PBS with no safeguard."""
+    """As a plain unittest case, a suite would reset this machine's PBS unasked."""
     if is_suite(getattr(item, "cls", None)):
         pytest.fail(_NO_CLUSTER, pytrace=False)
 

@@ -1,12 +1,10 @@
-"""The files that a run writes besides its results: logs, evidence, saved configuration."""
+"""The files that a run writes besides its results: logs and evidence."""
 
 import contextlib
-import functools
 import hashlib
 import os
 import re
 import threading
-import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -126,17 +124,6 @@ class Outputs:
             for file, text in texts.items():
                 (folder / _file_name(file)).write_bytes(encode(text))
         return folder
-
-    def keep_configuration(self, server: str, text: str) -> Path:
-        """Store a cluster's configuration, which may hold secrets, where no run overwrites it."""
-        stamp = time.strftime("%Y%m%d-%H%M%S")
-        path = self._settings.logs_path / f"configuration-{server}-{stamp}-{os.getpid()}.json"
-        private = functools.partial(os.open, mode=0o600)
-        with writing(path), open(path, "xb", opener=private) as file:
-            file.write(encode(text))
-            file.flush()
-            os.fsync(file.fileno())
-        return path
 
     def close(self) -> None:
         """Close the whole run's log."""

@@ -11,6 +11,7 @@ from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.log import INFOCLI2
 from ptl.utils.clusters import providers
 from ptl.utils.clusters.base import Cluster, Topology
+from ptl.utils.clusters.existing import keep_configuration
 from ptl.utils.runner.reports.outputs import Outputs
 from ptl.utils.runner.results.model import TEAR_DOWN, Case, Result, Status
 from ptl.utils.runner.schedule.planning import Planned
@@ -112,6 +113,7 @@ class Bench:
                 "mock_mom": settings.mock_mom,
                 "max_wait": settings.max_wait,
                 "use_current_setup": settings.use_current_setup,
+                "claimed": True,
             },
             log={
                 "level": INFOCLI2 if settings.log_level is None else settings.log_level,
@@ -126,9 +128,9 @@ class Bench:
         )
         self.product_version, self.machines = answer["product_version"], answer["machines"]
         if answer["configuration"]:
-            path = self._outputs.keep_configuration(topology.servers[0], answer["configuration"])
+            folder, server = self._settings.logs_path, topology.servers[0]
+            self._say(keep_configuration(folder, server, answer["configuration"]))
             self._configuration_kept = True
-            self._say(f"Saved its configuration; to put it back: pbs_config --restore {path}")
 
     def run(self, test: Planned) -> Outcome:
         """Run a test on the prepared cluster. Any other suite must have been left."""
