@@ -1,5 +1,6 @@
 """The machine that PTL runs on."""
 
+import ctypes
 import functools
 import os
 import pwd
@@ -13,10 +14,15 @@ from ptl.lib.hosts.base import Result, kill_group_command
 from ptl.lib.hosts.inspected import Conversation, InspectedHost
 
 _NOT_FOUND = 127
+_LIBC = ctypes.CDLL(None, use_errno=True)
+_CLOSE_ON_EXEC = 1
 
 
 def _memory_file(data: bytes = b"") -> BinaryIO:
-    descriptor = os.memfd_create("ptl")
+    # libc's, because some builds of Python, such as conda-forge's, lack ``os.memfd_create``.
+    descriptor = _LIBC.memfd_create(b"ptl", _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     os.pwrite(descriptor, data, 0)
     return open(descriptor, "r+b")
 

@@ -22,6 +22,7 @@ from typing import IO, Any
 
 _HEADER_BYTES = 8
 _ID_BYTES = 4096
+_CLOSE_ON_EXEC = 1
 _FIRST_PBS_ERROR = 15000
 _UNKNOWN_JOB = 15001
 _PROTOCOL_ERROR = 15031
@@ -237,7 +238,8 @@ class Session:
     ) -> tuple[int, bytes] | None:
         """Return 0 and the job's id, or an error's number and text; None if nothing was sent."""
         self._connect()
-        with self._list(attributes) as head, open(os.memfd_create("script"), "wb") as file:
+        memory = ctypes.CDLL(None).memfd_create(b"script", _CLOSE_ON_EXEC)  # ``os`` may lack it
+        with open(memory, "wb") as file, self._list(attributes) as head:
             file.write(script or b"")
             file.flush()
             path = None if script is None else b"/proc/self/fd/%d" % file.fileno()
