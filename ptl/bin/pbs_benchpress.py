@@ -115,7 +115,12 @@ def _parser() -> _Parser:
     option("--param-file", "FILE", "such pairs in a file; they override -p")
     option("-j --jobs", "N", "use N private clusters or sandboxes", type=_number(int, 1, MOST_JOBS))
     platforms = ["linux", "craysim"]
-    option("--platform", "NAME", "the sandbox's: linux or craysim", choices=platforms)
+    option(
+        "--platform",
+        "NAME",
+        "linux or craysim, if PTL makes the cluster",
+        choices=platforms,
+    )
     option("--pbs-exec", "DIR", "the PBS that private clusters run", type=os.path.abspath)
     switch("--mock-mom", "run every MoM as pbs_mom -m")
     switch("--use-current-setup", "test on top of the cluster's configuration")

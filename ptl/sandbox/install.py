@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from ptl.lib.formats.pbs_conf import format_conf
+from ptl.sandbox.craysim import APRUN
 from ptl.sandbox.layout import Layout, Shape
 from ptl.sandbox.sched import config
 
@@ -35,14 +36,10 @@ _FOLDERS = {
     "comm": "comm_logs server_priv",
 }
 _SLEEP = '[ "$1" = -1 ] && set -- infinity\nexec sleep "$@"'
-_APRUN = """\
-while [ $# -gt 0 ]; do
-    case $1 in -[adFjLmnNpSt] | -cc) shift 2 ;; -*) shift ;; *) break ;; esac
-done
-exec "$@"
-"""
+_SCHEDULER_FILES = {"sched_config": config.DEFAULT} | dict.fromkeys(config.OTHER_FILES, "")
 _NO_MODULE = """\
 from ptl.lib.core.errors import NotModelled
+from ptl.sandbox.craysim import APRUN
 from ptl.sandbox.layout import Layout
 
 raise NotModelled(Layout({root!r}).report("PBS's Python modules outside hooks"))
@@ -70,21 +67,14 @@ def _dispatcher(layout: Layout, module: str, folder: str, names: str) -> None:
         os.link(target, f"{folder}/{name}")
 
 
-def _scheduler_files(shape: Shape) -> dict[str, str]:
-    policy = config.DEFAULT
-    if shape.platform == "craysim":
-        policy = policy.replace("aoe, eoe", "aoe, eoe, vntype")
-    return {"sched_config": policy} | dict.fromkeys(config.OTHER_FILES, "")
-
-
 def _install_exec(layout: Layout, shape: Shape) -> None:
     for folder, names in _PROGRAMS.items():
         _dispatcher(layout, "client", f"{layout.exec}/{folder}", names)
     _script(f"{layout.exec}/bin/pbs_sleep", _SLEEP)
     if shape.platform == "craysim":
         _dispatcher(layout, "client", f"{layout.exec}/bin", "apstat")
-        _script(f"{layout.exec}/bin/aprun", _APRUN)
-    for name, text in _scheduler_files(shape).items():
+        _script(f"{layout.exec}/bin/aprun", APRUN)
+    for name, text in _SCHEDULER_FILES.items():
         _write(f"{layout.exec}/etc/pbs_{name.removesuffix('_time')}", text)
     for name in ("pbs", "pbs_ifl"):
         _write(f"{layout.exec}/lib/python/altair/{name}.py", _NO_MODULE.format(root=layout.root))
@@ -108,7 +98,7 @@ def _install_host(layout: Layout, shape: Shape, host: str) -> None:
     _write(f"{home}/pbs_environment", "PATH=/bin:/usr/bin\n")
     if roles["mom"]:
         _write(f"{home}/mom_priv/config", f"$clienthost {shape.server}\n")
-    for name, text in _scheduler_files(shape).items() if roles["server"] else ():
+    for name, text in _SCHEDULER_FILES.items() if roles["server"] else ():
         _write(f"{home}/sched_priv/{name}", text)
 
 

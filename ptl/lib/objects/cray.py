@@ -33,7 +33,7 @@ def with_vntype(select: str) -> str:
 
 
 def defaults(attrs: Mapping[str, Any], script: str | None) -> dict[str, str]:
-    """Return the attributes to lay over ``attrs``. None of them overrides the script."""
+    """Return the attributes to lay over ``attrs``. They keep all that the script asks for."""
     asked = resources.in_script(script) | resources.in_attributes(attrs)
     if _PLACING & asked.keys():
         return {}
@@ -46,8 +46,9 @@ def defaults(attrs: Mapping[str, Any], script: str | None) -> dict[str, str]:
             for word in words
         )
         return {ATTR_l: ",".join(placed)} if words else {}
-    if "select" in asked:
-        return {}
+    if "select" in asked:  # The script's, which qsub's own option replaces.
+        placed_select = with_vntype(asked["select"])
+        return {} if placed_select == asked["select"] else {SELECT: placed_select}
     return {SELECT: with_vntype("1:ncpus=1")} if asked.keys() <= _JOB_WIDE else {VNTYPE: _COMPUTE}
 
 

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from ptl.lib.core.hostnames import short_name
+from ptl.sandbox import craysim
 from ptl.sandbox.hooks.constants import SHARING
 from ptl.sandbox.model import logs, schema
 from ptl.sandbox.model.errors import Refusal, Unmodelled
@@ -13,7 +14,6 @@ from ptl.sandbox.model.world import World
 from ptl.sandbox.server import request
 
 MEMORY = "16777216kb"
-COMPUTE_NODES = 4
 
 #: Settings whose every value the sandbox already honours: all hosts trust one another and share
 #: their files, usage is always fresh, and nobody but the MoM asks for it.
@@ -34,15 +34,8 @@ def _hardware(world: World, mom: Daemon) -> dict[str, Attrs]:
     own = sizes | {"pcpus": str(world.shape.ncpus), "resources_available.arch": "linux"}
     if world.shape.platform != "craysim":
         return {name: own}
-    vnodes = {name: own | {"resources_available.vntype": "cray_login"}}
-    for nid in range(1, COMPUTE_NODES + 1):
-        vnodes[f"{name}_{nid}"] = sizes | {
-            "resources_available.arch": "XT",
-            "resources_available.host": f"{name}_{nid}",
-            "resources_available.vntype": "cray_compute",
-            "sharing": "force_exclhost",
-        }
-    return vnodes
+    vnodes = craysim.vnodes(mom.host, sizes)
+    return vnodes | {name: own | vnodes[name]}
 
 
 def _define(world: World, vnodes: dict[str, Attrs], line: str) -> None:

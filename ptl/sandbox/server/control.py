@@ -162,6 +162,9 @@ def move(world: World, who: Requester, job: Job, destination: str) -> None:
 
 def suspend(world: World, job: Job, run: Run, substate: int) -> None:
     """Stop a job's processes and free its resources: 43 for an operator, 45 for the scheduler."""
+    held = {name for chunk in run.placement for share in chunk for name in share.amounts}
+    if "restrict_res_to_release_on_suspend" in world.server and held - {"ncpus"}:
+        raise Unmodelled("a suspended job that keeps some of its resources")
     used = usage.so_far(world, job, run)
     execution.suspend(run)
     allocation.release(world, job, run)

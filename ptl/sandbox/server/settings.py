@@ -77,6 +77,8 @@ def apply(world: World, kind: str, attrs: Attrs, change: Change, level: int, usu
         value = _combined(row, value_kind, attrs.get(key, ""), change)
     except ValueError:
         raise Refusal(Code.BAD_VALUE) from None
+    if world.shape.platform == "craysim":  # ``control.suspend`` knows where this one would tell.
+        usual = usual | {"restrict_res_to_release_on_suspend": "ncpus"}
     if not row.modelled and value not in (usual.get(key, "False"), ""):
         raise Unmodelled(f"the {kind} attribute {row.name}")
     attrs[key] = value

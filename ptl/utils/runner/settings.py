@@ -16,8 +16,8 @@ from ptl.utils.suite.decorators import MINIMUM_TESTCASE_TIMEOUT
 RESULTS_STEM = "ptl_test_results"
 LONGEST_LIMIT = 10**8
 
-#: The settings that only one kind of cluster has, with that kind.
-_ONLY_FOR = {"platform": "sandbox", "pbs_exec": "private", "force": "existing"}
+#: The settings that only some kinds of cluster have, with those kinds, the implied one first.
+_ONLY_FOR = {"pbs_exec": ["private"], "force": ["existing"], "platform": ["sandbox", "private"]}
 #: The settings that a rerun of one test needs, besides ``params``.
 _RERUN = (
     "cluster",
@@ -89,14 +89,15 @@ class Settings:
 
     def choose_cluster(self) -> None:
         """Fill in the kind of cluster if none was given, and refuse flags that don't fit it."""
-        given = {name: kind for name, kind in _ONLY_FOR.items() if getattr(self, name)}
+        given = {name: kinds for name, kinds in _ONLY_FOR.items() if getattr(self, name)}
         named = self.names_hosts
         if not self.cluster:
             usual = "existing" if named or providers.local_conf() is not None else "sandbox"
-            self.cluster = next(iter(given.values()), usual)
-        for name, kind in given.items():
-            if kind != self.cluster:
-                raise UsageError(f"{_flag(name)} is for --cluster {kind}, not {self.cluster}")
+            self.cluster = next((kinds[0] for kinds in given.values()), usual)
+        for name, kinds in given.items():
+            if self.cluster not in kinds:
+                fitting = " or ".join(kinds)
+                raise UsageError(f"{_flag(name)} is for --cluster {fitting}, not {self.cluster}")
         if self.jobs > 1 and self.cluster == "existing":
             raise UsageError(
                 "-j needs --cluster private or --cluster sandbox: each test resets its cluster, "
@@ -144,10 +145,11 @@ class Settings:
         """Return the arguments of the chosen kind's class."""
         named = (names for key, names in self.params.items() if key.endswith("-users"))
         users = [name for names in named for name in names.split(":")]
+        platform = {"platform": self.platform or "linux"}
         by_kind: dict[str, dict[str, Any]] = {
             "existing": {"force": self.force, "users": users},
-            "private": {"pbs_exec": self.pbs_exec, "visible": tuple(suite_roots)},
-            "sandbox": {"platform": self.platform or "linux"},
+            "private": {"pbs_exec": self.pbs_exec, "visible": tuple(suite_roots), **platform},
+            "sandbox": platform,
         }
         return by_kind[self.cluster]
 

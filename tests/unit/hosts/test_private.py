@@ -235,3 +235,11 @@ def test_a_killed_run_leaves_no_process_or_mount_and_the_next_clears_its_files(c
     assert wait_until(lambda: not alive(), 60)
     assert str(cache) not in Path("/proc/self/mountinfo").read_text()
     assert sorted(path.name[:4] for path in cache.iterdir()) == ["home", "lock", "scra"]
+
+
+def test_the_cray_suite_passes_on_a_simulated_cray(cache, tmp_path):
+    suite = Path(__file__).parents[2] / "functional" / "pbs_cray.py"
+    command = [sys.executable, "-m", "ptl.bin.pbs_benchpress", "--cluster", "private"]
+    command += ["--platform", "craysim", "-f", str(suite)]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
+    assert (done.returncode, "SKIP" in done.stdout) == (0, False), done.stdout + done.stderr

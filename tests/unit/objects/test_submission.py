@@ -133,7 +133,9 @@ def test_plain_job_on_a_cray(platform):
         ({}, "date", f"-l select=1:ncpus=1:{COMPUTE} SCRIPT"),
         ({}, "#PBS -l walltime=5\ndate", f"-l select=1:ncpus=1:{COMPUTE} SCRIPT"),
         ({}, "date\n#PBS -l select=2", f"-l select=1:ncpus=1:{COMPUTE} SCRIPT"),
-        ({}, "#!/bin/sh\r\n\r\n#PBS -N x -lselect=2\r\n", "SCRIPT"),
+        ({}, "#!/bin/sh\r\n\r\n#PBS -N x -lselect=2\r\n", f"-l select=2:{COMPUTE} SCRIPT"),
+        ({}, "#PBS -l select=1:host=a+2,place=free", f"-l select=1:host=a+2:{COMPUTE} SCRIPT"),
+        ({}, "#PBS -l select=1:vntype=cray_login", "SCRIPT"),
         ({}, "#PBS -l walltime=5,vntype=cray_login", "SCRIPT"),
         ({}, "#PBS -l ncpus=2", f"-l {COMPUTE} SCRIPT"),
         ({SELECT: "3"}, "#PBS -l select=2", f"-l select=3:{COMPUTE} SCRIPT"),
@@ -151,7 +153,7 @@ def test_cray_defaults_show_until_a_script_drops_them(monkeypatch):
     monkeypatch.setitem(vars(get_host()), "platform", "craysim")
     job = Job(attrs={"Job_Name": "mine"})
     assert job.attributes[SELECT] == f"1:ncpus=1:{COMPUTE}"
-    job.create_script("#PBS -l select=2\n")
+    job.create_script("#PBS -l select=2:host=a\n")
     assert (SELECT in job.attributes, job.attributes["Job_Name"]) == (False, "mine")
 
 

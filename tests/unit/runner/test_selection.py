@@ -176,7 +176,7 @@ def test_a_file_that_does_not_import_is_named_with_its_cause(folder, call, chose
         ("-L --dry-run", "not allowed with"),
         ("-j 2 -p servers=h1", "-j needs --cluster private or --cluster sandbox"),
         ("-j 2 --pdb", "--pdb"),
-        ("--cluster private --platform craysim", "--platform is for --cluster sandbox"),
+        ("--cluster existing --platform craysim", "--platform is for --cluster sandbox or private"),
         ("--cluster sandbox --force", "--force is for --cluster existing"),
         ("-p moms=-oProxyCommand=x", "is not a host name"),
         ("-p default-testcase-timeout=soon", "default-testcase-timeout=soon"),

@@ -8,6 +8,7 @@ from typing import Any
 from ptl.lib.cluster.process.daemon import Daemon
 from ptl.lib.cluster.process.mom import MomDaemon
 from ptl.lib.cluster.process.scheduler import SchedulerDaemon
+from ptl.lib.cluster.reset import cray
 from ptl.lib.cluster.reset.repairs import restart_scheduler
 from ptl.lib.core.errors import PbsServiceError
 from ptl.lib.formats.mom_config import format_config, parse_config
@@ -119,10 +120,10 @@ def scheduler_defaults(scheduler: SchedulerDaemon) -> Setup:
     """Return the files that PBS gives a new scheduler."""
     sources = {name: scheduler.program(f"etc/{source}") for name, source in _SCHED_FILES.items()}
     found = scheduler.host.read_files(sources.values())
-    return {
-        f"{scheduler.priv_dir}/{name}": File(found[source].data, _FILE_MODE)
-        for name, source in sources.items()
-    }
+    data = {name: found[source].data for name, source in sources.items()}
+    if cray.serves_one(scheduler):
+        data["sched_config"] = encode(cray.sched_config(decode(data["sched_config"])))
+    return {f"{scheduler.priv_dir}/{name}": File(data[name], _FILE_MODE) for name in data}
 
 
 def create_folders(scheduler: SchedulerDaemon, home: str | None = None) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from ptl.lib.cluster.client.commands import HOOK_KINDS
 from ptl.lib.cluster.client.connection import CONFIG, SCRIPT
 from ptl.lib.cluster.process.server import ServerDaemon
+from ptl.lib.cluster.reset import cray
 from ptl.lib.cluster.reset.nodes import Nodes
 from ptl.lib.cluster.reset.settings import KINDS, Settings, plan, settable
 from ptl.lib.cluster.waiting.delivery import Delivery, runs_on_moms
@@ -113,6 +114,8 @@ class Objects:
             c.PBS_HOOK: {id: on | _OFF[c.HOOK] for id, on in found[c.PBS_HOOK].items()},
             c.HOOK: {CGROUPS: cgroups | _OFF[c.HOOK]} if cgroups else {},
         }
+        if cray.serves_one(self._server):
+            bare[c.SERVER][""] |= cray.SERVER_DEFAULTS
         bare |= {kind: found[kind] for kind in kept if kind != c.NODE}
         self._prepare(found, bare)
         self._connection.qmgr(plan(found, bare))

@@ -17,9 +17,10 @@ from ptl.lib.cluster.context import Context
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.users import PBSROOT_USER
 from ptl.utils.clusters.base import Cluster, Topology
+from ptl.utils.clusters.private import craysim
 from ptl.utils.clusters.private.installation import PBS_HOME, find_installation, system_program
 from ptl.utils.clusters.private.machine import Machine, connect
-from ptl.utils.clusters.private.system_files import UNPACK, system_files
+from ptl.utils.clusters.private.system_files import UNPACK, extra_files, system_files
 from ptl.utils.clusters.private.template import Template, base_conf
 
 MAX_HOSTS = 250
@@ -52,10 +53,15 @@ class PrivateCluster(Cluster):
     kind = "private"
 
     def __init__(
-        self, topology: Topology, pbs_exec: str | None = None, visible: Sequence[str] = ()
+        self,
+        topology: Topology,
+        pbs_exec: str | None = None,
+        visible: Sequence[str] = (),
+        platform: str = "linux",
     ) -> None:
         super().__init__(topology)
         self._pbs_exec = pbs_exec
+        self._platform = platform
         python = [sys.prefix, sys.base_prefix, *sys.path, str(Path(__file__).parents[4])]
         self._visible = [*visible, *python, os.getcwd()]
         self._machines: dict[str, Machine] = {}
@@ -155,6 +161,8 @@ class PrivateCluster(Cluster):
         if self._may_own(cwd := Path.cwd()):
             script.append(shlex.join(["chown", str(PBSROOT_USER), str(cwd)]))
         files = system_files(self._installation, keys, name, hosts, self._conf(name))
+        if self._platform == "craysim":
+            files += extra_files(craysim.files(name, self._installation.pbs_exec))
         machine.run("\n".join(script), files)
 
     def _may_own(self, folder: Path) -> bool:

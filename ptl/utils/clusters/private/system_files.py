@@ -136,7 +136,7 @@ def _common(installation: Installation, keys: Path) -> bytes:
     )
 
 
-#: Unpacks what ``system_files`` returns: two archives, end to end.
+#: Unpacks what ``system_files`` returns: archives, end to end.
 UNPACK = "tar -xpif - --numeric-owner -C /"
 
 
@@ -158,3 +158,10 @@ def system_files(
         _Entry("etc/pbs.conf", format_conf(conf)),
     ]
     return _common(installation, keys) + _archive(own)
+
+
+def extra_files(texts: Mapping[str, str]) -> bytes:
+    """Return files to append to ``system_files``. Those that begin with ``#!`` can be run."""
+    return _archive(
+        [_Entry(p, t, 0o755 if t.startswith("#!") else 0o644) for p, t in texts.items()]
+    )

@@ -18,7 +18,7 @@ _NO_CLUSTER = (
 )
 #: The flags that ``pbs_benchpress`` has without ``ptl-``, by the name of their setting.
 SETTINGS: dict[str, dict[str, Any]] = {
-    "platform": {"choices": ("linux", "craysim"), "help": "the platform that the sandbox models"},
+    "platform": {"choices": ("linux", "craysim"), "help": "for a sandbox or a private cluster"},
     "pbs_exec": {"metavar": "FOLDER", "help": "the PBS that private clusters run"},
     "mock_mom": {"action": "store_true", "help": "use MoMs that run no job scripts"},
     "use_current_setup": {"action": "store_true", "help": "test on the cluster's own setup"},

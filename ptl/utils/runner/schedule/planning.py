@@ -81,7 +81,7 @@ def plan(tests: Sequence[Test], settings: Settings, history: Mapping[str, float]
         unmet = []
         if test.stated:
             unmet = requirements.unmet(case.requirements, topology, settings.mock_mom)
-            if settings.cluster == "sandbox":
+            if settings.cluster != "existing":
                 platform = settings.platform or "linux"
                 unmet += requirements.wrong_platform(case.requirements, platform)
         skip = test.skip_reason or "; ".join(unmet)
