@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from ptl.lib.formats.pbs_conf import format_conf
+from ptl.lib.formats.sched_config import for_cray
 from ptl.sandbox.craysim import APRUN
 from ptl.sandbox.layout import Layout, Shape
 from ptl.sandbox.sched import config
@@ -39,7 +40,6 @@ _SLEEP = '[ "$1" = -1 ] && set -- infinity\nexec sleep "$@"'
 _SCHEDULER_FILES = {"sched_config": config.DEFAULT} | dict.fromkeys(config.OTHER_FILES, "")
 _NO_MODULE = """\
 from ptl.lib.core.errors import NotModelled
-from ptl.sandbox.craysim import APRUN
 from ptl.sandbox.layout import Layout
 
 raise NotModelled(Layout({root!r}).report("PBS's Python modules outside hooks"))
@@ -100,6 +100,8 @@ def _install_host(layout: Layout, shape: Shape, host: str) -> None:
         _write(f"{home}/mom_priv/config", f"$clienthost {shape.server}\n")
     for name, text in _SCHEDULER_FILES.items() if roles["server"] else ():
         _write(f"{home}/sched_priv/{name}", text)
+    if roles["server"] and shape.platform == "craysim":
+        _write(f"{home}/sched_priv/sched_config", for_cray(config.DEFAULT))
 
 
 def install(layout: Layout, shape: Shape) -> None:

@@ -47,3 +47,10 @@ def format_sched_config(config: Mapping[str, Any], template: str = "") -> str:
 def split_resources(value: str) -> list[str]:
     """Return the names in the value of ``resources``."""
     return re.findall(r'[^\s,"]+', value)
+
+
+def for_cray(plain: str) -> str:
+    """Return a ``sched_config`` with the resources that PBS's installer adds on a Cray."""
+    config = parse_sched_config(plain)
+    names = dict.fromkeys([*split_resources(str(config.get("resources", ""))), "vntype", "hbmem"])
+    return format_sched_config({**config, "resources": f'"{", ".join(names)}"'}, plain)

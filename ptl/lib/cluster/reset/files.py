@@ -12,6 +12,7 @@ from ptl.lib.cluster.reset import cray
 from ptl.lib.cluster.reset.repairs import restart_scheduler
 from ptl.lib.core.errors import PbsServiceError
 from ptl.lib.formats.mom_config import format_config, parse_config
+from ptl.lib.formats.sched_config import for_cray
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.hosts.base import CRAY_PLATFORMS, ROOT, File
 
@@ -122,7 +123,7 @@ def scheduler_defaults(scheduler: SchedulerDaemon) -> Setup:
     found = scheduler.host.read_files(sources.values())
     data = {name: found[source].data for name, source in sources.items()}
     if cray.serves_one(scheduler):
-        data["sched_config"] = encode(cray.sched_config(decode(data["sched_config"])))
+        data["sched_config"] = encode(for_cray(decode(data["sched_config"])))
     return {f"{scheduler.priv_dir}/{name}": File(data[name], _FILE_MODE) for name in data}
 
 

@@ -4,8 +4,10 @@ import getopt
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 from ptl.lib.core.constants import NODE
+from ptl.lib.formats.sched_config import for_cray
 from ptl.lib.formats.status import parse_status
 from ptl.sandbox import craysim
 from ptl.utils.clusters.private.installation import PBS_HOME
@@ -26,7 +28,9 @@ def files(host: str, pbs_exec: str) -> dict[str, str]:
     run = [sys.executable, "-c", f"from {__name__} import apstat; apstat()", pbs_exec]
     # Like a MoM's own, definitions whose name begins with PBS outlast the reset.
     inventory = f"{PBS_HOME[1:]}/mom_priv/config.d/PBScraysim"
+    policy = Path(pbs_exec, "etc", "pbs_sched_config").read_text(encoding="utf-8")
     return {
+        f"{PBS_HOME[1:]}/sched_priv/sched_config": for_cray(policy),
         "etc/xthostname": "craysim\n",
         "usr/local/bin/aprun": f"#!/bin/sh\n{craysim.APRUN}",
         "opt/alps/tester/usr/bin/apstat": f'#!/bin/sh\nexec {shlex.join(run)} "$@"\n',
