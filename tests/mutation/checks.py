@@ -6,6 +6,7 @@ check. The suites' files are not changed.
 
 import argparse
 import ast
+import bisect
 import csv
 import json
 import os
@@ -15,6 +16,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +34,7 @@ from probes import suites
 globals().update(suites(__name__, Path(__file__).with_suffix(".json")))
 """
 #: How many checks the first run covers for each mutant wanted. Some are slow, or can't be mutated.
-_SPARE = 1.4
+_SPARE = 1.5
 #: The most mutants from one test, so that a few long tests don't supply them all.
 _EACH = 6
 
@@ -50,8 +52,8 @@ def _checks_in(path: Path) -> dict[str, int]:
     }
 
 
-def quick_tests(tree: Path, rows: Iterable[dict[str, str]], checks: float) -> Iterator[Task]:
-    """Yield passing tests that hold this many checks, those with most for their cost first."""
+def quick_tests(tree: Path, rows: Iterable[dict[str, str]]) -> Iterator[Task]:
+    """Yield passing tests with their numbers of ``checks``, the most for their cost first."""
     passing = [row for row in rows if row["verdict"] == "PASS"]
     written = {file: _checks_in(tree / file) for file in {row["file"] for row in passing}}
 
@@ -66,11 +68,10 @@ def quick_tests(tree: Path, rows: Iterable[dict[str, str]], checks: float) -> It
 
     taken: Counter[str] = Counter()
     left = list(filter(count, passing))
-    while left and checks > 0:
+    while left:
         left.remove(row := min(left, key=cost))
-        checks -= count(row)
         taken[row["file"]] += 1
-        yield {"file": row["file"], "test": row["test"]}
+        yield {"file": row["file"], "test": row["test"], "checks": count(row)}
 
 
 def run(args: argparse.Namespace, stage: str, tasks: list[Task]) -> list[Task]:
@@ -154,6 +155,24 @@ def choose(args: argparse.Namespace, surveyed: list[Task]) -> list[Task]:
     return mutants[: args.mutants]
 
 
+def survey(args: argparse.Namespace, tests: list[Task]) -> list[Task]:
+    """Run the first of the tests, and more until there are enough mutants; return those."""
+    surveyed: list[Task] = []
+    chosen: list[Task] = []
+    while (left := tests[len(surveyed) :]) and len(chosen) < args.mutants:
+        # Starting clusters takes time, so a later round errs towards too many.
+        wanted = (args.mutants - len(chosen)) * _SPARE * (2 if surveyed else 1)
+        size = bisect.bisect_left(list(accumulate(test["checks"] for test in left)), wanted) + 1
+        surveyed += run(args, f"survey_{len(surveyed)}", left[:size])
+        chosen = choose(args, surveyed)
+    for test in surveyed:
+        if test["status"] != "PASS":
+            print(f"left out {test['test']}: {test['status']} unmutated", file=sys.stderr)
+    if len(chosen) < args.mutants:
+        print(f"these tests give only {len(chosen)} mutants", file=sys.stderr)
+    return chosen
+
+
 def report(mutants: list[Task]) -> Iterator[str]:
     """Yield the counts by kind, and each mutant that was not plainly caught."""
     reached = [mutant | mutant["found"] for mutant in mutants if mutant["found"]]
@@ -207,7 +226,7 @@ def main() -> None:
     try:
         with args.verdicts.open(newline="") as stream:
             rows = csv.DictReader(stream, delimiter="\t")
-            tests = list(quick_tests(args.tree, rows, args.mutants * _SPARE))
+            tests = list(quick_tests(args.tree, rows))
         args.out.mkdir(parents=True, exist_ok=True)
     except KeyError as error:
         sys.exit(f"{args.verdicts} has no column {error}")
@@ -215,11 +234,7 @@ def main() -> None:
         sys.exit(f"cannot choose the tests: {error}")
     if not tests:
         sys.exit(f"{args.verdicts} names no passing test that has a check")
-    surveyed = run(args, "survey", tests)
-    for test in surveyed:
-        if test["status"] != "PASS":
-            print(f"left out {test['test']}: {test['status']} unmutated", file=sys.stderr)
-    if not (chosen := choose(args, surveyed)):
+    if not (chosen := survey(args, tests)):
         sys.exit("no check held soon enough to be mutated")
     mutants = run(args, "mutants", chosen)
     (args.out / "report.json").write_text(json.dumps(mutants, indent=1))

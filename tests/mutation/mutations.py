@@ -23,6 +23,8 @@ _STATES = {
 }
 _JOB_NUMBER = re.compile(r"(?<![\w.=:-])[RS]?(\d+)(?=(\\?\[\d*\\?\])?\\?\.[A-Za-z])")
 _LAST_NUMBER = re.compile(r"(\d+)\D*$")
+#: The last number that is not part of a name, such as a host's.
+_LAST_FIGURE = re.compile(r".*\b(\d+)", re.DOTALL)
 _FAR = 1000
 
 
@@ -95,7 +97,7 @@ def _of_log_match(given: Arguments, rng: random.Random) -> Iterator[Mutation]:
     job = _JOB_NUMBER.search(text)
     if job:
         yield "log id", {"msg": _add(_FAR, job)}
-    if not pattern and (number := _LAST_NUMBER.search(text, job.end() if job else 0)):
+    if not pattern and (number := _LAST_FIGURE.search(text, job.end() if job else 0)):
         yield "log value", {"msg": _add(1, number)}
 
 

@@ -64,6 +64,7 @@ def test_mutations_of_expect(mutations, attrib, kind, wrong):
     [
         ({"msg": "7.h1;ncpus=1 ok"}, {"1007.h1;ncpus=1 ok", "7.h1;ncpus=2 ok"}),
         ({"msg": r";E;7\[1\].h;.{3}", "regexp": True}, {r";E;1007\[1\].h;.{3}"}),
+        ({"msg": "7.h01;run"}, {"1007.h01;run"}),
         ({"msg": "7.h;a|b", "regexp": True}, set()),
         ({"msg": "7.h;ncpus=1", "existence": False}, set()),
     ],
