@@ -30,7 +30,15 @@ _LISTS = (
     *(f"{kind}-users" for kind in ("test", "oper", "mgr", "data", "root", "build", "daemon")),
 )
 #: PTL's keys, whose letter case does not matter. Suites' own keys are left as they are.
-OWN_KEYS = {*_LISTS, *_SWITCHES, "mode", "default-testcase-timeout", "procmon-freq", "clienthost"}
+OWN_KEYS = {
+    *_LISTS,
+    *_SWITCHES,
+    "mode",
+    "default-testcase-timeout",
+    "procmon-freq",
+    "clienthost",
+    "no-interventions",
+}
 _COMMENT = re.compile(r"(^|\s)#.*")
 _QUOTED = re.compile(r"""(["'])([^"']*)\1|[\u201c\u2018]([^"']*)[\u201d\u2019]""")
 

@@ -299,5 +299,5 @@ def test_a_misspelt_attribute_is_given_its_nearest():
 
 
 def test_a_count_of_running_jobs_reads_their_substates():
-    wanted = Expectation(JOB, {"job_state=R": 1}, EQ, True, None, None)
+    wanted = Expectation(JOB, {"job_state=R": 1}, EQ, True, None, Tables())
     assert wanted.names == ["job_state", "substate"]

@@ -23,6 +23,7 @@ class World:
         self.file = path / day_name(time.time())
         self.context = context
         self.due = []
+        self.settling = SimpleNamespace(wait=lambda starts: self.sleep(0.2))
         (path / "20000101").write_text("01/01/2000 09:00:00;long ago\n")
         self.write("an earlier test's line")
         folder = LogFolder(LocalHost("h1"), str(path))
@@ -41,7 +42,9 @@ class World:
         self.due.append((self.now + seconds, text))
 
     def search(self, text, allmatch=False):
-        return Search(self.context, self.log, text, 50, True, allmatch, False, None, None)
+        return Search(
+            self.context, self.settling, self.log, text, None, 50, True, allmatch, False, None, None
+        )
 
 
 @pytest.fixture
@@ -71,7 +74,6 @@ def test_slow_looks_leave_pbs_as_long_and_the_last_begins_after_the_deadline(wor
 
 
 def test_absence_is_judged_once_pbs_has_had_time_to_act(world):
-    world.context.run.note_request()
     world.after(0.1, "Job Run")
     with pytest.raises(PtlLogMatchError):
         world.search("Job Run").absent()
@@ -79,7 +81,6 @@ def test_absence_is_judged_once_pbs_has_had_time_to_act(world):
 
 def test_so_is_a_list_of_all_matches(world):
     world.write("Job Run")
-    world.context.run.note_request()
     world.after(0.1, "Job Run")
     assert len(world.search("Job Run", allmatch=True).present(5, 0.5)) == 2
 
