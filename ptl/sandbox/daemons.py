@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ptl.sandbox.hooks import store
-from ptl.sandbox.layout import VERSION
+from ptl.sandbox.layout import ENVIRONMENT, VERSION
 from ptl.sandbox.model import children, logs
 from ptl.sandbox.model.errors import Unmodelled
 from ptl.sandbox.model.objects import Daemon, under
@@ -179,6 +179,9 @@ async def start(world: World, daemon: Daemon, args: Sequence[str] = ()) -> None:
     conf = world.read_conf(daemon.host)
     for key in sorted(conf.keys() - _CONF_KEYS):
         world.record(Unmodelled(f"{key} in pbs.conf"))
+    environment = Path(world.layout.pbs_home(daemon.host), "pbs_environment")
+    if not environment.exists() or environment.read_text(errors="replace") != ENVIRONMENT:
+        world.record(Unmodelled("a changed pbs_environment"))
     if daemon.kind == "mom" and "-p" not in args:
         await _write_off(world, daemon, statuses.REQUEUED)
     if daemon.pid:

@@ -203,6 +203,9 @@ class SandboxHost(LocalHost):
         self._link.check()
         return super().sizes(folders)
 
+    def stamps(self, paths: Iterable[str], *, user: str | None = None) -> dict[str, int]:
+        return super().stamps(paths)
+
     def existing(self, paths: Iterable[str], *, user: str | None = None) -> set[str]:
         mine = (path for path in paths if not self._layout.off_limits(path, self.login))
         return set(filter(os.path.lexists, mine))
@@ -227,7 +230,7 @@ class SandboxHost(LocalHost):
     def processes(self) -> list[Process]:
         return list(processes.inside(self._layout, self.name))
 
-    def activity(self, programs: Sequence[str]) -> int | None:
+    def activity(self, programs: Sequence[str]) -> int:
         """The engine does a request's work before it answers, or shows it in its status."""
         return 0
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from ptl.lib.formats.pbs_conf import format_conf
 from ptl.lib.formats.sched_config import for_cray
 from ptl.sandbox.craysim import APRUN
-from ptl.sandbox.layout import Layout, Shape
+from ptl.sandbox.layout import ENVIRONMENT, Layout, Shape
 from ptl.sandbox.sched import config
 
 _PROGRAMS = {
@@ -40,7 +40,7 @@ _SLEEP = '[ "$1" = -1 ] && set -- infinity\nexec sleep "$@"'
 _SCHEDULER_FILES = {"sched_config": config.DEFAULT} | dict.fromkeys(config.OTHER_FILES, "")
 _NO_MODULE = """\
 from ptl.lib.core.errors import NotModelled
-from ptl.sandbox.layout import Layout
+from ptl.sandbox.layout import ENVIRONMENT, Layout
 
 raise NotModelled(Layout({root!r}).report("PBS's Python modules outside hooks"))
 """
@@ -95,7 +95,7 @@ def _install_host(layout: Layout, shape: Shape, host: str) -> None:
         "PBS_LOG_HIGHRES_TIMESTAMP": 1,
     }
     _write(layout.conf(host), format_conf(conf))
-    _write(f"{home}/pbs_environment", "PATH=/bin:/usr/bin\n")
+    _write(f"{home}/pbs_environment", ENVIRONMENT)
     if roles["mom"]:
         _write(f"{home}/mom_priv/config", f"$clienthost {shape.server}\n")
     for name, text in _SCHEDULER_FILES.items() if roles["server"] else ():

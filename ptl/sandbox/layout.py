@@ -10,6 +10,8 @@ from pathlib import Path
 from ptl.lib.core.hostnames import short_name
 from ptl.lib.core.users import PBS_ALL_USERS
 
+#: What ``pbs_environment`` holds.
+ENVIRONMENT = "PATH=/bin:/usr/bin\n"
 VERSION = "23.06.06"
 
 # A process is in a sandbox, on one of its hosts and one of its users by these variables alone.

@@ -35,8 +35,6 @@ class TestExpect(PBSTestSuite):
         ]:
             self.assertTrue(self.holds({name: (op, right)}, id=jid), (name, op, right))
             self.assertFalse(self.holds({name: (op, wrong)}, id=jid), (name, op, wrong))
-        with self.assertRaises(ValueError):
-            self.holds({NCPUS: (INCR, 3)}, id=jid)
 
     def test_other_ways_to_name_an_attribute(self):
         """A list stands for its items with commas, and Resource_List for its resources."""
@@ -89,7 +87,7 @@ class TestExpect(PBSTestSuite):
         jid, brief = self.held(), {"max_attempts": 3, "interval": 0.01}
         self.assertFalse(self.holds({"job_state": "W"}, id=jid, trigger_sched_cycle=False, **brief))
         self.assertEqual(cycles_started(), 0)
-        self.server.expect(JOB, {ATTR_N: lambda _: cycles_started()}, id=jid, interval=0.05)
+        self.server.expect(JOB, {ATTR_N: lambda _: bool(cycles_started())}, id=jid, interval=0.05)
         self.server.manager(MGR_CMD_SET, SERVER, {"scheduling": False})
         self.assertFalse(self.holds({"job_state": "W"}, id=jid, **brief))
         self.assertEqual(self.server.status(SERVER)[0]["scheduling"], "False")

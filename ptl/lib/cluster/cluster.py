@@ -10,7 +10,7 @@ from ptl.lib.cluster.process.daemons import Daemons
 from ptl.lib.cluster.process.mom import MomDaemon
 from ptl.lib.cluster.process.scheduler import DEFAULT
 from ptl.lib.cluster.process.server import ServerDaemon
-from ptl.lib.cluster.reset import repairs
+from ptl.lib.cluster.reset import jobids, repairs
 from ptl.lib.cluster.reset.baseline import Baseline, Reverters
 from ptl.lib.cluster.reset.jobs import Cleanup
 from ptl.lib.cluster.reset.saved import SavedCluster, save_cluster
@@ -133,6 +133,15 @@ class Cluster:
             yield
         except PtlException as error:
             self.context.run.doubt(f"the clean-up failed: {type(error).__name__}: {error.msg}")
+
+    def worn(self) -> bool:
+        """Return whether a cluster made for this run should make way for a new one."""
+        options, switch = self.context.options, self.context.options.switch
+        keeps_state = options.use_current_setup or switch("skip-setup", default=False)
+        if not options.new_cluster or keeps_state or not switch("revert-to-defaults"):
+            return False
+        spent = filter(jobids.spent, self.daemons.servers.values())
+        return any(self.context.intervene(interventions.REPLACE_CLUSTER, each) for each in spent)
 
     def usable(self) -> bool:
         """Return whether the next test can be set up. A reset that failed is tried once more."""

@@ -41,6 +41,11 @@ RESTART_SCHEDULER = Intervention(
 RESTART_SERVER = Intervention(
     "restart-server", REPAIRS, "restarting the server", "it counted jobs or resources, with no job"
 )
+RESTART_STALE = Intervention("restart-stale", REPAIRS, "restarting it as tests begin with it")
+RESTART_PYTHON = Intervention("restart-python", REPAIRS, "making and deleting a resource")
+END_QSUB = Intervention("end-qsub", REPAIRS, "killing the qsub left in the background")
+PROBE_JOB_ID = Intervention("probe-job-id", REPAIRS, "submitting a held job, to see its id")
+REPLACE_CLUSTER = Intervention("replace-cluster", REPAIRS, "replacing the cluster, for low job ids")
 
 ALL = tuple(each for each in tuple(vars().values()) if isinstance(each, Intervention))
 

@@ -11,6 +11,7 @@ import tarfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 
 from ptl.lib.core.log import INFOCLI2
 from ptl.lib.formats.pbs_conf import parse_conf
@@ -212,6 +213,12 @@ class Host(ABC):
         rows = (row.partition(" ") for row in decode(self.run(argv, user=user).stdout).split("\0"))
         return {path: int(size) for size, _, path in rows if path}
 
+    def stamps(self, paths: Iterable[str], *, user: str | None = None) -> dict[str, int]:
+        """Return when these paths, and all directly in them, last changed, in nanoseconds."""
+        argv = ["find", "-L", *paths, "-maxdepth", "1", "-printf", r"%C@ %p\0"]
+        rows = (row.partition(" ") for row in decode(self.run(argv, user=user).stdout).split("\0"))
+        return {path: int(Decimal(seconds).scaleb(9)) for seconds, _, path in rows if path}
+
     def existing(self, paths: Iterable[str], *, user: str | None = None) -> set[str]:
         """Return those of the paths that exist."""
         return set(self.run(["ls", "-d", "--", *paths], user=user).out)
@@ -239,10 +246,10 @@ class Host(ABC):
         rows = (decode(line).split(None, 5) for line in output.splitlines())
         return [Process(int(r[0]), int(r[1]), int(r[2]), *r[3:]) for r in rows if len(r) == 6]
 
-    def activity(self, programs: Sequence[str]) -> int | None:
-        """Return None if a thread of these programs is at work; else a count of their wakings."""
+    def activity(self, programs: Sequence[str]) -> int:
+        """Return -1 if a thread of these programs is at work; else a count of their wakings."""
         states = self.run(["ps", "-L", "-C", ",".join(programs), "-o", "state="]).out
-        return None if {"R", "D"} & set(states) else 0
+        return -1 if {"R", "D"} & set(states) else 0
 
     def kill(self, pids: Iterable[int], signal: str = "TERM") -> Result:
         """Send processes a signal, given by name or number, as root."""

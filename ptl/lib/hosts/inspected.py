@@ -121,6 +121,13 @@ class InspectedHost(Host):
             return super().sizes(folders, user=user)
         return {os.fsdecode(path): size for path, size in found.items()}
 
+    def stamps(self, paths: Iterable[str], *, user: str | None = None) -> dict[str, int]:
+        paths = list(paths)
+        found = self._inspect(inspection.stamps, user, list(map(os.fsencode, paths)))
+        if found is None:
+            return super().stamps(paths, user=user)
+        return {os.fsdecode(path): stamp for path, stamp in found.items()}
+
     def processes(self) -> list[Process]:
         if (rows := self._inspect(inspection.processes, None)) is None:
             return super().processes()
@@ -128,8 +135,6 @@ class InspectedHost(Host):
             Process(p, pp, sid, state, user, decode(line)) for p, pp, sid, state, user, line in rows
         ]
 
-    def activity(self, programs: Sequence[str]) -> int | None:
-        try:
-            return self._inspect(inspection.activity, None, list(map(os.fsencode, programs)))
-        except _Unanswered:
-            return super().activity(programs)
+    def activity(self, programs: Sequence[str]) -> int:
+        found = self._inspect(inspection.activity, None, list(map(os.fsencode, programs)))
+        return super().activity(programs) if found is None else found

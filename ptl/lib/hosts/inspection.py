@@ -56,6 +56,19 @@ def sizes(paths: "list[bytes]") -> "dict[bytes, int]":
     return found
 
 
+def stamps(paths: "list[bytes]") -> "dict[bytes, int]":
+    """Return when each of these paths, and all that is directly in one, was last changed."""
+    found = {}
+    for top in paths:
+        inside = []
+        with contextlib.suppress(OSError):
+            inside = [os.path.join(top, name) for name in os.listdir(top)]
+        for path in [top, *inside]:
+            with contextlib.suppress(OSError):
+                found[path] = os.stat(path).st_ctime_ns
+    return found
+
+
 def _account(uid: int) -> str:
     try:
         return pwd.getpwuid(uid).pw_name
@@ -82,8 +95,8 @@ def processes() -> "list[tuple[int, int, int, str, str, bytes]]":
     return rows
 
 
-def activity(programs: "list[bytes]") -> "int | None":
-    """Return how often these programs' threads have left a processor; None if one wants one."""
+def activity(programs: "list[bytes]") -> int:
+    """Return how often these programs' threads have left a processor; -1 if one wants one."""
     switches = 0
     for pid in filter(bytes.isdigit, os.listdir(b"/proc")):
         with contextlib.suppress(OSError):
@@ -91,7 +104,7 @@ def activity(programs: "list[bytes]") -> "int | None":
             for thread in os.listdir(b"/proc/%s/task" % pid) if wanted else ():
                 lines = read(b"/proc/%s/task/%s/status" % (pid, thread)).splitlines()
                 if any(line.startswith((b"State:\tR", b"State:\tD")) for line in lines):
-                    return None
+                    return -1
                 switches += sum(int(line.split()[1]) for line in lines if b"ctxt_switches" in line)
     return switches
 
@@ -112,7 +125,8 @@ def receive(stream: BinaryIO) -> Any:
 
 def _serve(requests: BinaryIO, answers: BinaryIO) -> None:
     """Answer each ``(function, arguments)`` with ``(errno, result)``, until the input ends."""
-    functions = {each.__name__: each for each in (read, read_files, sizes, processes, activity)}
+    offered = (read, read_files, sizes, stamps, processes, activity)
+    functions = {each.__name__: each for each in offered}
     answer = GREETING
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:

@@ -26,6 +26,7 @@ from ptl.lib.shell.procutils import ProcMonitor
 from ptl.utils.suite.admin import claim
 from ptl.utils.suite.decorators import skip_if_unsuited
 from ptl.utils.suite.handles import Handles
+from ptl.utils.suite.surroundings import Surroundings, fields, items
 
 #: The ``-p`` keys that put other accounts in the test users' places.
 _USER_KEYS = {
@@ -110,6 +111,8 @@ class PBSTestSuite(unittest.TestCase):
     def setUpClass(cls) -> None:
         """Give the suite its daemons."""
         claim(current())
+        before = Surroundings([fields(cls.du)])
+        cls.addClassCleanup(lambda: before.undoer()())
         daemons = cls._handles = Handles(current())
         options = current().context.options
         cls.conf = dict(options.params)
@@ -130,6 +133,12 @@ class PBSTestSuite(unittest.TestCase):
             # The suite's own fixture is about to use them.
             current().baseline.start_all()
         skip_if_unsuited(cls)
+
+    def run(self, result: Any = None) -> Any:
+        """Run the test, then undo what it did to this process and to the suite's daemon objects."""
+        own = [fields(self.du), items(self.conf)]
+        with self._handles.kept(own) if self._handles else Surroundings(own):
+            return super().run(result)
 
     def setUp(self) -> None:
         """Reset the cluster."""

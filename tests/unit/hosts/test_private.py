@@ -207,6 +207,29 @@ def test_pbs_config_mends_accounts_and_restores_a_configuration(inside):
     assert inside(script) == ["tstgrp07", "pbsuser3"]
 
 
+JOB_IDS = """
+from ptl.utils.pbs_testsuite import *
+
+class TestIds(PBSTestSuite):
+    def test_1_restarts(self):
+        self.server.submit(Job())
+        self.server.restart()
+    def test_2_has_the_same_cluster_and_kills(self):
+        self.assertIn(int(self.server.submit(Job()).split(".")[0]), range(1, 10))
+        self.server.stop("-KILL")
+        self.server.start()
+    def test_3_has_a_new_one(self):
+        self.assertEqual(self.server.submit(Job()).split(".")[0], "0")
+"""
+
+
+def test_a_cluster_is_replaced_once_its_job_ids_have_jumped(cache, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("ids.py").write_text(JOB_IDS)
+    command = [sys.executable, "-m", "ptl.bin.pbs_benchpress", "--cluster", "private"]
+    assert output([*command, "-f", "ids.py"]).count("PASS") == 3
+
+
 @pytest.mark.parametrize("name", ["a_b", "a b", "localhost", "-a"])
 def test_a_name_that_no_host_can_have_is_refused(cache, name):
     with pytest.raises(ClusterError, match="cannot be the name"):

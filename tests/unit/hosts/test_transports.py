@@ -172,6 +172,8 @@ def test_files(reader, tmp_path):
     reader.write(path, b"one\0two", mode=0o640)
     assert reader.read(path, offset=4) == b"two"
     assert reader.sizes([str(tmp_path), "/no/such"]) == {path: 7}
+    stamps = {each: os.stat(each).st_ctime_ns for each in (str(tmp_path), path)}
+    assert reader.stamps([str(tmp_path), "/no/such"]) == stamps
     assert reader.existing([path, "/no/such"]) == {path}
     [(found, file)] = reader.read_files([str(tmp_path), "/no/such"]).items()
     assert (found, file.data, file.mode) == (path, b"one\0two", 0o640)
@@ -195,9 +197,9 @@ def test_activity_tells_a_busy_program_from_a_sleeping_one(host, tmp_path):
     script = "read line; while :; do :; done"
     with subprocess.Popen([program, "-c", script], stdin=subprocess.PIPE) as child:
         try:
-            wait_until(lambda: host.activity([program.name]), 60)
+            wait_until(lambda: host.activity([program.name]) > 0, 60)
             child.stdin.close()
-            wait_until(lambda: host.activity([program.name]) is None, 60)
+            wait_until(lambda: host.activity([program.name]) == -1, 60)
             assert host.activity(["no-such-program"]) == 0
         finally:
             child.kill()

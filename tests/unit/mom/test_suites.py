@@ -16,12 +16,18 @@ PLAIN = sorted(set(FUNCTIONAL.rglob("*.py")) - {CRAY})
 RUNS = 3
 #: What a plain sandbox can't run. Any other skip is a failure.
 SKIPPED = {
+    "TestDaemonsMemory.test_arguments",
+    "TestDaemonsMemory.test_dedicated_time",
+    "TestDaemonsMemory.test_environment",
+    "TestDaemonsMemory.test_tmpdir",
+    "TestHooksMemory.test_pbs_own_hooks",
     "TestInteractive.test_refusal",
     "TestInteractive.test_typed_commands_run",
     "TestMockMom.test_delete_leaves_a_working_mom",
     "TestMockMom.test_nothing_runs_after_a_restart",
     "TestMockMom.test_sleep_becomes_walltime",
     "TestRequirements.test_other_platform",
+    "TestRestOfTheRun.test_locked_out",
 }
 
 

@@ -313,7 +313,7 @@ DOUBTFUL = """
         def test_old_line(self):
             self.server.log_match(self.job + ";Job Queued", n="ALL", max_attempts=2)
         def test_unset(self):
-            self.server.expect(SERVER, "schedulling", op=UNSET)
+            self.server.expect(SERVER, {"comment": "any"}, op=UNSET)
         @requirements(num_client=1)
         def test_key(self): pass
         @timeout(1)
@@ -330,7 +330,7 @@ DOUBTFUL = """
 """
 DOUBTS = {
     "test_old_line": "only a line from before",
-    "test_unset": "scheduling",
+    "test_unset": "UNSET",
     "test_key": "did you mean 'num_clients'",
     "test_slow": "more than its own @timeout(1)",
     "test_thread_left": "its thread left was still running",

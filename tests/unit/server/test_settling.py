@@ -30,7 +30,7 @@ class Scripted:
         return going
 
     def activity(self, programs):
-        return None if self.still("running") else self.looks * self.still("waking")
+        return -1 if self.still("running") else self.looks * self.still("waking")
 
     def setting(self, name):
         return f"Queued:1 Exiting:{int(self.busy == 'exit')}"

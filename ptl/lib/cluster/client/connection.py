@@ -1,7 +1,9 @@
 """``Connection``: asking one server, from a client host or from its own."""
 
+import functools
 import logging
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from ptl.lib.cluster.client.commands import HOOK_KINDS, Client, is_gone
@@ -16,6 +18,8 @@ logger = logging.getLogger(__name__)
 #: The content types of a hook's two files.
 SCRIPT = "application/x-python"
 CONFIG = "application/x-config"
+#: How commands say that the server's access lists leave out their user or their host.
+_REFUSED = re.compile(r"Unauthorized Request|Unknown Host|\b1500[78]\b")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Connection:
 
     local: Client
     client: Client
+    #: Whether it is the library's own, which asks as root on the server when it is refused.
+    own: bool = False
 
     @property
     def on_server(self) -> "Connection":
@@ -48,7 +54,15 @@ class Connection:
         except PbsStatusError as error:
             if is_gone(error):
                 return []
+            if self.own and _REFUSED.search(" ".join(error.msg)):
+                return self.on_server.look(kind, id, names, extend, ROOT)
             raise
+
+    def every_job(self) -> Callable[..., list[Status]]:
+        """Return a ``look`` that is shown all jobs, even if users may only see their own."""
+        if self.setting("query_other_jobs") == "True":
+            return self.look
+        return functools.partial(self.on_server.look, user=ROOT)
 
     def setting(self, name: str) -> str | None:
         """Return one of the server's attributes."""

@@ -28,7 +28,8 @@ def failure(words: str) -> PbsServiceError:
     return PbsServiceError(rv=False, rc=1, msg=[words])
 
 
-def _words(value: Words) -> list[str]:
+def words_of(value: Words) -> list[str]:
+    """Return the words as a list."""
     return value.split() if isinstance(value, str) else [str(word) for word in value or ()]
 
 
@@ -46,6 +47,10 @@ class Daemon:
         self.conf: dict[str, str] = {}
         #: The command that it is started under.
         self.launcher: Words = None
+        #: The command that it was last started under.
+        self.started_under: list[str] = []
+        #: When its files had last changed, as the reset left them.
+        self.stamps: dict[str, int] | None = None
         #: Whether it may hold other settings than its files do.
         self.disturbed = False
 
@@ -95,6 +100,10 @@ class Daemon:
         return self.home("server_priv" if self.kind == "comm" else f"{self.kind}_priv")
 
     @property
+    def lock_file(self) -> str:
+        return f"{self.priv_dir}/{self.kind}.lock"
+
+    @property
     def log_dir(self) -> str:
         return self.home(f"{self.kind}_logs")
 
@@ -127,9 +136,9 @@ class Daemon:
 
     def process(self) -> Process | None:
         """Return the live process that the lock file names."""
-        instances, path = self.instances(), f"{self.priv_dir}/{self.kind}.lock"
+        instances = self.instances()
         try:
-            lock = self.host.read(path, user=ROOT).split() if instances else []
+            lock = self.host.read(self.lock_file, user=ROOT).split() if instances else []
         except FileNotFoundError:
             return None
         return next((p for p in instances if lock[:1] == [b"%d" % p.pid]), None)
@@ -196,8 +205,9 @@ class Daemon:
         if args or launcher:
             self.note_handled()
         if args or launcher or not self.process():
-            command = [self.program(f"sbin/pbs_{self.kind}"), *self._arguments(_words(args))]
-            result = self.run([*_words(launcher or self.launcher), *command], self.user)
+            command = [self.program(f"sbin/pbs_{self.kind}"), *self._arguments(words_of(args))]
+            self.started_under = words_of(launcher or self.launcher)
+            result = self.run([*self.started_under, *command], self.user)
             if result.rc:
                 raise PbsServiceError(rv=False, rc=result.rc, msg=result.err or result.out)
         if not Daemon.is_up(self, _START_SECONDS):

@@ -33,6 +33,8 @@ class MomDaemon(Daemon):
     connection: Connection | None = None
     #: The second in which somebody last waited for the MoM.
     _awaited = 0
+    #: Each ``config`` that it is known to have read since it started, or since the last reset.
+    configs_read: tuple[bytes, ...] = ()
 
     def home(self, path: str) -> str:
         own = self.conf.get("PBS_MOM_HOME") if path.startswith("mom_") else None
@@ -116,21 +118,28 @@ class MomDaemon(Daemon):
         if process and is_mock(process) != self.context.options.mock_mom:
             self.restart()
 
+    def _note_config(self) -> None:
+        found = self.host.read_files([self.config_file], user=ROOT)
+        self.configs_read += tuple(file.data for file in found.values())
+
     def _arguments(self, args: list[str]) -> list[str]:
         return [*args, _MOCK] if self.context.options.mock_mom and _MOCK not in args else args
 
     def start(self, args: Words = None, launcher: Words = None) -> None:
+        self._note_config()
         super().start(args, launcher)
         # A test may start a MoM that cannot reach its server.
         self.give_time_to_join(_JOIN_SECONDS)
 
     def stop(self, sig: str | None = None) -> None:
         super().stop(sig)
+        self.configs_read = ()
         self.context.give_time(lambda: not self.in_touch(), _NOTICE_SECONDS)
 
     def _deliver(self, process: Process, name: str) -> Result:
         if name != "HUP" or process.state == "T":
             return super()._deliver(process, name)
+        self._note_config()
         logged = self.log.from_now()
         result = super()._deliver(process, name)
         self.context.give_time(lambda: logged(_RELOADED), _NOTICE_SECONDS)

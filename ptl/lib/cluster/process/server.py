@@ -1,9 +1,9 @@
 """A server as a process, with its clients, its schedulers and its MoMs."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ptl.lib.cluster.client.commands import HOOK_KINDS, Client
+from ptl.lib.cluster.client.commands import Client
 from ptl.lib.cluster.client.connection import Connection
 from ptl.lib.cluster.context import Context
 from ptl.lib.cluster.process.daemon import STOP_SECONDS, Daemon, Words
@@ -24,7 +24,7 @@ _NODES_SECONDS = 60
 class Changes:
     """What tests have done to a server that its status may not show."""
 
-    #: The nodes and hooks that were changed: kind, id, attribute.
+    #: The nodes that were changed: kind, id, attribute.
     touched: set[tuple[int, str, str]] = field(default_factory=set)
     #: The most cpus that a node was given.
     most_cpus: int = 0
@@ -37,9 +37,8 @@ class Changes:
 
     def note(self, cmd: int, kind: int, ids: list[str], names: list[str], text: str) -> None:
         """Record a directive, whose whole text is ``text``."""
-        if kind in (c.NODE, *HOOK_KINDS):
-            self.touched.update((kind, id, name) for id in ids for name in names or [""])
         if kind == c.NODE:
+            self.touched.update((kind, id, name) for id in ids for name in names or [""])
             numbers = map(int, re.findall(rf"{NCPUS}\+?=(\d+)", text))
             self.most_cpus = max([self.most_cpus, *numbers])
         if kind == c.RSC:
@@ -63,7 +62,7 @@ class ServerDaemon(Daemon):
         self._local = Client(context, self.host, conf_file, self.conf, hostname)
         self._clients: dict[tuple[Host, str], Client] = {}
         #: The way that the library itself asks the server.
-        self.connection = self.connect(next(iter(context.options.clients), None))
+        self.connection = replace(self.connect(next(iter(context.options.clients), None)), own=True)
 
     def connect(self, client: str | None, conf_file: str | None = None) -> Connection:
         """Return the way to the server from a host; by default, the one that tests run on."""
@@ -109,7 +108,7 @@ class ServerDaemon(Daemon):
 
     def ready(self) -> bool:
         try:
-            return bool(self.connection.client.status(c.SERVER, names=["server_state"]))
+            return bool(self.connection.look(c.SERVER, names=["server_state"]))
         except PbsStatusError:
             return False
 
@@ -127,6 +126,8 @@ class ServerDaemon(Daemon):
     def stop(self, sig: str | None = None) -> None:
         if sig is None and (process := self.working()):
             self.note_handled()
+            # It saves its job id counter only along with a changed attribute, as a status leaves.
+            self.ready()
             if not self._local.run(["qterm", "-t", "quick"], ROOT).rc:
                 self.context.give_time(lambda: self.gone(process), STOP_SECONDS)
         super().stop(sig)

@@ -4,16 +4,19 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ptl.lib.cluster.context import Context
+from ptl.lib.cluster.interventions import RESTART_STALE
 from ptl.lib.cluster.process.daemon import Daemon
 from ptl.lib.cluster.process.daemons import Daemons
 from ptl.lib.cluster.process.mom import MomDaemon
 from ptl.lib.cluster.process.scheduler import DEFAULT, SchedulerDaemon
 from ptl.lib.cluster.process.server import ServerDaemon
-from ptl.lib.cluster.reset import files, repairs
+from ptl.lib.cluster.reset import files, repairs, starts
 from ptl.lib.cluster.reset.conf import apply_conf, default_conf
+from ptl.lib.cluster.reset.hooks import HookFiles
 from ptl.lib.cluster.reset.jobs import Cleanup
 from ptl.lib.cluster.reset.nodes import Nodes
-from ptl.lib.cluster.reset.objects import Contents, Objects, admins, disable
+from ptl.lib.cluster.reset.objects import Objects, admins, disable
+from ptl.lib.cluster.reset.qsubs import BackgroundQsubs
 from ptl.lib.cluster.reset.settings import Settings, plan, settable
 from ptl.lib.core import constants as c
 from ptl.lib.core.hostnames import short_name
@@ -39,12 +42,15 @@ class Baseline:
     """The state that tests begin in, as the first reset has made it, and the way back to it."""
 
     def __init__(self, context: Context, daemons: Daemons) -> None:
+        self._context = context
         self._options = context.options
         self._daemons = daemons
         self._confs: dict[tuple[Host, str], dict[str, str]] = {}
         self._settings: dict[ServerDaemon, Settings] = {}
+        self._hooks: dict[ServerDaemon, HookFiles] = {}
+        self._starts: list[starts.Starts] = []
+        self._qsubs = BackgroundQsubs(context, ())
         # What --use-current-setup keeps in place of the defaults.
-        self._contents: dict[ServerDaemon, Contents] = {}
         self._files: dict[Daemon, files.Setup] = {}
 
     def _learn(self) -> None:
@@ -63,12 +69,28 @@ class Baseline:
                 confs[key]["PBS_LEAF_ROUTERS"] = found["PBS_LEAF_ROUTERS"]
         if self._options.use_current_setup:
             self._keep_current()
+        self._watch()
         self._confs = confs
+
+    def _watch(self) -> None:
+        """Begin to notice what tests leave in daemons' memory."""
+        daemons, hosts, keep = self._daemons, self._context.hosts, self._options.use_current_setup
+        shipped = not keep and self._options.switch(_SPARED_BY[c.HOOK])
+        self._hooks = {server: HookFiles(server, shipped) for server in daemons.servers.values()}
+        # Other schedulers come and go with tests.
+        self._starts = [
+            starts.Starts([one for one in group if getattr(one, "name", DEFAULT) == DEFAULT], keep)
+            for group in daemons.by_installation().values()
+        ]
+        clients = [hosts.get(name) for name in (None, *self._options.clients)]
+        self._qsubs = BackgroundQsubs(self._context, {*clients, *daemons.by_host()})
+        for daemon in () if keep else daemons.every():
+            daemon.stamps = {}  # An earlier run's last test may have left something.
 
     def _keep_current(self) -> None:
         self._daemons.wake_servers()
         for server in self._daemons.servers.values():
-            self._settings[server], self._contents[server] = Objects(server).snapshot()
+            self._settings[server], _ = Objects(server).snapshot()
             own = self._settings[server][c.SERVER][""]
             for name, users in admins(server).items():
                 own[name] = ",".join(sorted({*own.get(name, users).split(","), *users.split(",")}))
@@ -103,8 +125,12 @@ class Baseline:
             disable(wanted, [kind for kind, key in _DISABLED_BY.items() if options.switch(key)])
         if not options.use_current_setup:
             objects.drop_used_workq()
+        hooks = self._hooks[server]
+        stale = hooks.changed_the_process()
         objects.apply(self._settings[server])
-        objects.apply_contents(self._contents.get(server, {}), every=False)
+        if stale and self._context.intervene(RESTART_STALE, server):
+            server.restart()
+        hooks.put_back(self._settings[server])
 
     def nodes(self, server: ServerDaemon) -> None:
         """Put back the server's nodes, and wait until they are up."""
@@ -135,6 +161,8 @@ class Baseline:
             found = files.read(mom).items() if keep_vnodes else ()
             vnodes = {path: file for path, file in found if path.startswith(f"{mom.configd}/")}
             files.apply(mom, self._files.get(mom, files.mom_defaults(mom, config)) | vnodes)
+        else:
+            mom.wake()
         mom.match_mode()
 
     def everything(self, reverters: Reverters | None = None) -> None:
@@ -156,7 +184,10 @@ class Baseline:
 
         daemons = self._daemons
         if self._options.switch("revert-to-defaults"):
+            self._learn()
+            found = [daemon for some in self._starts for daemon in some.stale()]
             self.pbs_conf()
+            starts.stop(daemon for daemon in found if reverts(daemon.kind))
         daemons.wake_servers()
         servers = list(daemons.servers.values()) if reverts("server") else []
         at_once(self.server, servers)
@@ -167,3 +198,6 @@ class Baseline:
         at_once(repairs.unstick, [server.scheduler(DEFAULT) for server in servers])
         for server in servers:
             server.changes.had_resources = False
+        self._qsubs.end()
+        for some in self._starts:
+            some.accept()

@@ -42,32 +42,49 @@ _FILE_MODE = 0o644
 _STUCK_SECONDS = 3
 
 
+def _settings_paths(daemon: Daemon) -> list[str]:
+    """Return the files that the daemon reads as it starts, and on a HUP."""
+    names = {"mom": ("config", "config.d"), "sched": _SCHED_FILES}.get(daemon.kind, ())
+    return [f"{daemon.priv_dir}/{name}" for name in names]
+
+
 def read(daemon: Daemon) -> Setup:
     """Return the daemon's files."""
-    if isinstance(daemon, MomDaemon):
-        paths = [f"{daemon.priv_dir}/{name}" for name in ("config", "config.d", *PELOGS)]
-        found = daemon.host.read_files(paths, user=ROOT).items()
-        # Definitions whose names begin with PBS are the MoM's own.
-        return {path: file for path, file in found if not path.startswith(f"{daemon.configd}/PBS")}
-    if isinstance(daemon, SchedulerDaemon):
-        paths = [f"{daemon.priv_dir}/{name}" for name in (*_SCHED_FILES, *_USAGE_FILES)]
-        return daemon.host.read_files(paths, user=ROOT)
-    return {}
+    others = {"mom": PELOGS, "sched": _USAGE_FILES}.get(daemon.kind, ())
+    paths = [*_settings_paths(daemon), *(f"{daemon.priv_dir}/{name}" for name in others)]
+    found = daemon.host.read_files(paths, user=ROOT) if paths else {}
+    # A MoM's definitions whose names begin with PBS are its own.
+    return {path: file for path, file in found.items() if "/config.d/PBS" not in path}
+
+
+def _stamps(daemon: Daemon) -> dict[str, int]:
+    return daemon.host.stamps([daemon.lock_file, *_settings_paths(daemon)], user=ROOT)
+
+
+def _rewritten(daemon: Daemon) -> set[str]:
+    """Return the files written since the last reset while this process ran, if only to undo."""
+    if daemon.stamps is None:
+        return set()
+    now = _stamps(daemon)
+    started = now.get(daemon.lock_file, 0)
+    return {path for path, at in now.items() if at > started and at != daemon.stamps.get(path)}
 
 
 def apply(daemon: Daemon, wanted: Setup) -> None:
     """Write and remove what differs from ``wanted``, and leave the daemon running on it."""
-    found = read(daemon)
+    found, rewritten = read(daemon), _rewritten(daemon)
     changed = {path for path in {*found, *wanted} if found.get(path) != wanted.get(path)}
     daemon.host.remove(changed - set(wanted), user=ROOT)
     for path in changed & set(wanted):
         daemon.host.write(path, wanted[path].data, user=ROOT, mode=wanted[path].mode)
-    if not daemon.wake() and (changed or daemon.disturbed):
+    if not daemon.wake() and (changed or rewritten or daemon.disturbed):
         if isinstance(daemon, MomDaemon):
-            _reload_mom(daemon, found, wanted, changed)
+            _reload_mom(daemon, found, wanted, changed | rewritten)
         elif isinstance(daemon, SchedulerDaemon):
             _reload_scheduler(daemon, changed - set(wanted))
-    daemon.disturbed = False
+    daemon.disturbed, daemon.stamps = False, _stamps(daemon)
+    if isinstance(daemon, MomDaemon):
+        daemon.configs_read = ()
 
 
 def as_saved(setup: Setup) -> dict[str, Any]:
@@ -102,13 +119,14 @@ def mom_defaults(mom: MomDaemon, config: Mapping[str, Any]) -> Setup:
     return {mom.config_file: File(encode(format_config(config)), _FILE_MODE)}
 
 
-def _reload_mom(mom: MomDaemon, found: Setup, wanted: Setup, changed: set[str]) -> None:
-    before, after = (
-        parse_config(decode(setup[mom.config_file].data)) if mom.config_file in setup else {}
-        for setup in (found, wanted)
-    )
-    altered = {key.split()[0] for key in before if before[key] != after.get(key)}
-    if altered - _FORGOTTEN_ON_HUP or any(path.startswith(f"{mom.configd}/") for path in changed):
+def _reload_mom(mom: MomDaemon, found: Setup, wanted: Setup, written: set[str]) -> None:
+    last, text = (setup.get(mom.config_file, File(b"", 0)).data for setup in (found, wanted))
+    after = parse_config(decode(text))
+    others = [parse_config(decode(each)) for each in {last, *mom.configs_read} - {text}]
+    altered = {key.split()[0] for one in others for key in one if one[key] != after.get(key)}
+    # It was written and put back, and what the MoM read in between is anybody's guess.
+    unknown = mom.config_file in written and not others
+    if unknown or altered - _FORGOTTEN_ON_HUP or any(p.startswith(mom.configd) for p in written):
         mom.restart()
     else:
         mom.signal("HUP")

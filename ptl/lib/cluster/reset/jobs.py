@@ -28,8 +28,8 @@ class Cleanup:
     def __init__(self, server: ServerDaemon) -> None:
         self._server = server
         self._context = server.context
-        self._look = server.connection.look
-        self._running = Running(server)
+        self._look = server.connection.every_job()
+        self._running = Running(server, self._look)
 
     def everything(self) -> None:
         """Delete every job and every reservation."""
@@ -106,7 +106,8 @@ class Cleanup:
     def _purge_group(
         self, ids: list[str], force: bool, history: bool, volatile: bool, quiet: bool = True
     ) -> None:
-        libpbs = self._server.connection.client.libpbs
+        # Root is a manager only on the server's own host.
+        libpbs = self._server.connection.local.libpbs
         words = "nomail" * quiet + "force" * force + "deletehist" * history
         if not ids or (libpbs and libpbs.delete_jobs(ids, words, ROOT)):
             return

@@ -171,20 +171,17 @@ class Objects:
         if any(name.startswith("resources_assigned") for name in names):
             self._connection.qmgr(["unset server default_queue", "delete queue workq"])
 
-    def apply_contents(self, wanted: Contents, every: bool) -> None:
-        """Import the scripts and configurations that differ: of touched hooks, or of ``every``."""
-        changes = self._server.changes
-        touched = {(kind, name) for kind, name, _ in changes.touched}
-        hooks = [hook for hook in wanted if every or hook in touched]
-        for (kind, name), contents in self._read_contents(hooks).items():
+    def apply_contents(self, wanted: Contents) -> None:
+        """Import the scripts and configurations that differ."""
+        for (kind, name), contents in self._read_contents(wanted).items():
             for content, text in wanted[kind, name].items():
                 if text != contents[content]:
-                    self._import(f"import {c.PBS_OBJ_MAP[kind]} {name} {content}", text)
-        changes.touched = {entry for entry in changes.touched if entry[0] not in HOOK_KINDS}
+                    self.import_file(kind, name, content, encode(text))
 
-    def _import(self, words: str, text: str) -> None:
-        if text:
-            argv = ["qmgr", "-c", f"{words} base64 -"]
-            self._connection.local.run(argv, ROOT, stdin=base64.encodebytes(encode(text)))
-        else:
-            self._connection.qmgr([f"{words} default /dev/null"])
+    def import_file(self, kind: int, hook: str, content_type: str, data: bytes) -> None:
+        """Give a hook its script or its configuration. Raises ``ClusterError``."""
+        words = f"import {c.PBS_OBJ_MAP[kind]} {hook} {content_type}"
+        argv = ["qmgr", "-c", f"{words} base64 -" if data else f"{words} default /dev/null"]
+        done = self._connection.local.run(argv, ROOT, stdin=base64.encodebytes(data))
+        if done.rc:
+            raise ClusterError(f"{self._server.hostname}: cannot {words}: {' '.join(done.err)}")

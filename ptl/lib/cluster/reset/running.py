@@ -6,7 +6,7 @@ forced. It does end a job that is sent a signal.
 
 import re
 import subprocess
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from ptl.lib.cluster.interventions import END_MOCK_JOBS, KILL_JOBS
 from ptl.lib.cluster.process.mom import MomDaemon, is_mock
@@ -61,13 +61,16 @@ def host_of(job: Status) -> str | None:
 class Running:
     """The MoMs' side of deleting a server's jobs."""
 
-    def __init__(self, server: ServerDaemon) -> None:
+    def __init__(
+        self, server: ServerDaemon, look: Callable[..., list[Status]] | None = None
+    ) -> None:
         self._server = server
+        self._look = look or server.connection.look
         self._context = server.context
 
     def jobs(self, ids: Sequence[str] | None = None) -> list[Status]:
         """Return where these unfinished jobs, or all, are running; subjobs too."""
-        look = self._server.connection.look
+        look = self._look
         if ids is None:
             return look(c.JOB, names=_READ, extend="t")
         singly = [id for id in ids if len(ids) <= FEW_IDS or re.search(r"\[\d+[-,]", id)]

@@ -37,7 +37,7 @@ def restore_daemon(daemon: Daemon, saved: Mapping[str, Any]) -> None:
         return files.apply(daemon, files.from_saved(saved["files"]))
     settings, contents = _unpacked(saved)
     Objects(daemon).apply(settings)
-    Objects(daemon).apply_contents(contents, every=True)
+    Objects(daemon).apply_contents(contents)
     Nodes(daemon).apply(settings[c.NODE])
 
 
@@ -96,7 +96,7 @@ class SavedCluster:
         for key, (settings, contents) in self._servers.items():
             server = daemons.servers[key]
             Objects(server).apply(settings)
-            Objects(server).apply_contents(contents, every=True)
+            Objects(server).apply_contents(contents)
             for name, scheduler in server.schedulers.items():
                 if name != DEFAULT and self._setup(scheduler):
                     files.create_folders(scheduler)

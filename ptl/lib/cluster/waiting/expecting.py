@@ -29,6 +29,9 @@ _START_SECONDS = 3
 _GONE_SECONDS = 0.5
 #: The kinds that can be many, of which only some attributes are read: the wanted ones, and this.
 _ALSO_READ = {c.JOB: "comment", c.NODE: "pcpus"}
+#: A server lists what it has assigned only once a job has used it, which may be another test's.
+_NONE_ASSIGNED = {f"resources_assigned.{name}": "0" for name in ("ncpus", "nodect", "mpiprocs")}
+_NONE_ASSIGNED |= {f"resources_assigned.{name}": "0kb" for name in ("mem", "vmem")}
 _CHANGES_SHOWN = 8
 _LINES_SHOWN = 4
 
@@ -89,6 +92,13 @@ class Wait:
     def _subject(self) -> str:
         return f"{c.PBS_OBJ_MAP.get(self.kind)} {self.id or ''}".strip()
 
+    @property
+    def _on_amounts(self) -> bool:
+        """Whether it only compares the server's values, and asks nothing about what is set."""
+        conditions = self.wanted.conditions
+        asks = any(each.op in (c.SET, c.UNSET) or each.value is None for each in conditions)
+        return self.kind == c.SERVER and not asks
+
     def run(
         self, offset: float, attempts: int, interval: float, cycles: bool, msg: str | None
     ) -> None:
@@ -133,6 +143,10 @@ class Wait:
             return None, False, f"no answer from the server: {' '.join(error.msg)}"
         objects = [status for found in self._last.values() for status in found]
         self.seen(kind, objects)
+        if self._on_amounts:
+            self._last = {
+                id: [_NONE_ASSIGNED | each for each in own] for id, own in self._last.items()
+            }
         self.evidence.note_look(self.wanted.names, objects)
         met, words = self.wanted.judge(self._last)
         if met:

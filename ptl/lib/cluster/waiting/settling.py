@@ -81,7 +81,7 @@ class Settling:
         """Tell whether there was an instant at which no thread of PBS's ran, on any host."""
         hosts = list(self._daemons.hosts_in_use())
         before = [host.activity(_PROGRAMS) for host in hosts]
-        return None not in before and before == [host.activity(_PROGRAMS) for host in hosts]
+        return -1 not in before and before == [host.activity(_PROGRAMS) for host in hosts]
 
     def _pending(self, server: ServerDaemon, timers: bool, starts: bool) -> list[str]:
         with contextlib.suppress(PbsStatusError):  # A server that doesn't answer does no more.

@@ -73,7 +73,6 @@ class Hooks:
         self._session.request(
             argv, PbsManagerError, ROOT, client=connection.local, stdin=encode(body)
         )
-        daemon.changes.touched.add((c.HOOK, name, ""))
         if not delivery or delivery.give_time():
             return True
         held_up = not delivery.begun() and not connection.setting(_SYNC_TIMEOUT)

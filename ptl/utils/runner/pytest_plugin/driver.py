@@ -75,6 +75,9 @@ class Driver:
             bench.release()
             if self._settings.cluster == "existing":
                 self._unusable = f"The cluster is no longer usable after {test.case.id}"
+        elif outcome.worn:
+            failures += self._leave(None)
+            bench.release()
         return [*failures, outcome.result]
 
     def _prepare(self, test: Planned) -> Bench:

@@ -43,6 +43,8 @@ class Outcome:
     cut_short: bool = False
     #: The test never began, because the cluster could not be reset.
     unprepared: bool = False
+    #: The cluster works, but the next test should have a new one.
+    worn: bool = False
     evidence: dict[str, str] = dataclasses.field(default_factory=dict)
     additional_data: dict[str, Any] = dataclasses.field(default_factory=dict)
 

@@ -88,6 +88,9 @@ class Slot:
                 raise ClusterError(f"the cluster cannot be reset; see the log {result.log}")
             if not outcome.usable:
                 self._replace(f"{test.case.id} left unusable")
+            elif outcome.worn:
+                self._leave(None)
+                self.bench.release()
             if not again:
                 return
             retried.append(result.message)

@@ -24,6 +24,7 @@ from ptl.utils.runner.worker import body
 from ptl.utils.runner.worker.limits import Interrupted, Limits
 from ptl.utils.runner.worker.threads import Threads
 from ptl.utils.runner.worker.verdict import Events
+from ptl.utils.suite.surroundings import Surroundings
 
 logger = logging.getLogger(__name__)
 
@@ -230,6 +231,8 @@ class Fixtures:
         self._threads = threads
         #: Each context, with what its set-up raised.
         self._open: list[tuple[Any, BaseException | None]] = []
+        #: For each, what undoes its set-up's changes to this process.
+        self._undoers: list[Callable[[], None]] = []
 
     @staticmethod
     def _chain(module: Any, suite: type | None = None) -> list[Any]:
@@ -242,7 +245,9 @@ class Fixtures:
         for context in self._chain(module, suite)[len(self._open) :]:
             if self._open and self._open[-1][1]:
                 break
+            before = Surroundings()
             self._open.append((context, self._call(self._nose.setupContext, context, limit, True)))
+            self._undoers.append(before.undoer())
         return self._open[-1][1]
 
     def leave(self, keep: Any, limit: float) -> list[BaseException]:
@@ -251,9 +256,11 @@ class Fixtures:
         raised: list[BaseException | None] = []
         while self._open and self._open[-1][0] not in kept:
             context, error = self._open.pop()
-            if not error:
-                raised.append(self._call(self._nose.teardownContext, context, limit, False))
-            raised.append(self._call(_clean_up, context, limit, False))
+            with Surroundings():
+                if not error:
+                    raised.append(self._call(self._nose.teardownContext, context, limit, False))
+                raised.append(self._call(_clean_up, context, limit, False))
+            self._undoers.pop()()
             raised += [info[1] for info in vars(context).get("tearDown_exceptions", ())]
         return [error for error in raised if error]
 

@@ -55,7 +55,6 @@ class Worker:
     def __init__(self, limits: Limits, terminal: int | None) -> None:
         self._limits = limits
         self._terminal = terminal
-        self._folder = os.getcwd()
         self._opened = False
         self._load = load_module
         self._threads = Threads()
@@ -152,6 +151,7 @@ class Worker:
         answer = self._answer(events, warnings, case)
         unprepared = not began and self._cluster.broken
         usable = bool(cut_short or self._housekeep(Events(), self._cluster.usable))
+        answer["worn"] = not cut_short and bool(self._housekeep(Events(), self._cluster.worn))
         return answer | {"usable": usable, "cut_short": cut_short, "unprepared": unprepared}
 
     def leave(self, next_path: str | None, limit: float) -> Message:
@@ -164,8 +164,6 @@ class Worker:
             record(events, error, "the suite's tear-down")
         self._collect()
         self._unmodelled = []
-        with contextlib.suppress(OSError):
-            os.chdir(self._folder)
         return self._answer(events, []) | {"usable": True}
 
     def close(self, tidy: bool = True) -> Message:
