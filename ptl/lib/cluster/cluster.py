@@ -97,6 +97,7 @@ class Cluster:
         with self.context.run.doing("reset"):
             if not self.context.options.switch("skip-setup", default=False):
                 self.baseline.everything(reverters)
+                self.settling.wait(starts=False)
             self.broken = False
             self.watch.begin()
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ptl.lib.cluster.client.connection import CONFIG, SCRIPT
+from ptl.lib.cluster.current import current
 from ptl.lib.cluster.interventions import HURRY_HOOKS
 from ptl.lib.cluster.waiting.delivery import Delivery, runs_on_moms
 from ptl.lib.core import constants as c
@@ -54,8 +55,11 @@ class Hooks:
 
     def _delivery(self, kind: int, name: str, suffix: str) -> Delivery | None:
         """Begin to watch for a hook's file on its way to the MoMs, if it goes there."""
-        sent = any(map(runs_on_moms, self._session.connection.look(kind, name)))
-        return Delivery(self._session.daemon, f"{name}.{suffix}") if sent else None
+        if not any(map(runs_on_moms, self._session.connection.look(kind, name))):
+            return None
+        # A MoM whose node has just been made counts as live only once it has greeted the server.
+        current().settling.wait(starts=False)
+        return Delivery(self._session.daemon, f"{name}.{suffix}")
 
     def import_hook(
         self, name: str, body: str, level: int = logging.INFO, wait_for_moms: bool | None = None
