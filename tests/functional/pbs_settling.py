@@ -39,6 +39,14 @@ class TestSettling(PBSTestSuite):
         self.server.expect(JOB, {"job_state": "Q"}, id=jid, trigger_sched_cycle=False)
         self.refuted({"job_state": "Q"}, id=jid)
 
+    def test_a_node_that_is_about_to_be_taken(self):
+        """Whatever held before the last request is looked at again."""
+        name = self.mom.shortname
+        self.server.manager(MGR_CMD_SET, NODE, {"resources_available.ncpus": 1}, id=name)
+        self.submit({"Resource_List.select": f"vnode={name}"})
+        with self.assertRaises(PtlExpectError):
+            self.server.expect(NODE, {"state": "free"}, id=name, max_attempts=1)
+
     def test_status_waits_for_the_scheduler(self):
         """What a test reads for itself is no earlier."""
         self.assertEqual(self.server.status(JOB, id=self.submit())[0]["job_state"], "R")

@@ -32,6 +32,8 @@ _ALSO_READ = {c.JOB: "comment", c.NODE: "pcpus"}
 #: A server lists what it has assigned only once a job has used it, which may be another test's.
 _NONE_ASSIGNED = {f"resources_assigned.{name}": "0" for name in ("ncpus", "nodect", "mpiprocs")}
 _NONE_ASSIGNED |= {f"resources_assigned.{name}": "0kb" for name in ("mem", "vmem")}
+#: The kinds that PBS changes by itself, after it has answered a request.
+_ACTED_ON = (c.JOB, c.NODE, c.HOST, c.RESV)
 _CHANGES_SHOWN = 8
 _LINES_SHOWN = 4
 
@@ -163,8 +165,14 @@ class Wait:
     def _settled_look(self, cycles: bool) -> tuple[list[Status] | None, bool, str]:
         """Look, and if what is found could hold merely because it is early, look again later."""
         objects, met, found = self._look()
-        if not (met and self.wanted.could_be_early):
+        if not met:
             return objects, met, found
+        if not self.wanted.could_be_early:
+            if self._history or self.kind not in _ACTED_ON:
+                return objects, met, found
+            # It held from the first, so the test's last request may be about to undo it.
+            self.settling.briefly()
+            return self._look()
         jobs = (objects or []) if self.kind == c.JOB else []
         starts = bool(self.id) and any(map(is_starting, jobs))
         self.settling.wait(starts)

@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 #: Long enough for a MoM's two-second timers on a busy machine.
 _SECONDS = 5
+_BRIEF_SECONDS = 0.5
 _PROGRAMS = ("pbs_server.bin", "pbs_sched", "pbs_comm", "pbs_mom", "pbs_python")
 _IN_PASSING = re.compile(r"(Transit|Exiting):[1-9]")
 _AT_WORK = "a daemon was at work"
@@ -44,6 +45,10 @@ class Settling:
         """Wait for the work in hand: messages, signals, hooks and scheduling cycles."""
         self._wait(timers=False, starts=False)
 
+    def briefly(self) -> None:
+        """The same, for no longer than a command takes: what is looked for may soon be over."""
+        self._wait(timers=False, starts=False, seconds=_BRIEF_SECONDS)
+
     def wait(self, starts: bool) -> None:
         """Wait also for what the MoMs' timers hold back: exits, greetings and hook files.
 
@@ -53,7 +58,7 @@ class Settling:
         if _CYCLE in self._wait(timers=True, starts=starts):
             self._context.run.doubt(f"a check held while {_CYCLE}, which may yet undo it")
 
-    def _wait(self, timers: bool, starts: bool) -> set[str]:
+    def _wait(self, timers: bool, starts: bool, seconds: float = _SECONDS) -> set[str]:
         """Return what is still going on: what has once outlasted a wait isn't waited for again."""
         servers = [server for server in self._daemons.servers_in_use() if server.working()]
         lasting = self._context.run.lasting
@@ -67,14 +72,16 @@ class Settling:
             if (pending := ask()) - lasting:
                 return False
             # Asking wakes the server, so the processes are watched between two rounds of questions.
-            asleep = _AT_WORK in lasting or self._context.give_time(self._asleep, _SECONDS)
+            asleep = _AT_WORK in lasting or self._context.give_time(self._asleep, seconds)
             pending = ask() if asleep else {*pending, _AT_WORK}
             return pending <= lasting
 
-        if not self._context.give_time(settled, _SECONDS):
+        if not self._context.give_time(settled, seconds):
             logger.info("PBS has not settled: %s", "; ".join(sorted(pending)))
-        lasting &= {*pending, _AT_WORK}
-        lasting |= pending
+        if seconds == _SECONDS:
+            lasting |= pending
+        if timers:
+            lasting &= {*pending, _AT_WORK}
         return pending
 
     def _asleep(self) -> bool:
