@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from ptl.lib.cluster.logs import LogFolder, LogView
+from ptl.lib.cluster.process.daemon import Daemon
 from ptl.lib.cluster.waiting.delivery import Delivery
 from ptl.lib.cluster.waiting.lines import Search
 from ptl.lib.core.errors import PtlLogMatchError
@@ -89,6 +90,13 @@ def test_this_tests_line_is_waited_for_before_an_earlier_one_will_do(world):
     world.after(2, "this test's line")
     assert world.search("test's line").present(20, 0.5)[1].endswith(";this test's line")
     assert world.context.run.doubts == []
+
+
+def test_a_daemon_whose_last_process_goes_is_not_waited_for(world):
+    daemon, began = Daemon(world.context, "localhost", "pbs.conf"), world.now
+    daemon.ready, daemon.instances = lambda: False, lambda: world.now < began + 10
+    assert not daemon.is_up(180)
+    assert 10 < world.now - began < 13
 
 
 def test_an_earlier_day_does_not_count(world):

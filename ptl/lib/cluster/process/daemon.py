@@ -21,6 +21,7 @@ START_SETTINGS = {kind: f"PBS_START_{kind.upper()}" for kind in ("comm", "server
 _FATAL = {"TERM", "INT", "KILL", "SEGV", "ABRT", "QUIT", "15", "2", "9", "11", "6", "3"}
 STOP_SECONDS = 120
 _START_SECONDS = 180
+_LAUNCH_SECONDS = 2
 
 
 def failure(words: str) -> PbsServiceError:
@@ -166,11 +167,15 @@ class Daemon:
 
     def is_up(self, seconds: float) -> bool:
         """Return whether it is usable, or becomes so in this time."""
-        give_time = self.context.give_time
-        # With no process, only one that is being started can still come up.
-        if not self.ready() and not give_time(self.instances, min(seconds, 2)):
-            return False
-        return give_time(self.ready, seconds)
+        last_seen = 0.0
+        for waited in self.context.looks(seconds):
+            if self.ready():
+                return True
+            last_seen = waited if self.instances() else last_seen
+            # With no process, only one that is being started can still come up.
+            if waited - last_seen >= _LAUNCH_SECONDS:
+                break
+        return False
 
     # Acting on it.
 
