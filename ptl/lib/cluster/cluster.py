@@ -10,9 +10,10 @@ from ptl.lib.cluster.process.daemons import Daemons
 from ptl.lib.cluster.process.mom import MomDaemon
 from ptl.lib.cluster.process.scheduler import DEFAULT
 from ptl.lib.cluster.process.server import ServerDaemon
-from ptl.lib.cluster.reset import jobids, repairs
+from ptl.lib.cluster.reset import repairs
 from ptl.lib.cluster.reset.baseline import Baseline, Reverters
-from ptl.lib.cluster.reset.jobs import Cleanup
+from ptl.lib.cluster.reset.jobs.cleanup import Cleanup
+from ptl.lib.cluster.reset.jobs.ids import spent
 from ptl.lib.cluster.reset.saved import SavedCluster, save_cluster
 from ptl.lib.cluster.testrun import TestRun
 from ptl.lib.cluster.waiting.settling import Settling
@@ -141,8 +142,8 @@ class Cluster:
         keeps_state = options.use_current_setup or switch("skip-setup", default=False)
         if not options.new_cluster or keeps_state or not switch("revert-to-defaults"):
             return False
-        spent = filter(jobids.spent, self.daemons.servers.values())
-        return any(self.context.intervene(interventions.REPLACE_CLUSTER, each) for each in spent)
+        worn = filter(spent, self.daemons.servers.values())
+        return any(self.context.intervene(interventions.REPLACE_CLUSTER, each) for each in worn)
 
     def usable(self) -> bool:
         """Return whether the next test can be set up. A reset that failed is tried once more."""

@@ -13,10 +13,10 @@ from ptl.lib.cluster.process.server import ServerDaemon
 from ptl.lib.cluster.reset import files, repairs, starts
 from ptl.lib.cluster.reset.conf import apply_conf, default_conf
 from ptl.lib.cluster.reset.hooks import HookFiles
-from ptl.lib.cluster.reset.jobs import Cleanup
+from ptl.lib.cluster.reset.jobs.cleanup import Cleanup
+from ptl.lib.cluster.reset.jobs.qsubs import BackgroundQsubs
 from ptl.lib.cluster.reset.nodes import Nodes
 from ptl.lib.cluster.reset.objects import Objects, admins, disable
-from ptl.lib.cluster.reset.qsubs import BackgroundQsubs
 from ptl.lib.cluster.reset.settings import Settings, plan, settable
 from ptl.lib.core import constants as c
 from ptl.lib.core.hostnames import short_name

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ptl.lib.cluster.reset.jobs import CLEANUP_SECONDS, LEAST_MAIL
-from ptl.lib.cluster.reset.running import FEW_IDS, Running, batches, family, host_of, number
+from ptl.lib.cluster.reset.jobs.cleanup import CLEANUP_SECONDS, LEAST_MAIL
+from ptl.lib.cluster.reset.jobs.running import FEW_IDS, Running, batches, family, host_of, number
 from ptl.lib.core import constants as c
 from ptl.lib.core.errors import PbsDeleteError, PbsDeljobError, PbsDelresvError
 from ptl.lib.daemons.server.session import Session, User, w_option

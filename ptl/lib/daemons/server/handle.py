@@ -7,7 +7,7 @@ from unittest import SkipTest
 
 from ptl.lib.cluster.current import current, get_host
 from ptl.lib.cluster.process.server import ServerDaemon
-from ptl.lib.cluster.reset.jobs import Cleanup
+from ptl.lib.cluster.reset.jobs.cleanup import Cleanup
 from ptl.lib.cluster.reset.nodes import Nodes
 from ptl.lib.cluster.reset.objects import CGROUPS, Objects, disable
 from ptl.lib.core import constants as c

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from ptl.lib.cluster.interventions import HALT_MOCK_MOM, PAUSE_SCHEDULERS
 from ptl.lib.cluster.process.mom import MomDaemon
 from ptl.lib.cluster.process.server import ServerDaemon
-from ptl.lib.cluster.reset.running import FEW_IDS, Running, batches, host_of, undeleted
+from ptl.lib.cluster.reset.jobs.running import FEW_IDS, Running, batches, host_of, undeleted
 from ptl.lib.core import constants as c
 from ptl.lib.formats.status import Status
 from ptl.lib.hosts.base import ROOT, Process
