@@ -59,6 +59,12 @@ class TestWaiting(PBSTestSuite):
         with self.assertRaisesRegex(PtlExpectError, "has finished or is gone"):
             self.server.expect(JOB, {"job_state": "R"}, id=jid, max_attempts=10000)
 
+    def test_a_range_of_subjobs_is_seen_gone(self):
+        """No log names the range, but its array was there."""
+        array = self.held(**{ATTR_J: "1-4"})
+        self.server.delete(array, wait=True)
+        self.server.expect(JOB, "queue", op=UNSET, id=array.replace("[]", "[2-3]"))
+
     def test_errors_are_the_commands_own(self):
         """A refusal carries the command's words and exit status."""
         with self.assertRaises(PbsStatusError) as refusal:

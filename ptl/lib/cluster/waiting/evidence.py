@@ -108,7 +108,8 @@ class Evidence:
         return [id for id in left if not self._is_among(kind, id, known)]
 
     def _is_among(self, kind: int, id: str, known: set[str]) -> bool:
-        if _plain(kind, id) in known:
+        # A range of subjobs is named nowhere but in the request.
+        if _plain(kind, re.sub(r"\[\d+[-,][\d,:-]+\]", "[]", id) if kind == c.JOB else id) in known:
             return True
         # A subjob that never ran is in no log, and is there for as long as its array.
         array = re.sub(r"\[\d+\]", "[]", id)
