@@ -80,7 +80,8 @@ class TestPython(Isolation):
         self.scheduler.set_launcher(None)
         self.conf["mine"] = "yes"
         self.moms.clear()
-        self.server.isUp = Comm.isUp = self.du.isdir = lambda *args, **kwargs: False
+        for owner, name in ((self.server, "isUp"), (Comm, "isUp"), (self.du, "isdir")):
+            setattr(owner, name, lambda *args, **kwargs: False)
         Job.runtime = 1
 
     def test_one(self):

@@ -174,12 +174,14 @@ class Wait:
             self.settling.briefly()
             return self._look()
         jobs = (objects or []) if self.kind == c.JOB else []
-        starts = bool(self.id) and any(map(is_starting, jobs))
-        self.settling.wait(starts)
+        self.settling.wait(starts=False)
         queued = any(job.get("job_state") == "Q" for job in jobs) and self.wanted.reads_state
         if queued and cycles and scheduler_behind(self.server) and _start_cycle(self.server):
-            self.settling.wait(starts)
+            self.settling.wait(starts=False)
         objects, met, found = self._look()
+        if met and self.id and self.kind == c.JOB and any(map(is_starting, objects or ())):
+            self.settling.wait(starts=True)
+            objects, met, found = self._look()
         if met and self.wanted.undone_by_starts(self._last):
             return objects, False, f"{found}, but jobs are starting"
         return objects, met, found
