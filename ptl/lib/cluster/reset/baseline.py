@@ -18,6 +18,7 @@ from ptl.lib.cluster.reset.jobs.qsubs import BackgroundQsubs
 from ptl.lib.cluster.reset.nodes import Nodes
 from ptl.lib.cluster.reset.objects import Objects, admins, disable
 from ptl.lib.cluster.reset.settings import Settings, plan, settable
+from ptl.lib.cluster.waiting.delivery import give_files_time
 from ptl.lib.core import constants as c
 from ptl.lib.core.hostnames import short_name
 from ptl.lib.core.threads import at_once
@@ -191,6 +192,7 @@ class Baseline:
         daemons.wake_servers()
         servers = list(daemons.servers.values()) if reverts("server") else []
         at_once(self.server, servers)
+        at_once(give_files_time, servers)
         stale = [mom for server in servers if server.changes.had_resources for mom in server.moms]
         at_once(repairs.forget_resources, stale)
         at_once(revert, [daemon for daemon in daemons.every() if daemon.kind in ("sched", "mom")])

@@ -7,6 +7,7 @@ from ptl.lib.cluster.process.server import ServerDaemon
 from ptl.lib.core import constants as c
 from ptl.lib.core.errors import PtlLogMatchError
 from ptl.lib.core.hostnames import short_name
+from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT
 
 _LONGEST_SECONDS = 120
@@ -52,6 +53,27 @@ class Delivery:
         self._server.context.wait_until(lambda: not self._lacking(), _LONGEST_SECONDS, failure)
 
 
+def unsent(server: ServerDaemon) -> set[str]:
+    """Return the hosts that are owed a hook or the resources, by the server's own record."""
+    files = server.host.read_files([f"{server.priv_dir}/hooks/tracking.TR"], user=ROOT)
+    rows = [line.split() for file in files.values() for line in decode(file.data).splitlines()]
+    actions = {(row[0], row[1]): row[2] for row in rows if len(row) > 2}
+    return {short_name(mom.partition(":")[0]) for (mom, _), todo in actions.items() if todo != "0"}
+
+
+def give_files_time(server: ServerDaemon) -> None:
+    """Let the files that working MoMs are owed arrive.
+
+    If a MoM is stopped with one on its way, the server sends no more until its wait times out.
+    """
+
+    def arrived() -> bool:
+        owed = unsent(server)
+        return not any(m.shortname in owed and m.in_touch() and m.working() for m in server.moms)
+
+    server.context.give_time(arrived, _USUAL_SECONDS)
+
+
 def give_resources_time(server: ServerDaemon) -> None:
     """Let new resources reach the MoMs. They go a second late, and no hook can set one sooner."""
 
@@ -64,6 +86,6 @@ def give_resources_time(server: ServerDaemon) -> None:
         live = [mom for mom in server.moms if mom.in_touch()]
         return all(contents(mom, "hooks/resourcedef") == wanted for mom in live)
 
-    unsent, server.changes.resources_unsent = server.changes.resources_unsent, False
-    if unsent and any(map(runs_on_moms, server.connection.look(c.HOOK))):
+    new, server.changes.resources_unsent = server.changes.resources_unsent, False
+    if new and any(map(runs_on_moms, server.connection.look(c.HOOK))):
         server.context.give_time(arrived, _USUAL_SECONDS)

@@ -13,12 +13,11 @@ from collections.abc import Iterator
 from ptl.lib.cluster.context import Context
 from ptl.lib.cluster.process.daemons import Daemons
 from ptl.lib.cluster.process.server import ServerDaemon
+from ptl.lib.cluster.waiting.delivery import unsent
 from ptl.lib.cluster.waiting.matcher import is_starting
 from ptl.lib.core import constants as c
 from ptl.lib.core.errors import PbsStatusError
 from ptl.lib.core.hostnames import short_name
-from ptl.lib.formats.text import decode
-from ptl.lib.hosts.base import ROOT
 
 logger = logging.getLogger(__name__)
 
@@ -114,7 +113,7 @@ def _held_back(server: ServerDaemon, starts: bool) -> Iterator[str]:
             if job.get("job_state") in ("E", "T") or (starts and is_starting(job)):
                 host = short_name(re.split("[/:]", job.get("exec_host", ""))[0])
                 late.append((host, f"job {job['id']} was in substate {job.get('substate')}"))
-    late += [(host, f"hook files were on their way to {host}") for host in _unsent(server)]
+    late += [(host, f"hook files were on their way to {host}") for host in unsent(server)]
     for mom in server.moms:
         own = [words for host, words in late if host == mom.shortname]
         if mom.in_touch() is False:
@@ -122,14 +121,6 @@ def _held_back(server: ServerDaemon, starts: bool) -> Iterator[str]:
         if own and mom.working():
             mom.nudge()
             yield from own
-
-
-def _unsent(server: ServerDaemon) -> set[str]:
-    """Return the hosts that are owed a hook or the resources, by the server's own record."""
-    files = server.host.read_files([f"{server.priv_dir}/hooks/tracking.TR"], user=ROOT)
-    rows = [line.split() for file in files.values() for line in decode(file.data).splitlines()]
-    actions = {(row[0], row[1]): row[2] for row in rows if len(row) > 2}
-    return {short_name(mom.partition(":")[0]) for (mom, _), todo in actions.items() if todo != "0"}
 
 
 def scheduler_behind(server: ServerDaemon) -> bool:
