@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
+from ptl.lib.cluster.clock import RealClock
 from ptl.lib.cluster.interventions import SWITCH, Intervention
 from ptl.lib.cluster.logs import LogFolder, LogView
 from ptl.lib.cluster.options import Options
@@ -19,12 +20,13 @@ T = TypeVar("T")
 
 
 class Context:
-    """A cluster's options, hosts, log readers and temporary files, and the test that is running."""
+    """A cluster's options, hosts, clock, log readers and temporary files, and its running test."""
 
     def __init__(self, options: Options, hosts: Hosts) -> None:
         self.options = options
         self.hosts = hosts
         self.temporaries = Temporaries()
+        self.clock = RealClock()
         self.run = TestRun()
         self._folders: dict[tuple[Host, str], LogFolder] = {}
 
@@ -35,6 +37,7 @@ class Context:
             return False
         words = f"{subject}: {intervention.action} ({intervention.name})"
         logger.info("intervention: %s", words)
+        self.clock.stirs += 1
         # What a reset finds is an earlier test's doing.
         if intervention.hides and self.run.chore != "reset":
             self.run.doubt(f"{words}, since {intervention.hides}")
@@ -66,14 +69,14 @@ class Context:
 
     def looks(self, seconds: float) -> Iterator[float]:
         """Yield the time waited so far, before each look."""
-        return waiting.looks(self.capped(seconds))
+        return waiting.looks(self.capped(seconds), self.clock.pauses())
 
     def wait_until(
         self, look: Callable[[], T], seconds: float, failure: Callable[[], Exception]
     ) -> T:
         """Wait for what must come."""
-        return waiting.wait_until(look, self.capped(seconds), failure)
+        return waiting.wait_until(look, self.capped(seconds), failure, self.clock.pauses())
 
     def give_time(self, look: Callable[[], T], seconds: float) -> T:
         """Wait for what need not come."""
-        return waiting.give_time(look, self.capped(seconds))
+        return waiting.give_time(look, self.capped(seconds), self.clock.pauses())

@@ -40,6 +40,18 @@ class Topology:
         return dict(self.conf_files).get(host)
 
 
+@dataclass(frozen=True)
+class Clock:
+    """How a private cluster keeps time."""
+
+    #: Whether it jumps to the next deadline whenever the whole cluster is at rest.
+    skips: bool = False
+    #: The local date and time at which a skipping clock begins, in ISO form; by default, now.
+    start: str | None = None
+    #: The name of the hosts' time zone; by default, the machine's.
+    zone: str | None = None
+
+
 class Cluster(ABC):
     """A cluster, owned by the runner. Tests run in a worker process that it places."""
 

@@ -13,12 +13,20 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from ptl.lib.cluster.clock import SOCKET, SkippingClock
 from ptl.lib.cluster.context import Context
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.users import PBSROOT_USER
-from ptl.utils.clusters.base import Cluster, Topology
+from ptl.utils.clusters import clock as skipping
+from ptl.utils.clusters.base import Clock, Cluster, Topology
+from ptl.utils.clusters.cache import cache_folder
 from ptl.utils.clusters.private import craysim
-from ptl.utils.clusters.private.installation import PBS_HOME, find_installation, system_program
+from ptl.utils.clusters.private.installation import (
+    PBS_HOME,
+    SYSTEM_PATH,
+    find_installation,
+    system_program,
+)
 from ptl.utils.clusters.private.machine import Machine, connect
 from ptl.utils.clusters.private.system_files import UNPACK, extra_files, system_files
 from ptl.utils.clusters.private.template import Template, base_conf
@@ -58,8 +66,11 @@ class PrivateCluster(Cluster):
         pbs_exec: str | None = None,
         visible: Sequence[str] = (),
         platform: str = "linux",
+        clock: Clock | None = None,
     ) -> None:
         super().__init__(topology)
+        self._clock = clock or Clock()
+        self._enclosure = Machine("the cluster", SYSTEM_PATH)
         self._pbs_exec = pbs_exec
         self._platform = platform
         python = [sys.prefix, sys.base_prefix, *sys.path, str(Path(__file__).parents[4])]
@@ -74,6 +85,8 @@ class PrivateCluster(Cluster):
     def enter_worker(cls, context: Context) -> Callable[[], object]:
         context.options.new_cluster = not _USED.exists()
         _USED.touch()
+        if os.path.exists(SOCKET):
+            context.clock = SkippingClock()
         return super().enter_worker(context)
 
     def start(self) -> None:
@@ -83,17 +96,23 @@ class PrivateCluster(Cluster):
         for template in self._templates.values():
             template.prepare()
         self._machines = {name: Machine(name, installation.path) for name in self.topology.hosts}
+        self._shared = cache_folder() / "shared"
         try:
+            if self._clock.skips:
+                self._enclosure.enclose(self._shared, skipping.keeper_script(self._clock))
+            else:
+                self._enclosure.enclose(self._shared)
             self._on_each(self._boot, self.topology.hosts)
-            connect(list(self._machines.values()))
+            connect(list(self._machines.values()), prompt=self._clock.skips)
             self._on_each(self._install, self.topology.hosts)
-            self._start_daemons()
+            with skipping.clock_of(self._enclosure.pid, self._clock).running():
+                self._start_daemons()
         except BaseException:
             self.stop()
             raise
 
     def stop(self) -> None:
-        for machine in self._machines.values():
+        for machine in (*self._machines.values(), self._enclosure):
             machine.halt()
 
     def worker_command(self, argv: Sequence[str]) -> list[str]:
@@ -152,12 +171,13 @@ class PrivateCluster(Cluster):
         return conf
 
     def _boot(self, machine: Machine) -> None:
-        machine.boot(self._templates[self._server_of(machine.name)].view(self._visible))
+        template = self._templates[self._server_of(machine.name)]
+        machine.boot(template.view(self._visible, self._shared), within=self._enclosure)
 
     def _install(self, machine: Machine) -> None:
         keys = self._templates[self.topology.servers[0]].keys
         name, hosts = machine.name, self.topology.hosts
-        script = [UNPACK, system_program("sshd")]
+        script = [UNPACK, *skipping.host_script(self._clock), system_program("sshd")]
         if self._may_own(cwd := Path.cwd()):
             script.append(shlex.join(["chown", str(PBSROOT_USER), str(cwd)]))
         files = system_files(self._installation, keys, name, hosts, self._conf(name))

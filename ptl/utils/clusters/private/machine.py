@@ -9,6 +9,7 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 
 from ptl.lib.core.errors import ClusterError
 from ptl.utils.clusters.private.installation import NAMESPACES, system_program
@@ -18,11 +19,12 @@ _BOUNDS = "--bounding-set=-sys_time,-sys_boot,-sys_module"
 _COMMAND_TIMEOUT = 300
 _READY = "ptl-ready"
 # Until the host mounts its own /proc, that shows its first process under the machine's id.
-_PRELUDE = "read -r pid _ </proc/self/stat; umask 022"
+_PRELUDE = f'read -r pid _ </proc/self/stat; ready="{_READY} $pid"; umask 022'
+_ENCLOSING = ["--mount", "--pid"]
 # With SIGCHLD ignored, the kernel reaps orphans. However PTL ends, the pipe closes, cat exits, and
 # the kernel kills every other process in the host.
-_INIT = f"""
-echo {_READY} $pid
+_INIT = """
+echo $ready
 trap '' CHLD
 exec -a init cat >/dev/null 2>&1
 """
@@ -43,11 +45,24 @@ class Machine:
         #: The machine's id for the host's first process.
         self.pid = 0
 
-    def boot(self, view: str) -> None:
+    def boot(self, view: str, within: Machine | None = None) -> None:
         """Make the namespaces. ``view`` is the script that arranges their files."""
-        script = f"{_PRELUDE}\nhostname {shlex.quote(self.name)}\n{view}\n{_INIT}"
+        script = f"hostname {shlex.quote(self.name)}\n{view}\n{_INIT}"
+        self._launch(within.enter(_ENCLOSING) if within else [], NAMESPACES, script)
+
+    def enclose(self, shared: Path, first_process: str = _INIT) -> None:
+        """Become what hosts boot within: it sees all their processes, and has a ``shared`` folder.
+
+        The script ``first_process`` runs there. It prints ``$ready`` and ends with its input.
+        """
+        folder = shlex.quote(str(shared))
+        script = f"mount -n -t tmpfs -o mode=755 ptl {folder}\ncd {folder}\n{first_process}"
+        self._launch([], _ENCLOSING, script)
+
+    def _launch(self, enter: list[str], namespaces: list[str], script: str) -> None:
+        unshare = [system_program("unshare"), *namespaces, "--kill-child"]
         self._launcher = launcher = subprocess.Popen(
-            [system_program("unshare"), *NAMESPACES, "--kill-child", "bash", "-ec", script],
+            [*enter, *unshare, "bash", "-ec", f"{_PRELUDE}\n{script}"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -67,9 +82,10 @@ class Machine:
 
     def command(self, argv: Sequence[str], privileges: Sequence[str] = ()) -> list[str]:
         """Return the command that runs ``argv`` in the host, with these ``setpriv`` options."""
-        return [*self._enter(NAMESPACES), system_program("setpriv"), _BOUNDS, *privileges, *argv]
+        return [*self.enter(NAMESPACES), system_program("setpriv"), _BOUNDS, *privileges, *argv]
 
-    def _enter(self, namespaces: Sequence[str]) -> list[str]:
+    def enter(self, namespaces: Sequence[str]) -> list[str]:
+        """Return the words that run a command in these of the host's namespaces."""
         # Once the host has ended, its pid may come to mean one of the machine's own processes.
         launcher = self._launcher
         if launcher is None or launcher.poll() is not None:
@@ -100,7 +116,7 @@ class Machine:
 
     def configure_network(self, commands: list[str]) -> None:
         """Run these commands of ``ip`` on the host's network."""
-        argv = [*self._enter(["--net"]), "ip", "-batch", "-"]
+        argv = [*self.enter(["--net"]), "ip", "-batch", "-"]
         self._check(argv, "\n".join([*commands, ""]).encode())
 
     def halt(self) -> None:
@@ -113,12 +129,21 @@ class Machine:
                     os.kill(self.pid, signal.SIGKILL)
 
 
-def connect(machines: Sequence[Machine]) -> None:
-    """Join hosts by a bridge in the first of them. No route leads anywhere else."""
+def connect(machines: Sequence[Machine], prompt: bool = False) -> None:
+    """Join hosts by a bridge in the first of them. No route leads anywhere else.
+
+    With ``prompt`` TCP acknowledges at once, so that no data waits on a timer of the kernel's.
+    """
     bridge = ["link add eth0 type bridge"]
     for index, machine in enumerate(machines[1:], 1):
         bridge.append(f"link add port{index} type veth peer name eth0 netns {machine.pid}")
         bridge.append(f"link set port{index} master eth0 up")
     for index, machine in enumerate(machines):
         own = [f"address add {address(index)}/16 dev eth0", "link set eth0 up", "link set lo up"]
+        routes = [
+            f"10.77.0.0/16 dev eth0 src {address(index)}",
+            f"local {address(index)} dev eth0 src {address(index)}",
+            "local 127.0.0.1 dev lo src 127.0.0.1",
+        ]
+        own += [f"route replace {route} quickack 1" for route in routes if prompt]
         machine.configure_network(own if index else bridge + own)

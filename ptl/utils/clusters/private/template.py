@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 from ptl.lib.core.errors import ClusterError
+from ptl.utils.clusters.cache import cache_folder
 from ptl.utils.clusters.private.installation import PBS_HOME, Installation, system_program
 from ptl.utils.clusters.private.machine import Machine, connect
 from ptl.utils.clusters.private.system_files import KEY, UNPACK, database_uid, system_files
@@ -36,17 +37,6 @@ full_page_writes = off
 shared_buffers = 32MB
 END
 """
-
-
-def cache_folder() -> Path:
-    """Return the folder that holds the templates, which only root can read."""
-    folder = Path(os.environ.get("PTL_CACHE_DIR", "/var/cache/ptl")).absolute() / "private"
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (folder / "scratch").mkdir(exist_ok=True)
-    except OSError as error:
-        raise ClusterError(f"Cannot make {folder}: {error.strerror}. Set PTL_CACHE_DIR") from None
-    return folder
 
 
 def base_conf(installation: Installation, server: str) -> dict[str, object]:
@@ -94,13 +84,13 @@ class Template:
         """The folder with the SSH key of every account and host."""
         return self._folder
 
-    def view(self, visible: list[str]) -> str:
+    def view(self, visible: list[str], shared: Path) -> str:
         """Return the script that gives a host its files, with a ``PBS_HOME`` of its own."""
-        return self._view(self._folder / "spool", visible)
+        return self._view(self._folder / "spool", visible, shared)
 
-    def _view(self, spool: Path | None, visible: list[str]) -> str:
+    def _view(self, spool: Path | None, visible: list[str], shared: Path | None = None) -> str:
         software = [self._installation.pbs_exec, os.path.dirname(self._installation.postgres_bin)]
-        return view_script(self._cache / "scratch", spool, software + visible)
+        return view_script(self._cache / "scratch", spool, software + visible, shared)
 
     def _build(self, folder: Path) -> None:
         """Work inside a host, so that nothing is on the machine until the last moment."""

@@ -14,6 +14,8 @@ from pathlib import Path
 
 import psutil
 
+from ptl.lib.cluster.clock import SHARED
+
 #: Folders that start empty, and their modes.
 _FRESH = {
     Path("/tmp"): "1777",
@@ -110,11 +112,14 @@ def _openings(visible: set[Path]) -> list[str]:
     return lines
 
 
-def view_script(scratch: Path, spool: Path | None, visible: Iterable[str]) -> str:
+def view_script(
+    scratch: Path, spool: Path | None, visible: Iterable[str], shared: Path | None = None
+) -> str:
     """Return the bash commands that give a new mount namespace a host's files.
 
     ``scratch`` is an empty folder. ``/var/spool`` starts as a copy of ``spool``, or empty.
-    Every user can read the ``visible`` folders, wherever they are.
+    Every user can read the ``visible`` folders, wherever they are. The folder ``shared``
+    shows at ``/run/ptl``.
     """
     shown = _folders(visible)
     return "\n".join(
@@ -123,6 +128,7 @@ def view_script(scratch: Path, spool: Path | None, visible: Iterable[str]) -> st
             _PRELUDE,
             *_layout(shown | _folders(_SYSTEM), spool),
             "fresh /root/.ssh 700",
+            f'mount -n --bind -o X-mount.mkdir {_line(shared)} "$root{SHARED}"' if shared else "",
             _SWITCH,
             *_openings(shown),
         ]

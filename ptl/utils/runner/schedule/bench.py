@@ -166,6 +166,7 @@ class Bench:
         try:
             answer = self._ask(do, case.id, **arguments)
             result.status = Status(answer.pop("status"))
+            answer.pop("cluster_seconds")
             for key in ("message", "warnings", "measurements", "expected_failure", "raised"):
                 setattr(result, key, answer.pop(key))
             outcome = Outcome(result, **answer)

@@ -50,7 +50,7 @@ _LAST_TEAR_DOWN = 5
 
 
 class Worker:
-    """Each public method is a request, and returns its answer."""
+    """Each public method but ``serve`` is a request, and returns its answer."""
 
     def __init__(self, limits: Limits, terminal: int | None) -> None:
         self._limits = limits
@@ -63,6 +63,14 @@ class Worker:
         self._failed_first = False
         #: What the sandbox did not model while the current suite was set up.
         self._unmodelled: list[str] = []
+
+    def serve(self, do: str, **arguments: Any) -> Message:
+        """Answer a request. Between requests no time is skipped."""
+        self._began = time.monotonic()
+        with contextlib.ExitStack() as self._request:
+            if self._opened:
+                self._request.enter_context(self._context.clock.running())
+            return getattr(self, do)(**arguments)
 
     def open(
         self,
@@ -91,6 +99,7 @@ class Worker:
         self._limits.start(_HOUSEKEEPING)
         with self._limits.enforced(interruptible=True):
             self._collect = providers.provider(kind).enter_worker(context)
+            self._request.enter_context(context.clock.running())
             cluster.open()
             configuration = cluster.save() if keep_configuration else None
             self._opened = True
@@ -221,6 +230,7 @@ class Worker:
             "warnings": notes.doubts,
             "expected_failure": message.startswith(EXPECTED),
             "raised": events.raised,
+            "cluster_seconds": time.monotonic() - self._began,
             "measurements": plain(getattr(case, "measurements", [])),
             "additional_data": plain(getattr(case, "additional_data", {})),
             "evidence": self._evidence if status.failed else {},
@@ -257,7 +267,7 @@ def _listen(runner: Connection, requests: queue.SimpleQueue[Message], limits: Li
 
 def _serve(worker: Worker, request: Message) -> Message:
     try:
-        return getattr(worker, request.pop("do"))(**request)
+        return worker.serve(**request)
     except Interrupted:
         return {"error": "interrupted"}
     except (ClusterError, UsageError) as error:

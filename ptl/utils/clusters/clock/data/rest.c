@@ -1,0 +1,126 @@
+/* Whether the cluster is at rest: no thread runs or wants to, and no packet is on its way. */
+#include "keeper.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Every thread in the keeper's namespace, which holds those of all the hosts. */
+static struct thread {
+	int id, stat, terminal;
+} *threads;
+static int count;
+/* Each thread with an id up to this one is in `threads`. */
+static int known = 1;
+static int64_t last_birth;
+
+/* Reads a file of /proc afresh. */
+static char *text_of(int fd)
+{
+	static char text[1 << 16];
+	int size = pread(fd, text, sizeof text - 1, 0);
+	text[MAX(size, 0)] = 0;
+	return text;
+}
+#define READ(path) ({ static int fd; text_of(fd ? fd : (fd = open(path, O_RDONLY))); })
+
+static int last_id(void)
+{
+	return atoi(strrchr(READ("proc/loadavg"), ' '));
+}
+
+/* Returns whether a thread is running, ready to run or waiting for a disk. Forgets one that is gone. */
+static int busy(int index)
+{
+	struct thread *thread = &threads[index];
+	char state = 0, *fields = strrchr(text_of(thread->stat), ')');
+	if (fields) {
+		sscanf(fields, ") %c %*d %*d %*d %d", &state, &thread->terminal);
+	} else {
+		close(thread->stat);
+		*thread = threads[--count];
+	}
+	return state == 'R' || state == 'D';
+}
+
+/* Adds the threads made since the last rest, the newest first, and stops at one that is busy. An id
+ * is given out before its thread shows, so ids are tried until a rest proves that none is to come. */
+static int newcomer_busy(int last)
+{
+	for (int id = last; id != known && (id > 1 || known > last); id--) {
+		if (id <= 1 && (id = atoi(READ("proc/sys/kernel/pid_max"))) == known)
+			break;
+		int index = 0, fd;
+		while (index < count && threads[index].id != id)
+			index++;
+		char path[64];
+		sprintf(path, "proc/%d/task/%d/stat", id, id);
+		if (index < count || (fd = open(path, O_RDONLY)) < 0)
+			continue;
+		threads = grown(threads, count, sizeof *threads);
+		threads[count++] = (struct thread){id, fd, 0};
+		if (busy(count - 1))
+			return 1;
+	}
+	return 0;
+}
+
+/* The processor time of all processes. It changes whenever a thread has run. */
+static int64_t work(void)
+{
+	int64_t sum = 0;
+	struct timespec used;
+	for (int i = 0; i < count; i++) /* clock_getcpuclockid, without its system call */
+		sum += clock_gettime(~(unsigned) threads[i].id << 3 | 2, &used) ? 0 : nanos(used);
+	return sum;
+}
+
+/* The hosts acknowledge at once, so TCP holds nothing back. What is left is the kernel's backlog. */
+static int packets_queued(void)
+{
+	unsigned queued = 0;
+	for (char *line = strtok(READ("proc/net/softnet_stat"), "\n"); line && !queued; line = strtok(0, "\n"))
+		sscanf(line, "%*x %*x %*x %*x %*x %*x %*x %*x %*x %*x %*x %x", &queued);
+	return queued;
+}
+
+int at_rest(void)
+{
+	/* The thread that was busy last time is kept at the end, and usually still is. */
+	if (count && busy(count - 1))
+		return 0;
+	int last = last_id();
+	if (newcomer_busy(last))
+		return 0;
+	int64_t before = work(), at = machine(CLOCK_BOOTTIME), terminal = 0;
+	if (packets_queued())
+		return 0;
+	for (int i = count - 1; i >= 0; i--) {
+		if (busy(i)) {
+			struct thread found = threads[i];
+			threads[i] = threads[count - 1], threads[count - 1] = found;
+			return 0;
+		}
+		terminal |= i < count && threads[i].terminal;
+	}
+	/* Each was asleep when it was looked at, and none has run: so all were asleep at once. */
+	if (work() != before || last_id() != last)
+		return 0;
+	for (int i = 0; i < count && last != known; i++)
+		if (threads[i].id > known || last < known)
+			last_birth = at;
+	known = last;
+	/* A terminal's data is carried by a thread of the kernel's, which can't be seen: give it time. */
+	static int64_t last_work, quiet_from;
+	if (before != last_work)
+		last_work = before, quiet_from = at;
+	return !terminal || at - quiet_from > NS / 500;
+}
+
+int births_dated(void)
+{
+	int64_t tick = NS / sysconf(_SC_CLK_TCK);
+	return machine(CLOCK_BOOTTIME) / tick > last_birth / tick;
+}

@@ -1,0 +1,41 @@
+"""Giving a private cluster its clock and time zone."""
+
+import shlex
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from ptl.lib.cluster.clock import SHARED, SOCKET, RealClock, SkippingClock
+from ptl.utils.clusters.base import Clock
+from ptl.utils.clusters.clock.build import KEEPER, LIBRARY, built
+
+
+def keeper_script(clock: Clock) -> str:
+    """Return the first process of the namespace that encloses the hosts."""
+    start = ""
+    if clock.start:
+        zone = ZoneInfo(clock.zone) if clock.zone else None
+        start = f"{datetime.fromisoformat(clock.start).replace(tzinfo=zone).timestamp():.0f}"
+    folder = shlex.quote(str(built()))
+    return f"""
+        install -m 644 {folder}/{LIBRARY} .
+        mount -n -t proc -o X-mount.mkdir ptl proc
+        exec {folder}/{KEEPER} "$ready" {start}
+    """
+
+
+def host_script(clock: Clock) -> list[str]:
+    """Return the commands that put a host's later processes on the clock."""
+    lines = [f"echo {SHARED}/{LIBRARY} >>/etc/ld.so.preload"] if clock.skips else []
+    if clock.zone:
+        zone = shlex.quote(clock.zone)
+        lines += [
+            f"ln -sf /usr/share/zoneinfo/{zone} /etc/localtime",
+            f"echo {zone} >/etc/timezone",
+        ]
+    return lines
+
+
+def clock_of(keeper: int, clock: Clock) -> RealClock:
+    """Return a cluster's clock as it is reached from outside, given its first process."""
+    path = SOCKET.replace(SHARED, f"/proc/{keeper}/cwd")
+    return SkippingClock(path) if clock.skips else RealClock()
