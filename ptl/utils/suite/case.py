@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, NoReturn
 
 from ptl.lib.cluster import interventions
+from ptl.lib.cluster.clock import RealClock
 from ptl.lib.cluster.current import current
 from ptl.lib.cluster.process.server import ServerDaemon
 from ptl.lib.cluster.reset.objects import admins
@@ -81,6 +82,8 @@ class PBSTestSuite(unittest.TestCase):
     #: The first server's schedulers, by name; ``schedulers`` has each server's.
     scheds: dict[str, Scheduler]
     schedulers: dict[str, dict[str, Scheduler]]
+    #: The cluster's clock.
+    clock: RealClock
     #: The names of the client hosts.
     clients: list[str]
     #: What the test needs of its cluster: its ``@requirements``, over the defaults.
@@ -115,6 +118,7 @@ class PBSTestSuite(unittest.TestCase):
         cls.addClassCleanup(lambda: before.undoer()())
         daemons = cls._handles = Handles(current())
         options = current().context.options
+        cls.clock = current().context.clock
         cls.conf = dict(options.params)
         cls.use_cur_setup = options.use_current_setup
         cls.start_time = int(time.time())

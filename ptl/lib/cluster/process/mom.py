@@ -89,10 +89,12 @@ class MomDaemon(Daemon):
         """Wake the MoM, once in each second of the clock, to send what has fallen due.
 
         It times its reports and greetings in whole seconds, but sleeps for two at a time. SIGCHLD
-        ends the sleep, and has it look for children that have ended.
+        ends the sleep, and has it look for children that have ended. On a skipping clock the sleep
+        costs nothing.
         """
         second, self._awaited = self._awaited, int(time.time())
-        process = self.working() if second == self._awaited - 1 else None
+        due = second == self._awaited - 1 and not self.context.clock.skips
+        process = self.working() if due else None
         if process and self.context.intervene(WAKE_MOM, self):
             self.host.kill([process.pid], "CHLD")
 

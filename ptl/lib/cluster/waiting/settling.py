@@ -68,6 +68,8 @@ class Settling:
 
         def settled() -> bool:
             nonlocal pending
+            if _AT_WORK not in lasting and self._context.clock.rest():
+                return (pending := ask()) <= lasting
             if (pending := ask()) - lasting:
                 return False
             # Asking wakes the server, so the processes are watched between two rounds of questions.

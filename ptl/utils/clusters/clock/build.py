@@ -12,18 +12,19 @@ from pathlib import Path
 from ptl.lib.core.errors import ClusterError
 from ptl.utils.clusters.cache import cache_folder
 
-KEEPER, LIBRARY = "ptl-keeper", "libptlclock.so"
+KEEPER, LIBRARY, SLEEP = "ptl-keeper", "libptlclock.so", "pbs_sleep"
 
 _SOURCES = Path(__file__).with_name("data")
 _FLAGS = ["-std=gnu11", "-O2", "-Wall", "-Werror"]
 _TARGETS = {
     KEEPER: ["keeper.c", "rest.c"],
     LIBRARY: ["-shared", "-fPIC", "time.c", "waits.c", "dates.c", "-ldl", "-pthread"],
+    SLEEP: ["pbs_sleep.c"],
 }
 
 
 def built() -> Path:
-    """Return the folder with the keeper and the library. Raises ``ClusterError``."""
+    """Return the folder with the programs and the library. Raises ``ClusterError``."""
     return _built(cache_folder(), os.environ.get("CC") or "cc")
 
 

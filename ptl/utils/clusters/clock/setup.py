@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from ptl.lib.cluster.clock import SHARED, SOCKET, RealClock, SkippingClock
 from ptl.utils.clusters.base import Clock
-from ptl.utils.clusters.clock.build import KEEPER, LIBRARY, built
+from ptl.utils.clusters.clock.build import KEEPER, LIBRARY, SLEEP, built
 
 
 def keeper_script(clock: Clock) -> str:
@@ -17,15 +17,21 @@ def keeper_script(clock: Clock) -> str:
         start = f"{datetime.fromisoformat(clock.start).replace(tzinfo=zone).timestamp():.0f}"
     folder = shlex.quote(str(built()))
     return f"""
-        install -m 644 {folder}/{LIBRARY} .
+        install -m 755 {folder}/{LIBRARY} {folder}/{SLEEP} .
         mount -n -t proc -o X-mount.mkdir ptl proc
         exec {folder}/{KEEPER} "$ready" {start}
     """
 
 
-def host_script(clock: Clock) -> list[str]:
+def host_script(clock: Clock, pbs_exec: str) -> list[str]:
     """Return the commands that put a host's later processes on the clock."""
-    lines = [f"echo {SHARED}/{LIBRARY} >>/etc/ld.so.preload"] if clock.skips else []
+    lines = []
+    if clock.skips:
+        theirs = shlex.quote(f"{pbs_exec}/bin/{SLEEP}")
+        lines += [
+            f"[[ ! -e {theirs} ]] || install {SHARED}/{SLEEP} {theirs}",
+            f"echo {SHARED}/{LIBRARY} >>/etc/ld.so.preload",
+        ]
     if clock.zone:
         zone = shlex.quote(clock.zone)
         lines += [

@@ -177,7 +177,8 @@ class PrivateCluster(Cluster):
     def _install(self, machine: Machine) -> None:
         keys = self._templates[self.topology.servers[0]].keys
         name, hosts = machine.name, self.topology.hosts
-        script = [UNPACK, *skipping.host_script(self._clock), system_program("sshd")]
+        clock = skipping.host_script(self._clock, self._installation.pbs_exec)
+        script = [UNPACK, *clock, system_program("sshd")]
         if self._may_own(cwd := Path.cwd()):
             script.append(shlex.join(["chown", str(PBSROOT_USER), str(cwd)]))
         files = system_files(self._installation, keys, name, hosts, self._conf(name))

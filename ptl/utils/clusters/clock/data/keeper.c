@@ -231,7 +231,6 @@ int main(int argc, char **argv)
 		while (heard && listen_for(listener, 0))
 			;
 		struct outlook ahead = ring();
-		int skips = ahead.runs && !ahead.held && ahead.next != NEVER;
 		sleep = ahead.pause;
 		if (!ahead.runs && !ahead.asked)
 			continue;
@@ -241,8 +240,9 @@ int main(int argc, char **argv)
 			sleep = 0;
 			continue;
 		}
+		int skips = rests && ahead.runs && !ahead.held && ahead.next != NEVER && deadlines_known();
 		int64_t span = ahead.next - now();
-		if (tell_rest(rests) || (rests && skips && (span <= 0 || (births_dated() && jump(span)))))
+		if (tell_rest(rests) || (skips && (span <= 0 || (births_dated() && jump(span)))))
 			ahead = ring(), pause = FIRST_PAUSE;
 		else if (!heard)
 			pause = MIN(2 * pause, LONGEST_PAUSE);

@@ -1,6 +1,7 @@
 /* Whether the cluster is at rest: no thread runs or wants to, and no packet is on its way. */
 #include "keeper.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,6 +11,8 @@
 /* Every thread in the keeper's namespace, which holds those of all the hosts. */
 static struct thread {
 	int id, stat, terminal;
+	long image;  /* changes when it runs another program */
+	int foreign; /* whether that is linked statically, so that its timers are unknown */
 } *threads;
 static int count;
 /* Each thread with an id up to this one is in `threads`. */
@@ -31,18 +34,37 @@ static int last_id(void)
 	return atoi(strrchr(READ("proc/loadavg"), ' '));
 }
 
+static int is_static(int id)
+{
+	char path[64];
+	Elf64_auxv_t facts[64];
+	sprintf(path, "proc/%d/auxv", id);
+	int fd = open(path, O_RDONLY), size = read(fd, facts, sizeof facts), found = 0;
+	for (int i = 0; i < size / (int) sizeof *facts; i++)
+		found |= facts[i].a_type == AT_BASE && !facts[i].a_un.a_val;
+	close(fd);
+	return found;
+}
+
 /* Returns whether a thread is running, ready to run or waiting for a disk. Forgets one that is gone. */
 static int busy(int index)
 {
 	struct thread *thread = &threads[index];
-	char state = 0, *fields = strrchr(text_of(thread->stat), ')');
-	if (fields) {
-		sscanf(fields, ") %c %*d %*d %*d %d", &state, &thread->terminal);
-	} else {
+	char *field = strrchr(text_of(thread->stat), ')');
+	if (!field) {
 		close(thread->stat);
 		*thread = threads[--count];
+		return 0;
 	}
-	return state == 'R' || state == 'D';
+	if (field[2] == 'R' || field[2] == 'D')
+		return 1;
+	for (int number = 3; number <= 28; number++) { /* as in proc(5) */
+		field = strchr(field, ' ') + 1;
+		thread->terminal = number == 7 ? *field != '0' : thread->terminal;
+	}
+	if (thread->image != atol(field))
+		thread->image = atol(field), thread->foreign = is_static(thread->id);
+	return 0;
 }
 
 /* Adds the threads made since the last rest, the newest first, and stops at one that is busy. An id
@@ -60,7 +82,7 @@ static int newcomer_busy(int last)
 		if (index < count || (fd = open(path, O_RDONLY)) < 0)
 			continue;
 		threads = grown(threads, count, sizeof *threads);
-		threads[count++] = (struct thread){id, fd, 0};
+		threads[count++] = (struct thread){.id = id, .stat = fd};
 		if (busy(count - 1))
 			return 1;
 	}
@@ -117,6 +139,14 @@ int at_rest(void)
 	if (before != last_work)
 		last_work = before, quiet_from = at;
 	return !terminal || at - quiet_from > NS / 500;
+}
+
+int deadlines_known(void)
+{
+	for (int i = 0; i < count; i++)
+		if (threads[i].foreign)
+			return 0;
+	return 1;
 }
 
 int births_dated(void)
