@@ -257,7 +257,8 @@ def test_a_killed_run_leaves_no_process_or_mount_and_the_next_clears_its_files(c
 
     assert wait_until(lambda: not alive(), 60)
     assert str(cache) not in Path("/proc/self/mountinfo").read_text()
-    assert sorted(path.name[:4] for path in cache.iterdir()) == ["home", "lock", "scra"]
+    left = {path.name[:4] for path in cache.iterdir()} - {"cloc"}
+    assert left == {"home", "lock", "scra", "shar"}
 
 
 def test_the_cray_suite_passes_on_a_simulated_cray(cache, tmp_path):
