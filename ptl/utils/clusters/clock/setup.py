@@ -23,6 +23,12 @@ def keeper_script(clock: Clock) -> str:
     """
 
 
+def boot_script(clock: Clock) -> str:
+    """Return what a new host must do to its own network, while it can still write to /proc/sys."""
+    # Closed connections linger for a real minute, in which PBS would use up the reserved ports.
+    return "echo 0 >/proc/sys/net/ipv4/tcp_max_tw_buckets\n" if clock.skips else ""
+
+
 def host_script(clock: Clock, pbs_exec: str) -> list[str]:
     """Return the commands that put a host's later processes on the clock."""
     lines = []

@@ -172,7 +172,8 @@ class PrivateCluster(Cluster):
 
     def _boot(self, machine: Machine) -> None:
         template = self._templates[self._server_of(machine.name)]
-        machine.boot(template.view(self._visible, self._shared), within=self._enclosure)
+        view = template.view(self._visible, self._shared)
+        machine.boot(skipping.boot_script(self._clock) + view, within=self._enclosure)
 
     def _install(self, machine: Machine) -> None:
         keys = self._templates[self.topology.servers[0]].keys
