@@ -20,6 +20,7 @@ from pathlib import Path
 
 from ptl.utils.runner.errors import Exit, UsageError
 from ptl.utils.runner.inputs import read_text
+from ptl.utils.runner.reports.common import headline
 from ptl.utils.runner.results import results_file
 from ptl.utils.runner.results.model import Result, Status
 
@@ -121,12 +122,29 @@ def report(rows: Sequence[Row], results: dict[str, Result], seconds: float, widt
     same = sum(len(members) for (theirs, ours), members in pairs.items() if theirs == ours)
     passing, still = sum(row.verdict is Status.PASS for row in rows), len(pairs["PASS", "PASS"])
     upstream = sum(row.seconds for row in rows)
-    inside = sum(results[row.test].seconds for row in rows if row.test in results)
+    ran = [results[row.test] for row in rows if row.test in results]
+    inside = sum(each.seconds + (each.other.seconds if each.other else 0) for each in ran)
     print(f"\nSame verdict: {share(same, len(rows))}")
     print(f"Passing upstream and here: {share(still, passing)}")
     print(f"Upstream, in series: {upstream:.0f} s. Here, in series: {inside:.0f} s")
     print(f"Here, start to end: {seconds:.0f} s, {upstream / max(seconds, 1e-3):.1f} times as fast")
     return 100 * still / passing if passing else 100.0
+
+
+def report_clocks(rows: Sequence[Row], results: dict[str, Result], width: int) -> None:
+    """Print the tests that needed the real clock to pass, and those that passed only without it."""
+    ours = [results[row.test] for row in rows if row.test in results]
+    both = [(result, result.other) for result in ours if result.other and result.clock == "real"]
+    tried = len(both) + sum(result.clock == "skip" for result in ours)
+    if not tried:
+        return
+    needed = [(r, other) for r, other in both if r.status is Status.PASS and other.status.failed]
+    print(f"Needed the real clock to pass: {share(len(needed), tried)}")
+    for result, other in needed:
+        print(f"  {result.case.id}: {other.status.value}, {headline(other.message)[:width]}")
+    for result, other in both:
+        if result.status.failed and other.status is Status.PASS:
+            print(f"Passed only on the skipping clock: {result.case.id}")
 
 
 def report_stability(
@@ -178,6 +196,7 @@ def main(argv: Sequence[str]) -> int:
         seconds = time.monotonic() - began
         results = load(paths)[0]
     percentage = report(rows, results, seconds, args.width)
+    report_clocks(rows, results, args.width)
     if other is not None:
         report_stability(rows, results, other)
     return int(percentage < args.least)

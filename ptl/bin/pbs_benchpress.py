@@ -18,7 +18,7 @@ from ptl.utils.clusters.providers import KINDS
 from ptl.utils.runner import commands, inputs, reports
 from ptl.utils.runner.errors import Exit, UsageError, unknown
 from ptl.utils.runner.results import results_file
-from ptl.utils.runner.settings import Settings
+from ptl.utils.runner.settings import AUTO, Settings
 
 MOST_JOBS = 256
 MOST_SHARDS = 10_000
@@ -47,6 +47,15 @@ def _number(kind: type, least: float, most: float = 10**9) -> Callable[[str], An
         return value
 
     return read
+
+
+def _jobs(text: str) -> int:
+    try:
+        return AUTO if text.lower() == "auto" else _number(int, 1, MOST_JOBS)(text)
+    except argparse.ArgumentTypeError as error:
+        raise argparse.ArgumentTypeError(
+            str(error).replace("expected", "expected auto or", 1)
+        ) from None
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -113,7 +122,9 @@ def _parser() -> _Parser:
     option("--cluster", "KIND", kinds, choices=list(KINDS), type=str.lower)
     several("-p", "KEY=VALUE,...", "hosts (servers=a,moms=a:b) and parameters", dest="pairs")
     option("--param-file", "FILE", "such pairs in a file; they override -p")
-    option("-j --jobs", "N", "use N private clusters or sandboxes", type=_number(int, 1, MOST_JOBS))
+    option("-j --jobs", "N", "use N private clusters or sandboxes; auto: all that fit", type=_jobs)
+    clocks = "skip (over idle time; the default on private clusters) or real"
+    option("--clock", "CLOCK", clocks, choices=["skip", "real"], type=str.lower)
     platforms = ["linux", "craysim"]
     option(
         "--platform",

@@ -1,7 +1,10 @@
 """What a test may ask of a cluster, and whether a cluster gives it."""
 
+import contextlib
+import datetime
 import difflib
 import itertools
+import zoneinfo
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -25,6 +28,10 @@ REQUIREMENTS_INFO: dict[str, Any] = {
     "no_comm_on_mom": True,
     "platform": None,
     "mock_mom": None,
+    "real_clock": None,
+    "skip_clock": None,
+    "start_time": None,
+    "timezone": None,
 }
 
 PLATFORMS = ("linux", "cray", "craysim", "shasta")
@@ -34,6 +41,7 @@ MOST_HOSTS = 10_000
 
 Requirements = Mapping[str, Any]
 
+_YEARS = range(1971, 2200)
 _GB = 2**20  # in the kilobytes that /proc/meminfo and df count
 
 
@@ -43,6 +51,14 @@ def platforms(wanted: Requirements) -> list[str]:
     if named is None:
         return list(PLATFORMS)
     return [named] if isinstance(named, str) else list(named)
+
+
+def _local_time(value: Any) -> datetime.datetime | None:
+    """Return the moment that ``start_time`` gives, if it is a valid one."""
+    with contextlib.suppress(ValueError):
+        value = datetime.datetime.fromisoformat(value) if isinstance(value, str) else value
+    valid = isinstance(value, datetime.datetime) and not value.tzinfo and value.year in _YEARS
+    return value if valid else None
 
 
 def _expected(key: str, value: Any) -> str | None:
@@ -58,6 +74,16 @@ def _expected(key: str, value: Any) -> str | None:
         names = value if isinstance(value, list | tuple | set | frozenset) else [value]
         valid = bool(names) and all(name in PLATFORMS for name in names)
         return None if valid else f"one of {', '.join(PLATFORMS)}, or a list of them"
+    if key == "start_time":
+        years = f"from {_YEARS[0]} to {_YEARS[-1]}"
+        example = "such as '2027-03-10 09:00', with its zone in timezone="
+        return None if _local_time(value) else f"a local date and time {years}, {example}"
+    if key == "timezone":
+        try:
+            zoneinfo.ZoneInfo(value)
+        except (KeyError, OSError, TypeError, ValueError):
+            return "the name of a time zone that this machine has, such as 'America/New_York'"
+        return None
     return None if isinstance(value, bool) else "True or False"
 
 
@@ -77,7 +103,26 @@ def effective(*layers: Requirements) -> dict[str, Any]:
         raise ValueError("mom_on_server=True contradicts no_mom_on_server=True")
     if wanted["mom_on_server"] and not wanted["num_moms"]:
         raise ValueError("mom_on_server=True contradicts num_moms=0")
+    _settle_clock(wanted)
     return wanted
+
+
+def _settle_clock(wanted: dict[str, Any]) -> None:
+    """Write ``start_time`` in ISO 8601, and add the skipping clock that it implies."""
+    if start := _local_time(wanted["start_time"]):
+        for key, refused in (("real_clock", True), ("skip_clock", False)):
+            if wanted[key] is refused:
+                raise ValueError(
+                    f"start_time, which needs the skipping clock, contradicts {key}={refused}"
+                )
+        if name := wanted["timezone"]:
+            zone = zoneinfo.ZoneInfo(name)
+            there = start.replace(tzinfo=zone).astimezone(datetime.timezone.utc).astimezone(zone)
+            if there.replace(tzinfo=None) != start:
+                raise ValueError(f"start_time='{start}': the clocks of {name} skip that time")
+        wanted.update(start_time=start.isoformat(timespec="seconds"), skip_clock=True)
+    if wanted["real_clock"] and wanted["skip_clock"]:
+        raise ValueError("real_clock=True contradicts skip_clock=True")
 
 
 def misspelt(*layers: Requirements) -> list[str]:
@@ -156,6 +201,17 @@ def wrong_platform(wanted: Requirements, platform: str) -> list[str]:
     simulated = [name for name in allowed if name in ("linux", "craysim")]
     remedy = f": --cluster sandbox --platform {simulated[0]} would do" if simulated else ""
     return [f"wants platform={' or '.join(allowed)}, found {platform}{remedy}"]
+
+
+def wrong_clock(wanted: Requirements, kind: str, no_skipping: str) -> list[str]:
+    """Return why the clock does not suit. ``no_skipping`` is why it can't skip, if it can't."""
+    if wanted["skip_clock"] and no_skipping:
+        key = "start_time" if wanted["start_time"] else "skip_clock"
+        return [f"wants {key}={wanted[key]}, found the real clock: {no_skipping}"]
+    if wanted["timezone"] and kind != "private":
+        remedy = "--cluster private would do"
+        return [f"wants timezone={wanted['timezone']}, found the machine's own: {remedy}"]
+    return []
 
 
 class HostFacts:

@@ -19,7 +19,7 @@ from ptl.utils.runner.reports.display import Display, counted
 from ptl.utils.runner.reports.listing import LISTINGS, by_suite
 from ptl.utils.runner.reports.outputs import check_results_path
 from ptl.utils.runner.results import results_file
-from ptl.utils.runner.results.model import Run, Status
+from ptl.utils.runner.results.model import Run
 from ptl.utils.runner.schedule import planning
 from ptl.utils.runner.schedule.recorder import UNFINISHED
 from ptl.utils.runner.schedule.session import Session
@@ -129,16 +129,17 @@ def _plan(settings: Settings, display: Display) -> tuple[list[planning.Planned],
     roles = settings.roles
     shaped = f"-p {providers.topology_of(roles)}" if roles else "shaped by each test's requirements"
     extras = [shaped, f"platform {settings.platform}" * bool(settings.platform)]
-    extras += ["mock MoMs" * settings.mock_mom, f"{settings.jobs} at once" * (settings.jobs > 1)]
+    extras += ["mock MoMs" * settings.mock_mom, "skipping clock" * settings.skips]
+    extras.append(str(settings.limits or f"{settings.jobs} at once" * (settings.jobs > 1)))
     display.say(f"Cluster: {_INTRODUCTIONS[settings.cluster]} ({', '.join(filter(None, extras))})")
+    if settings.clock_warning:
+        display.warn(settings.clock_warning)
     if settings.shuffle is not None:
         display.say(f"Order: --shuffle {settings.shuffle}")
     suites, last = _load(settings, display), _last_run(settings)
     tests = _choose(settings, display, suites)
-    results = last.results if last else []
-    history = {r.case.id: r.seconds for r in results if r.status is not Status.SKIP}
     pending = _still_owed(last, settings, suites) | {test.id: str(test.path) for test in tests}
-    return planning.plan(tests, settings, history), pending
+    return planning.plan(tests, settings, last.results if last else ()), pending
 
 
 def dry_run(settings: Settings) -> int:
@@ -146,7 +147,7 @@ def dry_run(settings: Settings) -> int:
     display = Display(live=False)
     tests, _ = _plan(settings, display)
     for test in tests:
-        what, why = ("SKIP", test.skip) if test.skip else ("RUN", f"on {test.topology}")
+        what, why = ("SKIP", test.skip) if test.skip else ("RUN", f"on {test.venue}")
         display.say(f"{what:4} {test.case.id}: {why}")
         for warning in test.warnings:
             display.say(f"    warning: {warning}")
@@ -213,6 +214,8 @@ def run_tests(settings: Settings) -> int:
             shard="{}/{}".format(*settings.shard) if settings.shard else "",
             seed="" if settings.shuffle is None else str(settings.shuffle),
             pending=pending,
+            clock="skip" if settings.skips else "real",
+            jobs=f"auto: {settings.limits}" if settings.limits else str(settings.jobs),
         )
         session = Session(run, tests, settings, display)
     reports.supersede(dataclasses.replace(run, stopped=UNFINISHED), settings)

@@ -9,12 +9,15 @@ from typing import Any
 
 from ptl.utils.clusters import providers
 from ptl.utils.clusters.requirements import PLACEMENT_FLAGS
+from ptl.utils.runner import room
 from ptl.utils.runner.errors import UsageError
 from ptl.utils.runner.inputs import flag_param
 from ptl.utils.suite.decorators import MINIMUM_TESTCASE_TIMEOUT
 
 RESULTS_STEM = "ptl_test_results"
 LONGEST_LIMIT = 10**8
+#: The ``jobs`` of ``-j auto``.
+AUTO = 0
 
 #: The settings that only some kinds of cluster have, with those kinds, the implied one first.
 _ONLY_FOR = {"pbs_exec": ["private"], "force": ["existing"], "platform": ["sandbox", "private"]}
@@ -23,6 +26,7 @@ _RERUN = (
     "cluster",
     "platform",
     "pbs_exec",
+    "clock",
     "mock_mom",
     "use_current_setup",
     "max_wait",
@@ -53,6 +57,8 @@ class Settings:
     params: dict[str, str] = field(default_factory=dict)
     platform: str | None = None
     pbs_exec: str | None = None
+    #: ``skip`` or ``real``, if one was asked for.
+    clock: str | None = None
     jobs: int = 1
     mock_mom: bool = False
     use_current_setup: bool = False
@@ -86,9 +92,16 @@ class Settings:
     post_analysis_data: str | None = None
     max_postdata_threshold: int = 10
     verbose: bool = False
+    # What ``choose_cluster`` works out.
+    #: Why the run can't use the skipping clock, or what would let it; empty if it does.
+    no_skipping: str = "--cluster private would do"
+    #: What the user should be told of that.
+    clock_warning: str = ""
+    #: What ``-j auto`` found.
+    limits: room.Room | None = None
 
     def choose_cluster(self) -> None:
-        """Fill in the kind of cluster if none was given, and refuse flags that don't fit it."""
+        """Fill in the kind of cluster, its clock and ``-j auto``; refuse flags that don't fit."""
         given = {name: kinds for name, kinds in _ONLY_FOR.items() if getattr(self, name)}
         named = self.names_hosts
         if not self.cluster:
@@ -105,6 +118,39 @@ class Settings:
             )
         if self.jobs > 1 and self.pdb:
             raise UsageError("--pdb needs the terminal to itself, so it cannot go with -j")
+        self._choose_clock()
+        if self.jobs == AUTO and (self.cluster == "existing" or self.pdb):
+            self.jobs = 1
+        elif self.jobs == AUTO:
+            self.limits = room.measure(self.cluster, self.skips)
+            self.jobs = self.limits.skipping + self.limits.real
+
+    def _choose_clock(self) -> None:
+        if self.clock == "skip" and self.cluster != "private":
+            why = {
+                "existing": "PTL never changes the clock of a machine that it did not make",
+                "sandbox": "the sandbox has no hosts of its own whose clock could be changed",
+            }
+            raise UsageError(f"--clock skip is for --cluster private: {why[self.cluster]}")
+        if self.clock == "skip" and self.pdb:
+            raise UsageError(
+                "--clock skip cannot go with --pdb: the cluster's time would race while you think"
+            )
+        if self.cluster != "private":
+            return
+        if self.pdb or self.clock == "real":
+            self.no_skipping = "leave out --pdb" if self.pdb else "leave out --clock real"
+            return
+        from ptl.utils.clusters import clock
+
+        self.no_skipping = clock.problem()
+        if self.no_skipping:
+            self.clock_warning = f"the clock can't skip, so it is the real one: {self.no_skipping}"
+
+    @property
+    def skips(self) -> bool:
+        """Whether tests run on the skipping clock, unless they ask for the real one."""
+        return not self.no_skipping
 
     @property
     def names_hosts(self) -> bool:

@@ -13,7 +13,7 @@ from ptl.utils.analysis.reading.sources import AnalysisError
 
 LARGEST_FILE = 2**28
 _HOST_KEYS = {"server", "servers", "mom", "moms", "comms", "client", "clients"}
-_NEWEST_FORMAT = 1
+_NEWEST_FORMAT = 2
 _LARGEST_VALUE = 1e100
 
 
@@ -70,6 +70,8 @@ def _add_test(run: Run, test: str, rounds: list[Any]) -> None:
                 what = entry["test_measure"] if named else "a measurement with no test_measure"
                 note = f"{test}: left out {what}, which has no usable numbers"
                 run.notes += [note] * (note not in run.notes)
+    if found and any(result.get("clock") == "skip" for result in rounds):
+        run.notes.append(f"{test}: measured on the skipping clock, whose times are not real ones")
     for (name, unit), by_round in found.items():
         key = (test, f"{name} ({unit})" if (test, name) in run.measures else name)
         run.measures[key] = Measure(unit, _over_rounds([_pooled(s) for s in by_round.values()]))

@@ -1,6 +1,7 @@
 """The runner's cluster and worker, driven by pytest one test at a time."""
 
 import concurrent.futures
+import dataclasses
 from collections.abc import Callable, Sequence
 
 from ptl.lib.core.errors import ClusterError, NotModelled
@@ -8,6 +9,7 @@ from ptl.utils.runner.errors import UsageError
 from ptl.utils.runner.reports.display import Display
 from ptl.utils.runner.reports.outputs import Outputs
 from ptl.utils.runner.results.model import Result, Status
+from ptl.utils.runner.schedule import reruns
 from ptl.utils.runner.schedule.bench import Bench, cluster_maker
 from ptl.utils.runner.schedule.planning import Planned
 from ptl.utils.runner.settings import Settings
@@ -17,7 +19,7 @@ _TEAR_DOWN_SECONDS = 7
 
 
 class Driver:
-    """Has one cluster at a time, and replaces it when a test needs another shape."""
+    """Has one cluster at a time, and replaces it when a test needs another shape or clock."""
 
     def __init__(
         self, name: str, settings: Settings, tests: Sequence[Planned], say: Callable[[str], None]
@@ -25,6 +27,7 @@ class Driver:
         self._name, self._settings, self._tests, self._say = name, settings, tests, say
         self._bench: Bench | None = None
         self._unusable = ""
+        self._interrupted = False
         # pytest raises Ctrl-C in the main thread, which must not be the one that talks to a worker.
         self._thread = concurrent.futures.ThreadPoolExecutor(1)
 
@@ -34,9 +37,13 @@ class Driver:
 
     def leave(self, test: Planned, *, module_too: bool) -> list[Result]:
         """Tear down a test's suite, and return the failure if there is one."""
-        if not (self._bench and test.topology and self._bench.ready_for(test.topology)):
+        bench = self._bench
+        if not (bench and bench.ready_for(bench.venue)):
             return []
-        self._bench.entered = test  # even if the suite was left: its module may not have been
+        if not bench.entered:  # the suite was left, but its module may not have been
+            if not (bench.venue and bench.venue.topology == test.topology):
+                return []
+            bench.entered = [dataclasses.replace(test, clock=bench.venue.clock)]
         return self._call(lambda: self._leave(None if module_too else test.case.path))
 
     def close(self) -> None:
@@ -45,11 +52,13 @@ class Driver:
         self._thread.shutdown()
 
     def _call(self, work: Callable[[], list[Result]]) -> list[Result]:
+        self._interrupted = False
         future = self._thread.submit(work)
         try:
             return future.result()
         finally:
             if not future.done() and (bench := self._bench):
+                self._interrupted = True
                 bench.interrupt()
                 try:
                     concurrent.futures.wait([future], _TEAR_DOWN_SECONDS)
@@ -59,9 +68,20 @@ class Driver:
                 self._thread.submit(self._release).result()
 
     def _run(self, test: Planned) -> list[Result]:
-        assert test.topology
+        *failures, result = self._attempt(test)
+        return [*failures, *self._settle(test, result)]
+
+    def _settle(self, test: Planned, result: Result) -> list[Result]:
+        """Let the real clock decide, if the result calls for that."""
+        rerun = reruns.on_the_real_clock(test, result)
+        if not rerun or self._interrupted:
+            return [result]
+        *failures, result = self._attempt(rerun)
+        return [*failures, reruns.decide(rerun, result)]
+
+    def _attempt(self, test: Planned) -> list[Result]:
         failures = []
-        if self._bench and self._bench.topology != test.topology:
+        if self._bench and self._bench.venue != test.venue:
             failures = self._leave(None)
         try:
             bench = self._prepare(test)
@@ -81,19 +101,19 @@ class Driver:
         return [*failures, outcome.result]
 
     def _prepare(self, test: Planned) -> Bench:
-        assert test.topology
+        assert test.venue
         if self._unusable:
             raise ClusterError(self._unusable)
         if self._bench is None:
             make_cluster = cluster_maker(self._settings, self._tests)
             outputs = Outputs(self._settings, Display(live=False))
             self._bench = Bench(self._name, self._settings, make_cluster, outputs, self._say)
-        self._bench.prepare(test.topology)
+        self._bench.prepare(test.venue)
         return self._bench
 
     def _leave(self, next_path: str | None) -> list[Result]:
         failure = self._bench and self._bench.leave(next_path)
-        return [failure] if failure else []
+        return self._settle(*failure) if failure else []
 
     def _release(self) -> None:
         bench, self._bench = self._bench, None

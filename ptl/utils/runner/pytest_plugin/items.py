@@ -8,6 +8,7 @@ import functools
 import json
 import os
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from ptl.utils.runner.inputs import given_params
 from ptl.utils.runner.outcomes import EXPECTED, full_name
 from ptl.utils.runner.pytest_plugin import SETTINGS, guest, is_suite
 from ptl.utils.runner.pytest_plugin.driver import Driver
-from ptl.utils.runner.reports.common import failure_log, headline, printable
+from ptl.utils.runner.reports.common import difference, failure_log, headline, printable
 from ptl.utils.runner.results.model import Case, Result, Status
 from ptl.utils.runner.schedule.planning import Planned, plan
 from ptl.utils.runner.select.collection import Suite, Test, collect
@@ -56,7 +57,7 @@ class Plugin:
             params = given_params(config.getoption("ptl_param"))
             self.settings = Settings(cluster=kind, params=params, rewrite_asserts=True, **given)
             self.settings.choose_cluster()
-            plan([], self.settings, {})  # checks the parameters
+            plan([], self.settings)  # checks the parameters
         except UsageError as error:
             raise pytest.UsageError(f"PTL: {error}") from None
         if not 0 < (1 if self.settings.max_wait is None else self.settings.max_wait) < 1e9:
@@ -70,7 +71,11 @@ class Plugin:
         self.driver = Driver(name, self.settings, self._tests, self._say)
 
     def pytest_report_header(self) -> str:
-        return f"PTL cluster: {self.settings.cluster}"
+        return f"PTL cluster: {self.settings.cluster}" + ", skipping clock" * self.settings.skips
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        if self.settings.clock_warning:
+            terminalreporter.write_line(f"PTL: {self.settings.clock_warning}")
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makeitem(self, collector: pytest.Collector, name: str, obj: Any) -> Any:
@@ -93,10 +98,10 @@ class Plugin:
             check_keys(self.settings.params if self._collected else (), self._collected)
         except UsageError as error:
             raise pytest.UsageError(f"PTL: {error}") from None
-        # Tests that need the same shape of cluster run together, on one.
+        # Tests that need the same shape of cluster, and clock, run together, on one.
         ours = {index: item for index, item in enumerate(items) if isinstance(item, ClusterItem)}
-        shapes = list(dict.fromkeys(item.planned.topology for item in ours.values()))
-        grouped = sorted(ours.values(), key=lambda item: shapes.index(item.planned.topology))
+        shapes = list(dict.fromkeys(item.planned.venue for item in ours.values()))
+        grouped = sorted(ours.values(), key=lambda item: shapes.index(item.planned.venue))
         for index, item in zip(ours, grouped, strict=True):
             items[index] = item
 
@@ -114,7 +119,7 @@ class Plugin:
 
     def plan(self, test: Test, path: Path) -> Planned:
         """Decide on which cluster a test of the file ``path`` runs."""
-        [planned] = plan([test], self.settings, {})
+        [planned] = plan([test], self.settings)
         self._collected.append(dataclasses.replace(test, path=path))
         located = dataclasses.replace(planned.case, path=str(path))
         self._tests.append(dataclasses.replace(planned, case=located))
@@ -203,14 +208,32 @@ class ClusterItem(pytest.Item):
         if log := before_failure.splitlines()[-_SHOWN_LOG_LINES:]:
             self.add_report_section("call", "PTL log", printable("\n".join(log)))
         self.user_properties += [("measurement", json.dumps(each)) for each in result.measurements]
+        if self._plugin.settings.skips:
+            self.user_properties += [("clock", result.clock)]
+            self.user_properties += [("cluster_seconds", result.cluster_seconds)]
         self._finished(results)
-        _fail_if_any_failed(results)
+        self._conclude(results)
         for warning in result.warnings:
             self.warn(pytest.PytestWarning(f"doubtful pass: {warning}"))
         if result.expected_failure:
             pytest.xfail(headline(result.message.removeprefix(EXPECTED)))
         if result.status is Status.SKIP:
             self._skip(result.message)
+
+    def _conclude(self, results: Sequence[Result]) -> None:
+        for result in results:
+            if result.clocks_differ:
+                said = printable(f"the clocks differ on {result.case.id}: {difference(result)}")
+                self.user_properties.append(("clocks_differ", said))
+                # Shown in the summary, but never raised: ``-W error`` must not make it a failure.
+                warning = warnings.WarningMessage(
+                    pytest.PytestWarning(said), pytest.PytestWarning, str(self.path), 0
+                )
+                details = {"when": "runtest", "nodeid": self.nodeid, "location": None}
+                self.ihook.pytest_warning_recorded.call_historic(
+                    kwargs={"warning_message": warning, **details}
+                )
+        _fail_if_any_failed(results)
 
     def _finished(self, results: Sequence[Result]) -> None:
         """Called before the verdict is given."""
@@ -228,7 +251,7 @@ class ClusterItem(pytest.Item):
 
     def _leave(self, node: Any, module_too: bool) -> None:
         node.stash[_ENTERED] = False
-        _fail_if_any_failed(self._plugin.driver.leave(self.planned, module_too=module_too))
+        self._conclude(self._plugin.driver.leave(self.planned, module_too=module_too))
 
 
 def _names_exceptions(mark: pytest.Mark) -> bool:

@@ -8,7 +8,7 @@ import shlex
 from pathlib import Path
 
 from ptl.utils.runner.results import results_file
-from ptl.utils.runner.results.model import Result, Run
+from ptl.utils.runner.results.model import Attempt, Result, Run
 
 #: The most bytes of one log that go in a report. They are its last.
 LOG_LIMIT = 256 * 1024
@@ -47,10 +47,41 @@ def headline(message: str) -> str:
     return (found[1] if found else message.strip().partition("\n")[0])[:300]
 
 
+def on_clock(attempt: Result | Attempt) -> str:
+    """Return ``FAIL on the skipping clock``."""
+    label = attempt.label if isinstance(attempt, Result) else attempt.status.value
+    return f"{label} on the {'skipping' if attempt.clock == 'skip' else 'real'} clock"
+
+
+def difference(result: Result) -> str:
+    """Return, in a line, how a test ended on each clock; nothing if they agree."""
+    if not (other := result.other) or not result.clocks_differ:
+        return ""
+    cause = f": {headline(other.message)}" if other.message else ""
+    log = f" (log: {other.log})" if other.log else ""
+    return f"{on_clock(result)}, but {on_clock(other)}{cause}{log}"
+
+
+def duration(result: Result) -> str:
+    """Return how long a test took, with the cluster's time if that was another."""
+    skipped = result.clock == "skip" and result.cluster_seconds is not None
+    theirs = f", {result.cluster_seconds:.0f} s on the cluster" if skipped else ""
+    return f"{result.seconds:.2f} s{theirs}"
+
+
+def undecided(run: Run) -> list[str]:
+    """Return a line for each test whose rerun on the real clock never ended."""
+    return [
+        f"{each['test']} has no verdict: {each['status']} on the skipping clock, and not run to "
+        "its end on the real one" + (f" (log: {each['log']})" if each["log"] else "")
+        for each in run.undecided
+    ]
+
+
 def shortfall(run: Run) -> str:
     """Return why the run lacks results, or an empty string."""
     reasons = [run.stopped, f"{run.not_run} not run" if run.not_run else ""]
-    return "; ".join(filter(None, reasons))
+    return "; ".join(filter(None, reasons + undecided(run)))
 
 
 def facts(run: Run) -> dict[str, str]:
@@ -58,6 +89,9 @@ def facts(run: Run) -> dict[str, str]:
     known = {
         "Command": run.command,
         "Cluster": run.cluster or "existing",
+        "Clock": run.clock,
+        "Clocks differ on": ", ".join(r.case.id for r in run.results if r.clocks_differ),
+        "Clusters at once": run.jobs,
         "PBS version": run.product_version,
         "Hosts": ", ".join(run.machines),
         "User": run.user,
@@ -86,15 +120,24 @@ def measure(measurement: object) -> tuple[str | None, str | None, float | None]:
 
 def failure_log(result: Result) -> str:
     """Return the end of the log of a test that failed, or that did before it passed."""
-    if not result.log or not (result.status.failed or result.flaky):
+    return _log_end(result.log) if result.status.failed or result.flaky else ""
+
+
+def other_log(result: Result) -> str:
+    """Return the end of the log from the clock that did not decide, if the two differ."""
+    return _log_end(result.other.log) if result.other and result.clocks_differ else ""
+
+
+def _log_end(path: str) -> str:
+    if not path:
         return ""
-    if not os.path.isfile(result.log) or not os.access(result.log, os.R_OK):
-        return f"[the log {result.log} cannot be read on this machine]\n"
-    with open(result.log, "rb") as file:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return f"[the log {path} cannot be read on this machine]\n"
+    with open(path, "rb") as file:
         omitted = max(os.fstat(file.fileno()).st_size - LOG_LIMIT, 0)
         file.seek(omitted)
         text = file.read(LOG_LIMIT).decode(errors="backslashreplace")
-    return f"[{omitted} earlier bytes are in {result.log}]\n{text}" if omitted else text
+    return f"[{omitted} earlier bytes are in {path}]\n{text}" if omitted else text
 
 
 def rerun(run: Run, result: Result) -> str:

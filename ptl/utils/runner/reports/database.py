@@ -1,6 +1,8 @@
 """``--db-type sqlite``: a history, to which each run is added."""
 
 import contextlib
+import dataclasses
+import itertools
 import json
 import sqlite3
 from collections.abc import Iterator
@@ -10,10 +12,9 @@ from ptl.utils.runner.errors import UsageError
 from ptl.utils.runner.reports import common
 from ptl.utils.runner.results.model import Result, Run
 
-FORMAT_VERSION = 1
 _APPLICATION_ID = 0x50544C52  # "PTLR"
 
-_SCHEMA = (
+_VERSION_1 = (
     """CREATE TABLE runs (
         id INTEGER PRIMARY KEY, started TEXT, seconds REAL, command TEXT, user TEXT, cluster TEXT,
         pbs_version TEXT, params TEXT, machines TEXT, additional_data TEXT, incomplete TEXT)""",
@@ -26,8 +27,19 @@ _SCHEMA = (
         result INTEGER REFERENCES results, name TEXT, unit TEXT, mean REAL, data TEXT)""",
     "CREATE INDEX results_by_test ON results (suite, name)",
     f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
 )
+_VERSION_2 = (
+    "ALTER TABLE runs ADD clock TEXT DEFAULT 'real'",
+    "ALTER TABLE runs ADD jobs TEXT DEFAULT ''",
+    "ALTER TABLE results ADD clock TEXT DEFAULT 'real'",
+    "ALTER TABLE results ADD cluster_seconds REAL",
+    "ALTER TABLE results ADD clocks_differ INTEGER DEFAULT 0",
+    "ALTER TABLE results ADD other_clock TEXT",
+    "UPDATE results SET cluster_seconds = seconds",
+)
+#: What makes each version of the one before.
+_STEPS = (_VERSION_1, _VERSION_2)
+FORMAT_VERSION = len(_STEPS)
 
 
 @contextlib.contextmanager
@@ -37,12 +49,14 @@ def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
         with contextlib.closing(db), db:
             db.execute("BEGIN IMMEDIATE")
             if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                for statement in _SCHEMA:
-                    db.execute(statement)
+                version = 0
             elif db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
                 raise UsageError(f"--db-name: {path} is a database, but not of PTL's results")
-            elif db.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
+            elif (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
                 raise UsageError(f"--db-name: {path} was written by a newer PTL")
+            for statement in itertools.chain(*_STEPS[version:]):
+                db.execute(statement)
+            db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             yield db
     except sqlite3.Error as error:
         raise UsageError(f"--db-name: {path}: {error}") from None
@@ -84,6 +98,11 @@ def _add_result(db: sqlite3.Connection, run: int | None, result: Result) -> None
         tags=result.case.tags,
         warnings=result.warnings,
         retried=result.retried,
+        clock=result.clock,
+        cluster_seconds=result.cluster_seconds,
+        clocks_differ=result.clocks_differ,
+        other_clock=result.other
+        and dataclasses.asdict(result.other) | {"log": common.other_log(result)},
     )
     for measurement in result.measurements:
         name, unit, mean = common.measure(measurement)
@@ -107,6 +126,8 @@ def write(run: Run, path: Path) -> None:
             machines=run.machines,
             additional_data=run.additional_data,
             incomplete=common.shortfall(run),
+            clock=run.clock,
+            jobs=run.jobs,
         )
         for result in run.results:
             _add_result(db, number, result)

@@ -8,6 +8,7 @@ import textwrap
 import threading
 from collections.abc import Iterable
 
+from ptl.utils.runner.reports import common
 from ptl.utils.runner.reports.common import printable
 from ptl.utils.runner.results.model import Result, Run, Status
 
@@ -81,11 +82,17 @@ class Display:
         if result.status is Status.SKIP:
             head += ": " + printable(result.message.partition("\n")[0])
         else:
-            head += f" ({result.seconds:.2f} s)"
+            head += f" ({common.duration(result)})"
         body = [result.message.rstrip()] if result.status.failed else []
         body += [f"warning: {text}" for text in result.warnings if text not in result.message]
+        body += [common.difference(result)] * result.clocks_differ
         details = "".join(f"{printable(text)}\n" for text in (*body, *footnotes))
         self.write(f"{head}\n{textwrap.indent(details, '    ')}")
+
+    def deferred(self, result: Result) -> None:
+        """Show a test that is to be run again on the real clock."""
+        why = common.headline(result.message) if result.status.failed else "it took measurements"
+        self.say(f"Again, on the real clock: {result.case.id} ({why})")
 
     def slowest(self, run: Run, count: int) -> None:
         """Show the ``count`` longest tests; 0 means all."""
@@ -101,6 +108,11 @@ class Display:
         for result in run.results:
             if result.status.failed or result.flaky:
                 self.write(self._line(result) + "\n")
+        differing = [result for result in run.results if result.clocks_differ]
+        for result in differing:
+            self.say(f"The clocks differ on {result.case.id}: {common.difference(result)}")
+        for line in common.undecided(run):
+            self.say(line)
         if run.stopped:
             self.say(f"Incomplete: {run.stopped}")
         expected = sum(result.expected_failure for result in run.results)
@@ -109,6 +121,7 @@ class Display:
         counts["failed as expected"] = expected
         counts["flaky"] = sum(result.flaky for result in run.results)
         counts["with warnings"] = sum(bool(result.warnings) for result in run.results)
+        counts["on which the clocks differ"] = len(differing)
         counts["not run"] = run.not_run
         totals = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
         colour = _RED if run.failures or run.incomplete else _GREEN

@@ -1,7 +1,7 @@
 """JUnit XML, within Jenkins's schema, ``junit-10.xsd``."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -51,8 +51,23 @@ def _add_case(suite: Element, result: Result) -> None:
         _add(earlier, "stackTrace", message)
     if log := common.failure_log(result):
         _add(element, "system-out", log)
-    if result.warnings:
-        _add(element, "system-err", "".join(f"warning: {text}\n" for text in result.warnings))
+    notes = [f"warning: {text}\n" for text in result.warnings]
+    if result.other and result.clocks_differ:
+        notes += [f"the clocks differ: {common.difference(result)}\n", result.other.message]
+        notes.append(common.other_log(result))
+    if notes:
+        _add(element, "system-err", "".join(notes))
+
+
+def _properties(run: Run, results: Sequence[Result]) -> Iterator[tuple[str, str]]:
+    """The schema gives a test no properties, so its suite has those of its clock."""
+    yield "cluster", run.cluster or "existing"
+    yield "pbs_version", run.product_version
+    yield "clock", run.clock
+    for result in results if run.clock != "real" else ():
+        yield f"{common.title(result)}.clock", result.clock
+        if result.cluster_seconds is not None:
+            yield f"{common.title(result)}.cluster_seconds", f"{result.cluster_seconds:.3f}"
 
 
 def write(run: Run, path: Path) -> None:
@@ -71,8 +86,8 @@ def write(run: Run, path: Path) -> None:
         suite = _add(root, "testsuite", name=name, timestamp=began, file=members[0].case.file)
         suite.attrib.update(_counts(members), skipped=str(skipped))
         properties = _add(suite, "properties")
-        _add(properties, "property", name="cluster", value=run.cluster or "existing")
-        _add(properties, "property", name="pbs_version", value=run.product_version)
+        for key, value in _properties(run, members):
+            _add(properties, "property", name=key, value=value)
         for result in members:
             _add_case(suite, result)
     indent(root)

@@ -18,6 +18,11 @@ def _details(result: Result) -> Iterator[str]:
     yield result.message
     yield from (f"warning: {text}" for text in result.warnings)
     yield from (f"earlier try: {text}" for text in result.retried)
+    if result.clock == "skip":
+        yield f"skipping clock: {common.duration(result)}"
+    if result.other and result.clocks_differ:
+        yield f"the clocks differ: {common.difference(result)}"
+        yield result.other.message
     yield from (f"measurement: {json.dumps(each)}" for each in result.measurements)
     if result.log and result.status.failed:
         yield f"log: {result.log}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import enum
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 #: The name under which a suite's failed tear-down is reported.
@@ -57,6 +57,23 @@ class Case:
         return self.suite if self.name == TEAR_DOWN else self.id
 
 
+@dataclass(frozen=True)
+class Attempt:
+    """A test's run on the clock that did not decide its verdict. The fields are a ``Result``'s."""
+
+    clock: str
+    status: Status
+    message: str
+    seconds: float
+    cluster_seconds: float | None
+    log: str
+
+    @classmethod
+    def of(cls, result: Result) -> Attempt:
+        """Return what is kept of a result that does not stand."""
+        return cls(*(getattr(result, each.name) for each in fields(cls)))
+
+
 @dataclass
 class Result:
     """One run of one test."""
@@ -82,6 +99,21 @@ class Result:
     hosts: str = ""
     #: The path of the test's log, if it has one.
     log: str = ""
+    #: The clock that decided: ``real`` or ``skip``.
+    clock: str = "real"
+    #: How long it took on the cluster's clock, if that is known. ``seconds`` are the machine's.
+    cluster_seconds: float | None = None
+    other: Attempt | None = None
+
+    @property
+    def given_up(self) -> bool:
+        """Whether the test was not run because its suite kept failing."""
+        return self.status is Status.SKIP and self.message.startswith(GIVEN_UP)
+
+    @property
+    def clocks_differ(self) -> bool:
+        """Whether the test ran on both clocks, and ended differently."""
+        return self.other is not None and self.other.status is not self.status and not self.given_up
 
     @property
     def flaky(self) -> bool:
@@ -122,24 +154,41 @@ class Run:
     #: The tests without a verdict in this run that ``--failed`` should take, each with its file:
     #: those that were not reached, and earlier runs' failures that were not selected.
     pending: dict[str, str] = field(default_factory=dict)
+    #: The clock of the tests that ask for none: ``real`` or ``skip``.
+    clock: str = "real"
+    #: ``-j``, with what ``auto`` chose.
+    jobs: str = ""
+    #: What still awaits its rerun on the real clock: each ``test``, with its ``selector`` and
+    #: ``path``, and the skipping clock's ``status``, ``message`` and ``log``.
+    undecided: list[dict[str, str]] = field(default_factory=list)
+
+    def defer(self, result: Result) -> None:
+        """Note a result on the skipping clock that the real one has yet to decide."""
+        case = result.case
+        about = {"test": case.id, "selector": case.selector, "path": case.path}
+        said = {"status": result.status.value, "message": result.message, "log": result.log}
+        self.undecided.append(about | said)
 
     def add(self, result: Result) -> None:
         """Take a result."""
         self.results.append(result)
         self.not_run -= result.case.name != TEAR_DOWN
-        if not (result.status is Status.SKIP and result.message.startswith(GIVEN_UP)):
+        if not result.given_up:
             self.pending.pop(result.case.id, None)
+        if result.other and result.case.id in (ids := [each["test"] for each in self.undecided]):
+            del self.undecided[ids.index(result.case.id)]
 
     @property
     def owed(self) -> dict[str, str]:
         """What ``--failed`` runs: names for ``-t``, each with its file."""
         cases = (result.case for result in self.failures)
-        return self.pending | {case.selector: case.path or case.file for case in cases}
+        failed = {case.selector: case.path or case.file for case in cases}
+        return self.pending | {each["selector"]: each["path"] for each in self.undecided} | failed
 
     @property
     def incomplete(self) -> bool:
         """Whether the run fails for what it did not do."""
-        return bool(self.stopped or self.not_run)
+        return bool(self.stopped or self.not_run or self.undecided)
 
     @property
     def counts(self) -> collections.Counter[Status]:

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from ptl.utils.runner.errors import UsageError, writing
-from ptl.utils.runner.results.model import TEAR_DOWN, Case, Result, Run, Status
+from ptl.utils.runner.results.model import TEAR_DOWN, Attempt, Case, Result, Run, Status
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LARGEST_FILE = 2**28
 
 _SUMMARY_KEYS = {
@@ -25,9 +25,9 @@ _SUMMARY_KEYS = {
 }
 _SKIP_PREFIX = "Reason = "
 #: Fields that upstream's format lacks, stored under their own names.
-_RESULT_EXTRAS = ("warnings", "retried", "expected_failure", "hosts", "log")
-_RUN_EXTRAS = ("cluster", "cluster_args", "not_run", "stopped", "shard")
-_RARE_RUN_EXTRAS = ("seed", "pending")
+_RESULT_EXTRAS = ("warnings", "retried", "expected_failure", "hosts", "log", "clock")
+_RUN_EXTRAS = ("cluster", "cluster_args", "not_run", "stopped", "shard", "clock")
+_RARE_RUN_EXTRAS = ("seed", "pending", "jobs", "undecided")
 
 
 def _stamp(moment: float) -> str:
@@ -68,6 +68,9 @@ def _entry(result: Result) -> dict[str, Any]:
         "measurements": result.measurements,
         **{key: value for key in _RESULT_EXTRAS if (value := getattr(result, key))},
         **({"flaky": True} if result.flaky else {}),
+        "cluster_seconds": result.cluster_seconds,
+        **({"other_clock": dataclasses.asdict(result.other)} if result.other else {}),
+        **({"clocks_differ": True} if result.clocks_differ else {}),
     }
 
 
@@ -132,7 +135,8 @@ def _suites(results: Iterable[Result]) -> tuple[dict[str, Any], dict[str, Any]]:
         case = rounds[-1].case
         about = {"module": case.module, "file": case.file, "path": case.path}
         about["docstring"] = _one_line(case.suite_doc)
-        # Several workers' tear-downs of one suite may fail in a round; the last is kept.
+        # Several workers tear down one suite in a round; the last that failed is kept.
+        rounds.sort(key=lambda result: (result.repetition, result.status.failed))
         suites.setdefault(case.suite, {**about, "testcases": {}})["testcases"][case.name] = {
             "docstring": _one_line(case.doc),
             "requirements": stated_requirements(case),
@@ -198,13 +202,17 @@ def from_json(data: dict[str, Any]) -> Run:
 
 
 def _result(case: Case, repetition: str, entry: dict[str, Any]) -> Result:
-    status = Status(entry["status"])
+    status, seconds = Status(entry["status"]), _seconds(entry["duration"])
+    other = entry.get("other_clock")
     return Result(
         case,
         status,
         entry["status_data"].removeprefix(_SKIP_PREFIX if status is Status.SKIP else ""),
         start=_moment(entry["start_time"]),
-        seconds=_seconds(entry["duration"]),
+        seconds=seconds,
+        # Version 1, like upstream, knew only the real clock.
+        cluster_seconds=entry.get("cluster_seconds", seconds),
+        other=Attempt(**other | {"status": Status(other["status"])}) if other else None,
         repetition=int(repetition),
         measurements=entry["measurements"],
         **{key: entry[key] for key in _RESULT_EXTRAS if key in entry},
@@ -284,7 +292,7 @@ def merge(paths: Sequence[Path]) -> Run:
     kinds = sorted({run.cluster or "existing" for run in runs})
     if len(kinds) > 1:
         raise UsageError(f"cannot merge results from {' and '.join(kinds)} clusters")
-    merged = dataclasses.replace(runs[0], results=[], not_run=0, shard="")
+    merged = dataclasses.replace(runs[0], results=[], not_run=0, shard="", undecided=[])
     sources: dict[tuple[str, int], Path] = {}
     for path, run in zip(paths, runs, strict=True):
         for result in run.results:
@@ -298,9 +306,12 @@ def merge(paths: Sequence[Path]) -> Run:
         merged.product_version = merged.product_version or run.product_version
         merged.start, merged.end = min(merged.start, run.start), max(merged.end, run.end)
         merged.pending = merged.pending | run.pending
+        merged.undecided += run.undecided
         merged.not_run += run.not_run
         merged.stopped = merged.stopped or run.stopped
-    merged.seed = ", ".join(dict.fromkeys(run.seed for run in runs if run.seed))
+    for name in ("seed", "clock", "jobs"):
+        values = dict.fromkeys(getattr(run, name) for run in runs)
+        setattr(merged, name, ", ".join(filter(None, values)))
     shards = {run.shard for run in runs if run.shard}
     totals = {int(shard.partition("/")[2]) for shard in shards}
     if len(totals) > 1:

@@ -1,7 +1,7 @@
 """A cluster with a worker on it: give it a test, and get a result."""
 
 import dataclasses
-import functools
+import math
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -10,26 +10,34 @@ from typing import Any
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.log import INFOCLI2
 from ptl.utils.clusters import providers
-from ptl.utils.clusters.base import Cluster, Topology
+from ptl.utils.clusters.base import Cluster
 from ptl.utils.clusters.existing import keep_configuration
 from ptl.utils.runner.reports.outputs import Outputs
-from ptl.utils.runner.results.model import TEAR_DOWN, Case, Result, Status
-from ptl.utils.runner.schedule.planning import Planned
+from ptl.utils.runner.results.model import TEAR_DOWN, Result, Status
+from ptl.utils.runner.schedule.planning import Planned, Venue
 from ptl.utils.runner.schedule.remote import RemoteWorker, WorkerLost
 from ptl.utils.runner.select.loading import import_root
 from ptl.utils.runner.settings import Settings
 from ptl.utils.runner.worker.channel import Message
 
 _STAMPED = "%(asctime)s %(levelname)-8s %(message)s"
+#: On the skipping clock ``@timeout`` may be weeks. A step is then killed after the run's own limit,
+#: or the first number if that is more, and the second for ending in good order.
+_LEAST_PATIENCE, _TIME_TO_END = 600.0, 130.0
 
 
-def cluster_maker(settings: Settings, tests: Iterable[Planned]) -> Callable[[Topology], Cluster]:
+def cluster_maker(settings: Settings, tests: Iterable[Planned]) -> Callable[[Venue], Cluster]:
     """Check the chosen kind's prerequisites, and return what makes a cluster for these tests."""
     roots = {str(import_root(Path(path))) for path in {test.case.path for test in tests}}
     options = settings.cluster_options(sorted(roots))
     provider = providers.provider(settings.cluster)
     provider.check(**options)
-    return functools.partial(provider, **options)
+
+    def make(venue: Venue) -> Cluster:
+        clock = {"clock": venue.clock} if settings.cluster == "private" else {}
+        return provider(venue.topology, **options, **clock)
+
+    return make
 
 
 @dataclasses.dataclass
@@ -49,6 +57,11 @@ class Outcome:
     additional_data: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
+def _log_name(test: Planned) -> str:
+    """A rerun has a log of its own, so that the skipping clock's is kept."""
+    return test.case.id + (".real-clock" if test.first else "")
+
+
 class Bench:
     """Used by one thread, but for ``interrupt`` and ``kill``. ``say`` tells the user a line."""
 
@@ -56,7 +69,7 @@ class Bench:
         self,
         name: str,
         settings: Settings,
-        make_cluster: Callable[[Topology], Cluster],
+        make_cluster: Callable[[Venue], Cluster],
         outputs: Outputs,
         say: Callable[[str], None],
     ) -> None:
@@ -70,39 +83,39 @@ class Bench:
         self._worker: RemoteWorker | None = None
         self._configuration_kept = False
         self._interrupted = False
-        #: The last test of the suite that is set up now.
-        self.entered: Planned | None = None
+        #: The cluster that is up.
+        self.venue: Venue | None = None
+        #: The tests that have run in the suite that is set up now.
+        self.entered: list[Planned] = []
         #: PBS's version and the hosts' systems, once a cluster is ready.
         self.product_version = ""
         self.machines: dict[str, dict[str, str]] = {}
 
-    @property
-    def topology(self) -> Topology | None:
-        """The shape of the cluster that is up."""
-        return self._cluster.topology if self._cluster else None
-
-    def ready_for(self, topology: Topology) -> bool:
+    def ready_for(self, venue: Venue | None) -> bool:
         """Return whether ``prepare`` has nothing to do."""
-        return self._worker is not None and self.topology == topology
+        return self._worker is not None and self.venue == venue
 
-    def prepare(self, topology: Topology) -> None:
-        """Have a cluster of this shape, and a worker. Raise ``ClusterError`` or ``NotModelled``."""
-        if self.ready_for(topology):
+    def prepare(self, venue: Venue) -> None:
+        """Have such a cluster, and a worker. Raise ``ClusterError`` or ``NotModelled``."""
+        if self.ready_for(venue):
             return
-        if self.topology != topology or not self._existing:
+        if self.venue != venue or not self._existing:
             self.release()
         try:
-            self._start(topology)
+            self._start(venue)
         except BaseException:
             self.release()
             raise
 
-    def _start(self, topology: Topology) -> None:
-        settings = self._settings
+    def _start(self, venue: Venue) -> None:
+        settings, topology = self._settings, venue.topology
         if not self._cluster:
-            self._cluster = self._make_cluster(topology)
+            self._cluster, self.venue = self._make_cluster(venue), venue
             self._cluster.start()
-        self._worker = RemoteWorker(self._cluster, on_terminal=settings.pdb)
+        patience = max(settings.time_limit, _LEAST_PATIENCE) + _TIME_TO_END
+        self._worker = RemoteWorker(
+            self._cluster, settings.pdb, patience if venue.clock.skips else math.inf
+        )
         if self._interrupted:
             self._worker.interrupt()
         bare = settings.log_level is not None and not settings.log_stamps
@@ -136,10 +149,18 @@ class Bench:
 
     def run(self, test: Planned) -> Outcome:
         """Run a test on the prepared cluster. Any other suite must have been left."""
-        self.entered = test
+        if test.replay:
+            return self._replay(test)
+        outcome = self._run(test, _log_name(test))
+        outcome.worn |= bool(test.clock.start)  # that time has passed
+        return outcome
+
+    def _run(self, test: Planned, log_name: str) -> Outcome:
+        self.entered.append(test)
         return self._outcome(
             "run",
-            test.case,
+            test,
+            log_name,
             path=test.case.path,
             suite=test.case.suite,
             name=test.case.name,
@@ -150,25 +171,52 @@ class Bench:
             own_limit=test.own_limit,
         )
 
-    def leave(self, next_path: str | None = None) -> Result | None:
-        """Tear down the suite, and its module unless that is next. Return a failure to do so."""
-        test, self.entered = self.entered, None
-        if not test:
-            return None
-        case = dataclasses.replace(test.case, name=TEAR_DOWN, doc="")
-        outcome = self._outcome("leave", case, next_path=next_path, limit=test.limit)
-        return outcome.result if outcome.result.status.failed and not outcome.cut_short else None
+    def _replay(self, tear_down: Planned) -> Outcome:
+        """Tear down a suite after the same tests as before. It skips if it can't get that far."""
+        log_name, warnings, worn = _log_name(tear_down), [], False
+        for test in tear_down.replay:
+            outcome = self._run(test, log_name)
+            result, worn = outcome.result, worn or outcome.worn
+            if outcome.cut_short or not outcome.usable:
+                result.case, result.status = tear_down.case, Status.SKIP
+                result.message = f"{test.case.id} left no cluster to tear down\n{result.message}"
+                return outcome
+            if result.status.failed:
+                warnings.append(f"on the way, {test.case.id} ended in {result.status.value}")
+        self.entered = []
+        outcome = self._outcome("leave", tear_down, log_name, next_path=None, limit=tear_down.limit)
+        outcome.result.warnings += warnings
+        outcome.worn = worn
+        return outcome
 
-    def _outcome(self, do: str, case: Case, **arguments: Any) -> Outcome:
+    def leave(self, next_path: str | None = None) -> tuple[Planned, Result] | None:
+        """Tear down the suite, and its module unless that is next.
+
+        If that fails, return the tear-down as a test that can be run again, and its result.
+        """
+        tests, self.entered = tuple(dict.fromkeys(self.entered)), []
+        if not tests:
+            return None
+        case = dataclasses.replace(tests[-1].case, name=TEAR_DOWN, doc="")
+        test = dataclasses.replace(tests[-1], case=case, first=None, replay=tests)
+        outcome = self._outcome("leave", test, case.id, next_path=next_path, limit=test.limit)
+        failed = outcome.result.status.failed and not outcome.cut_short
+        return (test, outcome.result) if failed else None
+
+    def _outcome(self, do: str, test: Planned, log_name: str, **arguments: Any) -> Outcome:
         """Ask for something that ends in a verdict, and give one even if the worker cannot."""
-        result = Result(case, Status.ERROR, hosts=str(self.topology))
+        assert self.venue
+        skips = self.venue.clock.skips
+        result = Result(test.case, Status.ERROR, hosts=str(self.venue.topology))
+        result.clock = "skip" if skips else "real"
         began = time.monotonic()
         try:
-            answer = self._ask(do, case.id, **arguments)
+            answer = self._ask(do, log_name, **arguments)
             result.status = Status(answer.pop("status"))
             answer.pop("cluster_seconds")
             for key in ("message", "warnings", "measurements", "expected_failure", "raised"):
                 setattr(result, key, answer.pop(key))
+            result.cluster_seconds = answer.pop("cluster_seconds", None)
             outcome = Outcome(result, **answer)
         except ClusterError as error:
             # The next set-up repairs an existing cluster; our own are cheap to replace.
@@ -182,7 +230,9 @@ class Bench:
             outcome = Outcome(result, usable=False, cut_short=outcome.cut_short)
             self._drop_worker()
         result.seconds = time.monotonic() - began
-        log = self._outputs.log_path(case.id)
+        if not skips:
+            result.cluster_seconds = result.seconds
+        log = self._outputs.log_path(log_name)
         result.log = str(log) if log.exists() else ""
         return outcome
 
@@ -196,7 +246,7 @@ class Bench:
                 raise
 
     def _drop_worker(self) -> None:
-        worker, self._worker, self.entered = self._worker, None, None
+        worker, self._worker, self.entered = self._worker, None, []
         if worker:
             worker.dispose()
 
@@ -210,7 +260,7 @@ class Bench:
                 self._say(f"warning: the cluster's last clean-up failed: {error}")
         finally:
             self._drop_worker()
-            cluster, self._cluster = self._cluster, None
+            cluster, self._cluster, self.venue = self._cluster, None, None
             if cluster:
                 cluster.stop()
 

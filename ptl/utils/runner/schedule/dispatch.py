@@ -1,67 +1,169 @@
-"""Which test a free worker runs next."""
+"""Which cluster a free worker serves, and which test it runs next."""
 
 import collections
 import threading
 from collections.abc import Iterable
 
-from ptl.utils.clusters.base import Topology
-from ptl.utils.runner.schedule.planning import Planned
+from ptl.utils.runner.room import Room, footprint
+from ptl.utils.runner.schedule.planning import Planned, Venue
 
-#: A worker stays with its suite while that has a test at least this share as long as the longest.
+#: On the real clock, a worker stays with its suite while that has a test at least this share as
+#: long as the longest.
 _LOYALTY = 0.5
+_NAP_SECONDS = 0.5
 
 
 class Dispatcher:
-    """Hands out tests by topology. Several workers get the longest first, unless ``in_order``."""
+    """Hands out tests by venue. Several workers get the longest first, unless ``in_order``.
 
-    def __init__(self, tests: Iterable[Planned], parallel: bool, in_order: bool = False) -> None:
+    With ``room``, only the workers that fit in it get any.
+    """
+
+    def __init__(
+        self,
+        tests: Iterable[Planned],
+        parallel: bool,
+        in_order: bool = False,
+        room: Room | None = None,
+    ) -> None:
         self._parallel = parallel
         self._by_length = parallel and not in_order
-        self._lock = threading.Lock()
-        self._waiting: dict[Topology, list[Planned]] = {}
-        self._workers: collections.Counter[Topology] = collections.Counter()
-        for test in sorted(tests, key=lambda test: -test.estimate) if self._by_length else tests:
-            if test.topology:
-                self._waiting.setdefault(test.topology, []).append(test)
+        self._room = room
+        self._changed = threading.Condition()
+        self._waiting: dict[Venue, list[Planned]] = collections.defaultdict(list)
+        #: What each busy worker serves, and the suite of its last test once it has taken one.
+        self._serving: dict[object, Venue] = {}
+        self._suites: dict[object, str] = {}
+        #: The cluster that each idle worker still has.
+        self._idle: dict[object, Venue | None] = {}
+        #: Where a test waits that no other may be started before.
+        self._urgent: Venue | None = None
+        for test in _longest_first(list(tests)) if self._by_length else tests:
+            if test.venue:
+                self._waiting[test.venue].append(test)
 
-    def join(self, running: Topology | None, start_cost: float) -> Topology | None:
-        """Return the topology that a worker should serve, or None if it is not needed.
+    def add(self, test: Planned, urgent: bool = False) -> None:
+        """Take one more test. If it is ``urgent``, the next worker that is free goes to it."""
+        assert test.venue
+        with self._changed:
+            tests = self._waiting[test.venue]
+            tests.insert(0 if urgent else len(tests), test)
+            if urgent:
+                self._urgent = test.venue
+            elif self._by_length:
+                tests.sort(key=lambda test: -test.estimate)
+            self._changed.notify_all()
 
-        The worker has a cluster of the shape ``running``, and another would take it about
-        ``start_cost`` seconds. It serves the topology until ``take`` has nothing for it.
+    def join(self, worker: object, running: Venue | None, start_cost: float) -> Venue | None:
+        """Return the venue that a worker should serve, or None if it is not needed now.
+
+        The worker has the cluster ``running``, and another would take it about ``start_cost``
+        seconds. It serves the venue until ``take`` has nothing for it.
         """
-        with self._lock:
-            shares = {
-                topology: sum(test.estimate for test in tests) / (self._workers[topology] + 1)
-                for topology, tests in self._waiting.items()
-                if tests
-            }
-            # Shapes that nobody serves come first: their workers can help with the rest later.
-            needs = {
-                topology: (topology == running, not self._workers[topology], share * self._parallel)
-                for topology, share in shares.items()
-                if topology == running
-                or not self._workers[topology]
-                or (share > start_cost and self._has_spare(topology, start_cost))
-            }
-            chosen = max(needs, key=needs.__getitem__, default=None)
-            if chosen:
-                self._workers[chosen] += 1
+        with self._changed:
+            if self._serving.pop(worker, None):
+                self._changed.notify_all()
+            self._suites.pop(worker, None)
+            self._idle.pop(worker, None)
+            # A real-clock cluster is kept for the next rerun if another worker has none to lose.
+            keeps = running and not running.clock.skips and None in self._idle.values()
+            needs = {}
+            for venue in self._wanted():
+                workers = [each for each, served in self._serving.items() if served == venue]
+                tests = self._waiting[venue]
+                share = sum(test.estimate for test in tests) / (len(workers) + 1)
+                # Those that are starting a cluster, or have an idle one, will each take a test.
+                coming = sum(each not in self._suites for each in workers)
+                coming += list(self._idle.values()).count(venue)
+                pressing = venue == self._urgent or not workers or share > start_cost
+                if venue == running or (
+                    pressing and len(tests) > coming and not keeps and self._has_memory(venue)
+                ):
+                    # Venues that nobody serves come first: their workers can help later. A lone
+                    # worker leaves the real clock to the end, when it has all the reruns.
+                    worth = share if self._parallel else venue.clock.skips
+                    needs[venue] = (venue == self._urgent, venue == running, not workers, worth)
+            if chosen := max(needs, key=needs.__getitem__, default=None):
+                self._serving[worker] = chosen
+                self._urgent = None if chosen == self._urgent else self._urgent
+            else:
+                self._idle[worker] = running
             return chosen
 
-    def _has_spare(self, topology: Topology, start_cost: float) -> bool:
-        """Before any cluster is up, no worker holds a test, so each still needs one of these."""
-        return start_cost > 0 or len(self._waiting[topology]) > self._workers[topology]
-
-    def take(self, topology: Topology, suite: str | None) -> Planned | None:
-        """Return the next test for a worker that last ran ``suite``; None ends its service."""
-        with self._lock:
-            tests = self._waiting[topology]
-            if not tests:
-                self._workers[topology] -= 1
+    def take(self, worker: object) -> Planned | None:
+        """Return a worker's next test; None ends its service."""
+        with self._changed:
+            venue, suite = self._serving[worker], self._suites.get(worker)
+            tests = self._waiting[venue]
+            if venue == self._urgent:
+                self._urgent = None
+            if not tests or (self._urgent and not self._room):
                 return None
-            enough = tests[0].estimate * _LOYALTY
-            same = (t for t in tests if t.case.suite == suite and t.estimate >= enough)
-            test = next(same, tests[0]) if self._by_length else tests[0]
+            test = tests[0]
+            if self._by_length:
+                # Where nothing waits, class fixtures are a large part of the cost.
+                enough = 0 if venue.clock.skips else test.estimate * _LOYALTY
+                if venue.clock.skips:
+                    taken = set(self._suites.values())
+                    test = next((t for t in tests if t.case.suite not in taken), test)
+                same = (t for t in tests if t.case.suite == suite and t.estimate >= enough)
+                test = next(same, test)
             tests.remove(test)
+            self._suites[worker] = test.case.suite
             return test
+
+    def in_the_way(self, venue: Venue) -> bool:
+        """Return whether an idle cluster takes CPU or memory that the busy ones need."""
+        with self._changed:
+            return bool(self._serving) and (
+                venue.clock.skips
+                or any(served.alone for served in self._serving.values())
+                or not all(map(self._has_memory, self._wanted()))
+            )
+
+    def wait(self, worker: object) -> bool:
+        """Let an idle worker wait a little for news. Return False if no work can come to it."""
+        with self._changed:
+            served = set(self._serving.values())
+            if any(venue.clock.skips for venue in served) or any(
+                tests and (self._room or venue not in served)
+                for venue, tests in self._waiting.items()
+            ):
+                self._changed.wait(_NAP_SECONDS)
+                return True
+            del self._idle[worker]
+            return False
+
+    def _wanted(self) -> list[Venue]:
+        """Return the venues that have tests waiting, and CPU for one more cluster."""
+        venues = [venue for venue, tests in self._waiting.items() if tests]
+        if not self._room:
+            return venues
+        busy = collections.Counter(venue.clock.skips for venue in self._serving.values())
+        most = {True: self._room.skipping, False: self._room.real}
+        shared = [venue for venue in venues if not venue.alone]
+        if not shared and not self._serving:
+            return venues
+        return [venue for venue in shared if busy[venue.clock.skips] < most[venue.clock.skips]]
+
+    def _has_memory(self, venue: Venue) -> bool:
+        """One cluster is always allowed, however large."""
+        if not self._room or not self._serving:
+            return True
+        held = filter(None, [venue, *self._serving.values(), *self._idle.values()])
+        return sum(footprint(each.topology) for each in held) <= self._room.memory
+
+
+def _longest_first(tests: list[Planned]) -> list[Planned]:
+    """On the skipping clock, it is whole suites that go by their length."""
+    suites: dict[str, float] = collections.defaultdict(float)
+    for test in tests:
+        suites[test.case.suite] += test.estimate * test.clock.skips
+
+    def place(test: Planned) -> tuple[float, str, float]:
+        suite = test.case.suite
+        return (
+            (-suites[suite], suite, -test.estimate) if test.clock.skips else (0, "", -test.estimate)
+        )
+
+    return sorted(tests, key=place)

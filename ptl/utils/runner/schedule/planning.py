@@ -5,18 +5,37 @@ import inspect
 import linecache
 import random
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 from ptl.utils.clusters import providers, requirements
-from ptl.utils.clusters.base import Topology
-from ptl.utils.runner.results.model import Case
+from ptl.utils.clusters.base import Clock, Topology
+from ptl.utils.runner.results.model import Case, Result, Status
 from ptl.utils.runner.select.collection import Test
 from ptl.utils.runner.settings import LONGEST_LIMIT, Settings
 
 _PAUSE = re.compile(r"\b(?:sleep\(|offset\s*=\s*)(\d+)")
 _WAIT = re.compile(r"\.(?:expect|restart|log_match)\(")
 _SECONDS_PER_TEST = 2
+#: What a second of waiting costs on the skipping clock.
+_SKIPPED_SECOND = 0.01
+#: With these parameters, every test records measurements.
+_MONITORING = ("procmon", "procinfo")
+
+
+@dataclass(frozen=True)
+class Venue:
+    """The cluster that a test needs. Tests with the same venue may share one."""
+
+    topology: Topology
+    clock: Clock
+    #: Whether it must be the only cluster at work, because its tests take timings.
+    alone: bool = False
+
+    def __str__(self) -> str:
+        clock = self.clock
+        notes = ["skipping clock" * clock.skips, clock.start and f"from {clock.start}", clock.zone]
+        return str(self.topology) + (f" ({', '.join(filter(None, notes))})" if any(notes) else "")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +55,24 @@ class Planned:
     own_limit: float | None
     #: The seconds that it is thought to take.
     estimate: float
+    #: The same on the real clock.
+    real_estimate: float = 0
+    clock: Clock = field(default_factory=Clock)
+    alone: bool = False
+    #: For a rerun on the real clock: the result on the skipping one.
+    first: Result | None = None
+    #: For a suite's tear-down: the tests that came before it.
+    replay: tuple["Planned", ...] = ()
+
+    @property
+    def venue(self) -> Venue | None:
+        """Where it runs."""
+        return Venue(self.topology, self.clock, self.alone) if self.topology else None
+
+    @property
+    def needs_skipping(self) -> bool:
+        """Whether it can't run on the real clock."""
+        return bool(self.case.requirements.get("skip_clock"))
 
 
 def guess_seconds(test: Test) -> float:
@@ -70,21 +107,43 @@ def shuffle(tests: Sequence[Test], seed: int) -> list[Test]:
     return sorted(tests, key=place)
 
 
-def plan(tests: Sequence[Test], settings: Settings, history: Mapping[str, float]) -> list[Planned]:
-    """Match each test to a cluster. ``history`` has the seconds that tests took last time."""
+def _takes_timings(test: Test, settings: Settings) -> bool:
+    return (
+        not getattr(test.suite, "nudges", True)
+        or any(base.__name__ == "TestPerformance" for base in test.suite.__mro__)
+        or "performance" in map(str.lower, test.tags)
+        or any(map(settings.params.get, _MONITORING))
+    )
+
+
+def plan(tests: Sequence[Test], settings: Settings, last: Iterable[Result] = ()) -> list[Planned]:
+    """Match each test to a cluster. The ``last`` results tell how long tests take on each clock."""
+    history = {
+        (result.case.id, attempt.clock): attempt.seconds
+        for result in last
+        for attempt in (result, result.other)
+        if attempt and attempt.status is not Status.SKIP
+    }
     roles, placement, limit = settings.roles, settings.placement, settings.time_limit
     fixed = providers.topology_of(roles) if roles else None
     planned = []
     for test in tests:
         case = test.case(placement)
-        topology = fixed or requirements.shape(case.requirements)
+        wanted = case.requirements
+        topology = fixed or requirements.shape(wanted)
         unmet = []
         if test.stated:
-            unmet = requirements.unmet(case.requirements, topology, settings.mock_mom)
+            unmet = requirements.unmet(wanted, topology, settings.mock_mom)
             if settings.cluster != "existing":
                 platform = settings.platform or "linux"
-                unmet += requirements.wrong_platform(case.requirements, platform)
+                unmet += requirements.wrong_platform(wanted, platform)
+            unmet += requirements.wrong_clock(wanted, settings.cluster, settings.no_skipping)
         skip = test.skip_reason or "; ".join(unmet)
+        timed = _takes_timings(test, settings)
+        skips = settings.skips and bool(wanted["skip_clock"] or not (wanted["real_clock"] or timed))
+        estimate = real = history.get((test.id, "real")) or guess_seconds(test)
+        if skips:
+            estimate = history.get((test.id, "skip")) or _SECONDS_PER_TEST + real * _SKIPPED_SECOND
         planned.append(
             Planned(
                 case,
@@ -94,7 +153,10 @@ def plan(tests: Sequence[Test], settings: Settings, history: Mapping[str, float]
                 warnings=requirements.misspelt(*test.stated),
                 limit=min(max(limit, test.timeout or 0), LONGEST_LIMIT),
                 own_limit=test.timeout,
-                estimate=0 if skip else history.get(test.id) or guess_seconds(test),
+                estimate=0 if skip else estimate,
+                real_estimate=real,
+                clock=Clock() if skip else Clock(skips, wanted["start_time"], wanted["timezone"]),
+                alone=timed and bool(settings.limits),
             )
         )
     return planned

@@ -50,7 +50,8 @@ class Recorder:
     def overdue(self) -> bool:
         """Whether ``--timeout`` has been reached with tests still to finish."""
         limit = self._settings.timeout
-        if limit is None or not self.run.not_run or time.monotonic() - self._began < limit:
+        unfinished = self.run.not_run or self.run.undecided
+        if limit is None or not unfinished or time.monotonic() - self._began < limit:
             return False
         self.stop(f"the run reached its --timeout of {limit:g} s")
         return True
@@ -116,6 +117,13 @@ class Recorder:
             footnotes = self._count_failure(result, evidence) if result.status.failed else []
             self.save_if_due()
             self._display.result(result, self._total - self.run.not_run, self._total, footnotes)
+
+    def defer(self, result: Result) -> None:
+        """Note a result that a rerun on the real clock is to replace. It counts for nothing."""
+        with self._lock:
+            if not self._finished:
+                self.run.defer(result)
+                self._display.deferred(result)
 
     def _count_failure(self, result: Result, evidence: Mapping[str, str] | None) -> list[str]:
         settings, case = self._settings, result.case

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import os
 import signal
 import subprocess
@@ -38,9 +39,13 @@ class WorkerLost(ClusterError):
 
 
 class RemoteWorker:
-    """Starts a worker on a cluster, and puts requests to it."""
+    """Starts a worker on a cluster, and puts requests to it.
 
-    def __init__(self, cluster: Cluster, on_terminal: bool) -> None:
+    Whatever time the worker asks for, no one step gets more than ``patience`` real seconds.
+    """
+
+    def __init__(self, cluster: Cluster, on_terminal: bool, patience: float = math.inf) -> None:
+        self._patience = patience
         self._connection, theirs = Pipe()
         terminal = os.dup(sys.stdout.fileno()) if on_terminal else None
         passed = [theirs.fileno(), *([] if terminal is None else [terminal])]
@@ -87,7 +92,7 @@ class RemoteWorker:
             if "answer" in message:
                 self._drain(output)
                 return _checked(message["answer"])
-            deadline = time.monotonic() + (message["within"] or float("inf"))
+            deadline = time.monotonic() + min(message["within"] or math.inf, self._patience)
         self.kill()
         raise WorkerLost("The test did not end at its time limit, so it was killed.", hung=True)
 

@@ -69,7 +69,7 @@ class Session:
                 alive[0].join(_TICK)
                 self._tick()
         self.recorder.finish()
-        if not self.run.not_run and not self._interrupted_at and not self.error:
+        if not (self.run.not_run or self.run.undecided or self._interrupted_at or self.error):
             self.run.stopped = ""
         if not alive:
             self._outputs.close()
@@ -115,7 +115,10 @@ class Session:
                 time.sleep(min(left, _TICK))
             self.recorder.repetition += 1
         self._dispatcher = Dispatcher(
-            self._tests, parallel=len(self._slots) > 1, in_order=self._settings.shuffle is not None
+            self._tests,
+            parallel=len(self._slots) > 1,
+            in_order=self._settings.shuffle is not None,
+            room=self._settings.limits,
         )
         unplaced = [test for test in self._tests if not test.topology]
         if unplaced and not self.recorder.stopped:

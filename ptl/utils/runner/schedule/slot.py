@@ -3,23 +3,26 @@
 import time
 
 from ptl.lib.core.errors import ClusterError, NotModelled
-from ptl.utils.clusters.base import Topology
 from ptl.utils.runner.reports.display import Display
-from ptl.utils.runner.results.model import Result, Status
+from ptl.utils.runner.results.model import Attempt, Result, Status
+from ptl.utils.runner.schedule import reruns
 from ptl.utils.runner.schedule.bench import Bench, Outcome
 from ptl.utils.runner.schedule.dispatch import Dispatcher
-from ptl.utils.runner.schedule.planning import Planned
+from ptl.utils.runner.schedule.planning import Planned, Venue
 from ptl.utils.runner.schedule.recorder import Recorder
 from ptl.utils.runner.settings import Settings
 
 
 def skipped(test: Planned, reason: str) -> Result:
     """Return the result of a test that never reaches a worker."""
-    return Result(test.case, Status.SKIP, reason, warnings=test.warnings)
+    other = Attempt.of(test.first) if test.first else None
+    return Result(test.case, Status.SKIP, reason, warnings=test.warnings, other=other)
 
 
 class Slot:
     """Used by one thread."""
+
+    _dispatcher: Dispatcher
 
     def __init__(
         self, bench: Bench, settings: Settings, recorder: Recorder, display: Display
@@ -32,57 +35,63 @@ class Slot:
         self._start_cost = 0.0
 
     def serve(self, dispatcher: Dispatcher) -> None:
-        """Run tests until there are none for this slot."""
+        """Run tests until there are none for this slot, and none can come."""
+        self._dispatcher = dispatcher
         while not self._recorder.stopped:
-            topology = dispatcher.join(self.bench.topology, self._start_cost)
-            if topology is None:
+            if venue := dispatcher.join(self, self.bench.venue, self._start_cost):
+                self._serve_venue(venue)
+                self._recorder.doing(self, None)
+            elif self.bench.venue and dispatcher.in_the_way(self.bench.venue):
+                self.bench.release()
+            elif not dispatcher.wait(self):
                 break
-            self._serve_topology(dispatcher, topology)
-        self._recorder.doing(self, None)
 
-    def _serve_topology(self, dispatcher: Dispatcher, topology: Topology) -> None:
+    def _serve_venue(self, venue: Venue) -> None:
         impossible = ""
         try:
-            self._prepare(topology)
+            if not venue.clock.start:  # each test starts its own
+                self._prepare(venue)
         except NotModelled as reason:
             impossible = str(reason)
-        while not self._recorder.stopped and (test := dispatcher.take(topology, self._suite)):
+        while not self._recorder.stopped and (test := self._dispatcher.take(self)):
             if skip := test.skip or impossible or self._recorder.gives_up_on(test.case.suite):
                 self._recorder.add(skipped(test, skip))
             else:
-                self._run(test, topology)
+                self._run(test, venue)
         self._leave(None)
 
     @property
     def _suite(self) -> str | None:
-        return self.bench.entered.case.suite if self.bench.entered else None
+        return self.bench.entered[-1].case.suite if self.bench.entered else None
 
-    def _prepare(self, topology: Topology) -> None:
+    def _prepare(self, venue: Venue) -> None:
         """Have a cluster and a worker. A cluster of our own making gets a second try."""
-        if self.bench.ready_for(topology):
+        if self.bench.ready_for(venue):
             return
         self._recorder.doing(self, "starting a cluster")
         began = time.monotonic()
         try:
-            self.bench.prepare(topology)
+            self.bench.prepare(venue)
         except ClusterError as error:
             if self._existing or self._recorder.stopped:
                 raise
             self._display.warn(f"a cluster did not start, so it is made again: {error}")
-            self.bench.prepare(topology)
+            self.bench.prepare(venue)
         self._start_cost = time.monotonic() - began
         self._recorder.describe_cluster(self.bench.product_version, self.bench.machines)
 
-    def _run(self, test: Planned, topology: Topology) -> None:
+    def _run(self, test: Planned, venue: Venue) -> None:
         """Run a test, again if it fails and ``--retries`` allows, and record its last result."""
         retried: list[str] = []
-        while not (outcome := self._try(test, topology, afresh=bool(retried))).cut_short:
+        while not (outcome := self._try(test, venue, afresh=bool(retried))).cut_short:
             result = outcome.result
             wrecked = self._existing and not outcome.usable
             spare = len(retried) < self._settings.retries and not self._recorder.stopped
-            again = result.status.failed and spare and not wrecked
-            if not again:
+            deferred = self._defer(test, result)
+            again = result.status.failed and spare and not wrecked and not deferred
+            if not again and not deferred:
                 result.retried = retried
+                result = reruns.decide(test, result)
                 self._recorder.add(result, outcome.evidence, outcome.additional_data)
             if wrecked:
                 raise ClusterError(f"the cluster cannot be reset; see the log {result.log}")
@@ -99,11 +108,19 @@ class Slot:
             earlier = result.message if result.status.failed else ""
             result.message = f"TimeOut: {self._recorder.run.stopped} during this test\n{earlier}"
             result.status, result.retried, result.expected_failure = Status.TIMEDOUT, retried, False
-            self._recorder.add(result, outcome.evidence)
+            self._recorder.add(reruns.decide(test, result), outcome.evidence)
 
-    def _try(self, test: Planned, topology: Topology, afresh: bool) -> Outcome:
+    def _defer(self, test: Planned, result: Result) -> bool:
+        """Leave the verdict to the real clock, if the result calls for that."""
+        rerun = reruns.on_the_real_clock(test, result, apart=bool(self._settings.limits))
+        if rerun:
+            self._recorder.defer(result)
+            self._dispatcher.add(rerun, self._settings.stop_on_failure and result.status.failed)
+        return rerun is not None
+
+    def _try(self, test: Planned, venue: Venue, afresh: bool) -> Outcome:
         """Run a test once. What an earlier test did to the cluster is not held against it."""
-        outcome = self._attempt(test, topology, afresh)
+        outcome = self._attempt(test, venue, afresh)
         if not outcome.unprepared or outcome.cut_short or (self._existing and not outcome.usable):
             return outcome
         cause = outcome.result.message.rstrip().rpartition("\n")[2]
@@ -111,15 +128,15 @@ class Slot:
             self._display.warn(f"the reset for {test.case.id} took two tries: {cause}")
         else:
             self._replace(f"could not be reset for {test.case.id}: {cause}")
-        return self._attempt(test, topology, afresh=True)
+        return self._attempt(test, venue, afresh=True)
 
-    def _attempt(self, test: Planned, topology: Topology, afresh: bool) -> Outcome:
-        if afresh or self._suite != test.case.suite:
+    def _attempt(self, test: Planned, venue: Venue, afresh: bool) -> Outcome:
+        if afresh or test.replay or self._suite != test.case.suite:
             self._leave(test.case.path)
-        self._prepare(topology)
+        self._prepare(venue)
         self._recorder.doing(self, test.case.id)
         if self._settings.verbose:
-            self._display.say(f"Starting {test.case.id} on {topology}")
+            self._display.say(f"Starting {test.case.id} on {venue}")
         return self.bench.run(test)
 
     def _replace(self, why: str) -> None:
@@ -127,5 +144,5 @@ class Slot:
         self.bench.release()
 
     def _leave(self, next_path: str | None) -> None:
-        if failure := self.bench.leave(next_path):
-            self._recorder.add(failure)
+        if (failure := self.bench.leave(next_path)) and not self._defer(*failure):
+            self._recorder.add(failure[1])
