@@ -33,7 +33,7 @@ class World:
         self.started, self.ran, self.up, self.most_up = [], [], set(), 0
         self.real_is_broken = False
 
-    def cluster(world):  # noqa: N805
+    def cluster(world):
         class Fake(Cluster):
             def __init__(self, topology, clock=None, **options):
                 super().__init__(topology)
@@ -51,7 +51,7 @@ class World:
 
         return Fake
 
-    def worker(world):  # noqa: N805
+    def worker(world):
         class Fake:
             def __init__(self, cluster, on_terminal, patience):
                 self.skips, self.suite = cluster.clock.skips, ""
@@ -91,7 +91,9 @@ def world(monkeypatch):
 
 
 def suite(*names, name="TestS"):
-    return f"class {name}(PBSTestSuite):\n" + "".join(f"  def test_{n}(self): pass\n" for n in names)
+    return f"class {name}(PBSTestSuite):\n" + "".join(
+        f"  def test_{n}(self): pass\n" for n in names
+    )
 
 
 @pytest.fixture

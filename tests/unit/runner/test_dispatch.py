@@ -1,5 +1,7 @@
 """The order in which workers get tests, and how many clusters work at once."""
 
+from unittest import mock
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -129,6 +131,7 @@ def test_a_container_has_only_its_share(tmp_path, monkeypatch):
     assert (found.skipping, found.real, found.memory) == (0, 4, 750)
 
 
+@mock.patch.object(dispatch, "_NAP_SECONDS", 0)
 @given(
     st.lists(st.tuples(st.integers(0, 99), st.sampled_from([ONE, THREE, FAST, FAST_TWO, ALONE]))),
     st.integers(1, 5),
@@ -140,7 +143,6 @@ def test_each_test_is_dealt_once_to_its_venue_within_the_room(specs, count, cost
     tests = [planned(*spec) for spec in specs]
     dispatcher = Dispatcher(tests, parallel=count > 1, room=limits)
     clusters, serving, dealt = dict.fromkeys(range(count)), {}, []
-    nap, dispatch._NAP_SECONDS = dispatch._NAP_SECONDS, 0
     for _ in range(20_000):
         if not clusters:
             break
@@ -163,6 +165,5 @@ def test_each_test_is_dealt_once_to_its_venue_within_the_room(specs, count, cost
             skipping = sum(venue.clock.skips for venue in serving.values())
             assert skipping <= limits.skipping and len(serving) - skipping <= limits.real
             assert len(serving) == 1 or ALONE not in serving.values()
-    dispatch._NAP_SECONDS = nap
     assert not clusters
     assert sorted(dealt, key=tests.index) == tests

@@ -35,13 +35,18 @@ def saved(path, statuses, **fields):
     return str(path)
 
 
-def test_version_1_is_read_and_written_alike():
+def test_version_1_is_read_whole_and_gains_the_real_clock():
     run = results_file.load(SAMPLE)
     assert (run.cluster, run.shard, run.not_run) == ("sandbox", "1/2", 1)
     flaky, skipped = run.results
     assert (flaky.flaky, flaky.seconds, flaky.warnings) == (True, 1.5, ["a doubt"])
     assert (skipped.status, skipped.message) == (Status.SKIP, "wants num_moms=2, found 1")
     written, sample = results_file.to_json(run), json.loads(SAMPLE.read_text())
+    for suite in sample["testsuites"].values():
+        for test in suite["testcases"].values():
+            for entry in test["results"].values():
+                entry.update(clock="real", cluster_seconds=float(entry["duration"][5:]))
+    sample.update(format_version=2, clock="real")
     assert written | {"run_id": ""} == sample | {"run_id": ""}  # that one is in local time
 
 
@@ -132,7 +137,7 @@ def test_whatever_a_suite_measures_becomes_valid_json():
         ("", "not a results file"),
         ("[]", "not a results file"),
         ("{}", "it has no 'command'"),
-        ('{"format_version": 2}', "a newer PTL"),
+        ('{"format_version": 3}', "a newer PTL"),
     ],
 )
 def test_another_kind_of_file_is_refused(tmp_path, text, said):

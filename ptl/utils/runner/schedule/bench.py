@@ -213,10 +213,9 @@ class Bench:
         try:
             answer = self._ask(do, log_name, **arguments)
             result.status = Status(answer.pop("status"))
-            answer.pop("cluster_seconds")
             for key in ("message", "warnings", "measurements", "expected_failure", "raised"):
                 setattr(result, key, answer.pop(key))
-            result.cluster_seconds = answer.pop("cluster_seconds", None)
+            result.cluster_seconds = answer.pop("cluster_seconds")
             outcome = Outcome(result, **answer)
         except ClusterError as error:
             # The next set-up repairs an existing cluster; our own are cheap to replace.
