@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import functools
 import io
 import logging
 import os
+import subprocess
 import tarfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -21,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 ROOT = "root"
 CRAY_PLATFORMS = ("cray", "craysim")
+_EXIT_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,40 @@ class Host(ABC):
         It is killed at ``timeout`` (``subprocess.TimeoutExpired``), or if the wait is interrupted.
         """
         logger.log(INFOCLI2, "%s@%s: %s", user or self.login, self.name, " ".join(argv))
+        return self._run(argv, user, stdin, cwd, env, timeout)
+
+    def _run(
+        self,
+        argv: Sequence[str],
+        user: str | None,
+        stdin: bytes,
+        cwd: str | None,
+        env: Mapping[str, str] | None,
+        timeout: float | None,
+    ) -> Result:
         return self._execute(self._wrap(argv, user, cwd, env), stdin, timeout)
+
+    def start(
+        self, argv: Sequence[str], user: str | None, env: Mapping[str, str], stdin: int, stdout: int
+    ) -> Callable[[], object]:
+        """Leave a command running in ``/`` on the local host, with these two descriptors.
+
+        Return what to call once it has been told to end, so that nothing of it is left.
+        """
+        process = subprocess.Popen(
+            self.terminal_command(argv, user=user, env=env),
+            stdin=stdin,
+            stdout=stdout,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            start_new_session=True,
+        )
+
+        def collect() -> None:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(_EXIT_SECONDS)
+
+        return collect
 
     def _wrap(
         self, argv: Sequence[str], user: str | None, cwd: str | None, env: Mapping[str, str] | None

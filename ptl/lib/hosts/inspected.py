@@ -7,6 +7,7 @@ SSH each command costs several processes; a question to the helper costs none.
 import functools
 import logging
 import os
+import socket
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -28,6 +29,17 @@ class Conversation(NamedTuple):
     send: Callable[[bytes], object]
     output: BinaryIO
     close: Callable[[], object]
+
+    @classmethod
+    def over(cls, ours: socket.socket) -> "Conversation":
+        """Return the conversation with the command at the other end of a socket."""
+        output = ours.makefile("rb")
+
+        def close() -> None:
+            output.close()
+            ours.close()
+
+        return cls(ours.sendall, output, close)
 
 
 class _Helper:
@@ -88,15 +100,16 @@ class InspectedHost(Host):
 
         return {user: _Helper(functools.partial(start, user)) for user in (ROOT, self.login)}
 
+    def _ask(self, user: str, name: str, arguments: tuple[Any, ...]) -> tuple[int, Any]:
+        return self._helpers[user].ask(name, arguments) if user in self._helpers else (0, None)
+
     def _inspect(self, function: Callable[..., Any], user: str | None, *arguments: Any) -> Any:
         """Return the function's result, or None if a command must get it. Reading twice is safe."""
         user = user or self.login
         logger.debug("%s@%s: %s %s", user, self.name, function.__name__, arguments)
         if self.is_local and user == self.login:
             return function(*arguments)
-        if user not in self._helpers:
-            return None
-        number, result = self._helpers[user].ask(function.__name__, arguments)
+        number, result = self._ask(user, function.__name__, arguments)
         if number:
             raise OSError(number, os.strerror(number), f"{self.name}:{decode(arguments[0])}")
         return result

@@ -109,6 +109,11 @@ def activity(programs: "list[bytes]") -> int:
     return switches
 
 
+OFFERED: "dict[str, Any]" = {
+    each.__name__: each for each in (read, read_files, sizes, stamps, processes, activity)
+}
+
+
 def frame(message: Any) -> bytes:
     """Return a message as it is sent."""
     data = marshal.dumps(message, _MARSHAL_VERSION)
@@ -125,8 +130,6 @@ def receive(stream: BinaryIO) -> Any:
 
 def _serve(requests: BinaryIO, answers: BinaryIO) -> None:
     """Answer each ``(function, arguments)`` with ``(errno, result)``, until the input ends."""
-    offered = (read, read_files, sizes, stamps, processes, activity)
-    functions = {each.__name__: each for each in offered}
     answer = GREETING
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
@@ -134,7 +137,7 @@ def _serve(requests: BinaryIO, answers: BinaryIO) -> None:
             answers.flush()
             name, arguments = receive(requests)
             try:
-                answer = frame((0, functions[name](*arguments)))
+                answer = frame((0, OFFERED[name](*arguments)))
             except OSError as error:
                 answer = frame((error.errno, None))
 

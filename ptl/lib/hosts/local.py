@@ -4,10 +4,11 @@ import ctypes
 import functools
 import os
 import pwd
+import select
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
 from ptl.lib.hosts.base import Result, kill_group_command
@@ -27,6 +28,23 @@ def _memory_file(data: bytes = b"") -> BinaryIO:
     return open(descriptor, "r+b")
 
 
+def collected(run: Callable[[Sequence[int]], int | None], stdin: bytes) -> Result | None:
+    """Lend ``run`` a command's three streams. It returns the exit status, or None for no result."""
+    # Files, not pipes: a daemon that inherits them must not keep the command from ending.
+    with _memory_file(stdin) as given, _memory_file() as out, _memory_file() as err:
+        status = run([given.fileno(), out.fileno(), err.fileno()])
+        out.seek(0)
+        err.seek(0)
+        return None if status is None else Result(status, out.read(), err.read())
+
+
+def readable(descriptor: int, seconds: float) -> bool:
+    """Return whether input, or its end, comes in this time."""
+    poller = select.poll()
+    poller.register(descriptor, select.POLLIN)
+    return bool(poller.poll(max(seconds, 0) * 1000))
+
+
 def connected_to(argv: Sequence[str], **options: Any) -> socket.socket:
     """Start a command that is not our child, and return a socket to its input and output."""
     ours, theirs = socket.socketpair()
@@ -43,33 +61,29 @@ class LocalHost(InspectedHost):
     _python = sys.executable
 
     def _execute(self, argv: Sequence[str], stdin: bytes, timeout: float | None) -> Result:
-        # Files, not pipes: a daemon that inherits them must not keep the command from ending.
-        with _memory_file(stdin) as given, _memory_file() as out, _memory_file() as err:
+        def run(streams: Sequence[int]) -> int:
+            given, out, err = streams
             try:
                 child = subprocess.Popen(
                     argv, stdin=given, stdout=out, stderr=err, start_new_session=True
                 )
             except (FileNotFoundError, PermissionError) as error:
-                return Result(_NOT_FOUND, b"", os.fsencode(f"{argv[0]}: {error.strerror}\n"))
+                os.write(err, os.fsencode(f"{argv[0]}: {error.strerror}\n"))
+                return _NOT_FOUND
             try:
-                child.wait(timeout)
+                return child.wait(timeout)
             except BaseException:
                 subprocess.run(kill_group_command(child.pid), capture_output=True)
                 child.poll()
                 raise
-            out.seek(0)
-            err.seek(0)
-            return Result(child.returncode, out.read(), err.read())
+
+        result = collected(run, stdin)
+        assert result
+        return result
 
     def _converse(self, argv: Sequence[str]) -> Conversation:
         ours = connected_to(argv, stderr=subprocess.DEVNULL, start_new_session=True)
-        output = ours.makefile("rb")
-
-        def close() -> None:
-            output.close()
-            ours.close()
-
-        return Conversation(ours.sendall, output, close)
+        return Conversation.over(ours)
 
     @functools.cached_property
     def login(self) -> str:

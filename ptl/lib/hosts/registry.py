@@ -10,6 +10,7 @@ from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.hostnames import short_name
 from ptl.lib.hosts.base import Host
 from ptl.lib.hosts.local import LocalHost
+from ptl.lib.hosts.resident import Agents, LocalAgentHost, RemoteAgentHost
 
 #: Makes the ``Host`` for a name. None stands for the host that tests run on.
 Resolver = Callable[[str | None], Host]
@@ -18,7 +19,8 @@ Resolver = Callable[[str | None], Host]
 class Hosts:
     """The hosts reached so far. ``resolver`` makes them; by default they are real machines."""
 
-    def __init__(self, resolver: Resolver | None = None) -> None:
+    def __init__(self, resolver: Resolver | None = None, agents: Agents | None = None) -> None:
+        self._agents = agents
         self._resolver = resolver or self._machine
         self._named: dict[str | None, Host] = {}
         self._remote: dict[tuple[str, str], Host] = {}
@@ -35,7 +37,8 @@ class Hosts:
         """Return the local host, or one reached over SSH. ``host+port`` names the SSH port."""
         local = socket.gethostname()
         if name is None:
-            return LocalHost(local)
+            agent = self._agents and self._agents.find(_look_up(local)[1])
+            return LocalAgentHost(local, agent) if agent else LocalHost(local)
         if name in ("localhost", local, short_name(local)):
             return self.get()
         machine, _, port = name.partition("+")
@@ -43,6 +46,8 @@ class Hosts:
         if not port and _any_local(addresses):
             return self.get()
         key = (canonical, port)
+        if self._agents and not port and (agent := self._agents.find(addresses)):
+            self._remote.setdefault(key, RemoteAgentHost(machine, agent, self._agents.login))
         if key not in self._remote:
             # paramiko is slow to import, and most clusters have one host.
             from ptl.lib.hosts.ssh import SshHost

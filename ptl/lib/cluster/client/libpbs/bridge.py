@@ -300,6 +300,8 @@ def main(path: str, idle_seconds: float) -> None:
     """Answer requests until the parent closes the input or stays silent for too long."""
     if os.getpgrp() != os.getpid():
         os.setpgid(0, 0)
+    with contextlib.suppress(OSError), open("/proc/self/comm", "w") as name:
+        name.write("ptl-bridge")
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)

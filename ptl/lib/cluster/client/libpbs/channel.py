@@ -1,27 +1,36 @@
 """One user's bridge process: started on demand, and replaced when it would be out of date."""
 
 import contextlib
+import functools
 import marshal
 import os
-import subprocess
 import sys
 import threading
-from collections.abc import Iterator
-from multiprocessing import connection
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 from ptl.lib.cluster.client.libpbs import bridge
 from ptl.lib.hosts.base import Host
+from ptl.lib.hosts.local import readable
 
 #: Besides ``PBS_*``, the variables that change what a command prints or sends.
 _VARIABLES = frozenset({"HOME", "LANG", "LOGNAME", "MAIL", "PATH", "PWD", "SHELL", "TZ"})
-_EXIT_SECONDS = 2
 _BUSY_SECONDS = 1
 
-# The source is piped in: other users may be unable to read PTL's files, and tests that search the
+# The code is piped in: other users may be unable to read PTL's files, and tests that search the
 # process table for PBS's programs must find nothing in this command line.
 _LOADER = "import marshal, sys; exec(marshal.load(sys.stdin.buffer))"
+
+
+@functools.cache
+def _program() -> bytes:
+    return marshal.dumps(compile(Path(bridge.__file__).read_bytes(), "bridge", "exec"))
+
+
+class _Pipes(NamedTuple):
+    requests: IO[bytes]
+    replies: IO[bytes]
 
 
 class BridgeError(Exception):
@@ -39,7 +48,8 @@ class Channel:
         self._user = user
         self._arguments = (library, idle_seconds)
         self._lock = threading.Lock()
-        self._process: subprocess.Popen[bytes] | None = None
+        self._pipes: _Pipes | None = None
+        self._collect: Callable[[], object] = lambda: None
         self._started_with: object = None
         self._failed_with: object = None
         #: What callers have learnt that holds only as long as this bridge's settings.
@@ -55,7 +65,8 @@ class Channel:
             settings = self._settings()
             if settings == self._failed_with:
                 raise BridgeError
-            alive = self._process and self._process.poll() is None
+            # Between requests, all that can come is the end of the pipe.
+            alive = self._pipes and not readable(self._pipes.replies.fileno(), 0)
             if not alive or settings != self._started_with:
                 self._start(settings)
             yield
@@ -64,14 +75,13 @@ class Channel:
 
     def call(self, *request: Any, timeout: float | None = None) -> Any:
         """Return the answer to a request, inside ``reserved``."""
-        process = self._process
-        if not (process and process.stdin and process.stdout):
+        if not (pipes := self._pipes):
             raise BridgeError
         try:
-            bridge.send(process.stdin, request)
-            if timeout is not None and not connection.wait([process.stdout.fileno()], timeout):
+            bridge.send(pipes.requests, request)
+            if timeout is not None and not readable(pipes.replies.fileno(), timeout):
                 raise BridgeError
-            return bridge.receive(process.stdout)
+            return bridge.receive(pipes.replies)
         except BaseException as error:
             self.close()  # Else a late reply would answer the next request.
             if isinstance(error, BrokenPipeError | EOFError):
@@ -80,9 +90,8 @@ class Channel:
 
     def close(self) -> None:
         """End the bridge. The next request starts another."""
-        if process := self._hang_up():
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(_EXIT_SECONDS)
+        if self._hang_up():
+            self._collect()
 
     def _settings(self) -> object:
         try:
@@ -95,22 +104,16 @@ class Channel:
     def _start(self, settings: object) -> None:
         self.close()
         self.memo.clear()
-        argv = self._host.terminal_command(
-            [sys.executable, "-I", "-S", "-c", _LOADER],
-            user=self._user,
-            env={"PBS_CONF_FILE": self._conf_file},
-        )
+        (stdin, requests), (replies, stdout) = os.pipe(), os.pipe()
+        self._pipes = pipes = _Pipes(open(requests, "wb"), open(replies, "rb"))  # noqa: SIM115
         try:
-            self._process = subprocess.Popen(
-                argv,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                cwd="/",
-                start_new_session=True,
-            )
-            assert self._process.stdin
-            marshal.dump(Path(bridge.__file__).read_bytes(), self._process.stdin)
+            try:
+                argv, env = [sys.executable, "-ISc", _LOADER], {"PBS_CONF_FILE": self._conf_file}
+                self._collect = self._host.start(argv, self._user, env, stdin, stdout)
+            finally:
+                os.close(stdin)
+                os.close(stdout)
+            pipes.requests.write(_program())
             self.call(*self._arguments)
         except (OSError, BridgeError) as error:
             self.close()
@@ -121,12 +124,11 @@ class Channel:
     def _disown(self) -> None:
         """In a forked child, leave the parent's bridge to the parent."""
         self._lock = threading.Lock()
-        if process := self._hang_up():
-            process.returncode = 0
+        self._hang_up()
 
-    def _hang_up(self) -> subprocess.Popen[bytes] | None:
+    def _hang_up(self) -> bool:
         """Close the pipes below the buffers, whose locks a thread awaiting a reply may hold."""
-        process, self._process = self._process, None
-        for pipe in (process.stdin, process.stdout) if process else ():
-            pipe.raw.close()  # type: ignore[union-attr]
-        return process
+        pipes, self._pipes = self._pipes, None
+        for pipe in pipes or ():
+            pipe.raw.close()  # type: ignore[attr-defined]
+        return bool(pipes)
