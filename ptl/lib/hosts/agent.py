@@ -25,7 +25,7 @@ def _account(user: str) -> tuple[Any, ...] | None:
     return None
 
 
-_OFFERED: dict[str, Any] = {**inspection.OFFERED, "account": _account, "killpg": os.killpg}
+_OFFERED = inspection.OFFERED | {"account": _account, "getenv": os.getenv, "killpg": os.killpg}
 
 
 def _run(answers: Any, streams: list[int], argv: list[bytes], user: str, how: Any) -> int:

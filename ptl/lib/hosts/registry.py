@@ -47,7 +47,7 @@ class Hosts:
             return self.get()
         key = (canonical, port)
         if self._agents and not port and (agent := self._agents.find(addresses)):
-            self._remote.setdefault(key, RemoteAgentHost(machine, agent, self._agents.login))
+            self._remote.setdefault(key, RemoteAgentHost(machine, agent))
         if key not in self._remote:
             # paramiko is slow to import, and most clusters have one host.
             from ptl.lib.hosts.ssh import SshHost

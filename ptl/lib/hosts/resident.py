@@ -55,10 +55,9 @@ def _identity(account: pwd.struct_passwd) -> dict[str, str]:
 
 
 class Agents(NamedTuple):
-    """The folder in which a cluster's agents listen, and the variables that an SSH login sets."""
+    """The folder in which a cluster's agents listen."""
 
     folder: str
-    login: Mapping[str, str]
 
     def path(self, address: str) -> str:
         """Return the socket of the host with this IP address."""
@@ -252,13 +251,14 @@ class LocalAgentHost(_AgentHost, LocalHost):
 
 
 class RemoteAgentHost(_AgentHost):
-    """Another host, as after an SSH login that sets ``variables``. It has the same login user."""
+    """Another host, as after an SSH login of the caller's. ``PATH`` and ``LANG`` are the agent's."""
 
-    def __init__(self, name: str, path: str, variables: Mapping[str, str]) -> None:
-        super().__init__(name, path)
+    @functools.cached_property
+    def _login_session(self) -> _Session:
         account = pwd.getpwuid(os.getuid())
-        variables = {**_identity(account), "PWD": account.pw_dir, **variables}
-        self._login_session = _Session(variables, account.pw_dir, _UMASK)
+        variables = {name: self._ask(ROOT, "getenv", (name, ""))[1] for name in ("PATH", "LANG")}
+        variables |= {**_identity(account), "PWD": account.pw_dir}
+        return _Session(variables, account.pw_dir, _UMASK)
 
     def _session(self) -> _Session:
         return self._login_session

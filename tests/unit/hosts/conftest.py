@@ -3,8 +3,10 @@
 import getpass
 import os
 import shutil
+import signal
 import socket
 import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +16,7 @@ import pytest
 from ptl.lib.core.waiting import wait_until
 from ptl.lib.hosts.local import LocalHost
 from ptl.lib.hosts.registry import Hosts
+from ptl.lib.hosts.resident import RemoteAgentHost, agent_command
 from ptl.lib.hosts.ssh import SshHost
 
 SSHD = shutil.which("sshd", path="/usr/sbin:/usr/local/sbin:/sbin")
@@ -91,9 +94,24 @@ def remote(sshd, tmp_path_factory):
     host.close()
 
 
-@pytest.fixture(params=["local", "ssh"])
+@pytest.fixture(scope="session")
+def agent():
+    """The socket of an agent that runs as the caller."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/agent"
+        # What the agent ignores, its commands must not.
+        script = f"trap '' HUP INT; {agent_command(path, os.getuid())}"
+        subprocess.run(["sh", "-c", script], check=True)
+        pid = int(RemoteAgentHost("node", path).run(["sh", "-c", "echo $PPID"]).stdout)
+        yield path
+        os.kill(pid, signal.SIGKILL)
+
+
+@pytest.fixture(params=["local", "ssh", "agent"])
 def host(request):
     """Each transport in turn."""
+    if request.param == "agent":
+        return RemoteAgentHost("node", request.getfixturevalue("agent"))
     return LocalHost("here") if request.param == "local" else request.getfixturevalue("remote")
 
 

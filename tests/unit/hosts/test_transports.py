@@ -19,6 +19,7 @@ from ptl.lib.core.errors import TimeOut
 from ptl.lib.core.waiting import wait_until
 from ptl.lib.formats.text import encode
 from ptl.lib.hosts import ssh
+from ptl.lib.hosts.resident import RemoteAgentHost
 
 AWKWARD = ["a b", "it's", '"q"', "$(false)", "`false`", "x\ny", "<script>", "=1+1", "-n", "", "\\"]
 AWKWARD += ["*", "~", "!!", "{a,b}", "é", "\udcff"]
@@ -138,6 +139,8 @@ def reader(request, host):
 @pytest.fixture
 def helped(host):
     """The host, reading through a helper of its own even if it is local."""
+    if isinstance(host, RemoteAgentHost) and host.login == "root":
+        pytest.skip("the agent reads for root")
     fresh = copy.copy(host)
     vars(fresh).pop("_helpers", None)
     vars(fresh).update(_python=sys.executable, is_local=False)
