@@ -13,10 +13,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from ptl.lib.cluster.clock import SOCKET, SkippingClock
+from ptl.lib.cluster.clock import SHARED, SOCKET, SkippingClock
 from ptl.lib.cluster.context import Context
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.users import PBSROOT_USER
+from ptl.lib.hosts.registry import Hosts
+from ptl.lib.hosts.resident import Agents, agent_command
 from ptl.utils.clusters import clock as skipping
 from ptl.utils.clusters.base import Clock, Cluster, Topology
 from ptl.utils.clusters.cache import cache_folder
@@ -27,13 +29,14 @@ from ptl.utils.clusters.private.installation import (
     find_installation,
     system_program,
 )
-from ptl.utils.clusters.private.machine import Machine, connect
+from ptl.utils.clusters.private.machine import Machine, address, connect
 from ptl.utils.clusters.private.system_files import UNPACK, extra_files, system_files
 from ptl.utils.clusters.private.template import Template, base_conf
 
 MAX_HOSTS = 250
 #: In the first server's host: tells a later worker that tests have run there.
 _USED = Path("/dev/shm/.ptl-used")
+_AGENTS = Agents(SHARED)
 _HOST_NAME = re.compile(r"(?!localhost$)[A-Za-z0-9][A-Za-z0-9.-]{0,63}")
 #: Variables that speak of the machine, or of a PBS job that PTL itself runs in.
 _OUTSIDE = ("PBS_", "SSH_", "SUDO_", "XDG_", "DBUS_", "TMPDIR", "TZ", "MAIL", "OLDPWD")
@@ -85,6 +88,7 @@ class PrivateCluster(Cluster):
     def enter_worker(cls, context: Context) -> Callable[[], object]:
         context.options.new_cluster = not _USED.exists()
         _USED.touch()
+        context.hosts = Hosts(agents=_AGENTS)
         if os.path.exists(SOCKET):
             context.clock = SkippingClock()
         return super().enter_worker(context)
@@ -179,7 +183,8 @@ class PrivateCluster(Cluster):
         keys = self._templates[self.topology.servers[0]].keys
         name, hosts = machine.name, self.topology.hosts
         clock = skipping.host_script(self._clock, self._installation.pbs_exec)
-        script = [UNPACK, *clock, system_program("sshd")]
+        agent = agent_command(_AGENTS.path(address(hosts.index(name))), int(PBSROOT_USER))
+        script = [UNPACK, *clock, system_program("sshd"), agent]
         if self._may_own(cwd := Path.cwd()):
             script.append(shlex.join(["chown", str(PBSROOT_USER), str(cwd)]))
         files = system_files(self._installation, keys, name, hosts, self._conf(name))
