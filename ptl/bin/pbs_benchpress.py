@@ -256,7 +256,8 @@ def _main(argv: Sequence[str]) -> int:
         if settings.failed:
             last = results_file.load(settings.results_path)
             if settings.cluster in ("", last.cluster):
-                settings = _settings(_parse([*last.cluster_args, *argv]))
+                clock = ["--clock", "real"] * settings.pdb
+                settings = _settings(_parse([*last.cluster_args, *clock, *argv]))
             if commands.nothing_failed(settings):
                 return Exit.OK
     if "merge_results" in given:

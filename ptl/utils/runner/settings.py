@@ -104,7 +104,9 @@ class Settings:
         """Fill in the kind of cluster, its clock and ``-j auto``; refuse flags that don't fit."""
         given = {name: kinds for name, kinds in _ONLY_FOR.items() if getattr(self, name)}
         named = self.names_hosts
-        if not self.cluster:
+        if not self.cluster and self.clock == "skip":
+            self.cluster = "private"
+        elif not self.cluster:
             usual = "existing" if named or providers.local_conf() is not None else "sandbox"
             self.cluster = next((kinds[0] for kinds in given.values()), usual)
         for name, kinds in given.items():

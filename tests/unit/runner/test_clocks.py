@@ -242,6 +242,18 @@ def test_with_no_compiler_the_clock_is_real_and_that_is_said_once(run, world, mo
     assert (ran.out + ran.err).count("there is no compiler") == 1
 
 
+@pytest.mark.parametrize("more", [[], ["--platform", "craysim"], ["-p", "servers=h1"]])
+def test_the_skipping_clock_implies_private_clusters(folder, call, world, more):
+    folder.write(suite("a"))
+    assert call("--dry-run", "--clock", "skip", *more).out.startswith("Cluster: private")
+
+
+def test_a_failure_on_the_skipping_clock_can_be_debugged(run, call):
+    assert run(suite("FAIL_FAIL"), "--clock", "skip").status == 1
+    ran = call("--failed", "--pdb", "--dry-run")
+    assert (ran.status, "1 would run" in ran.out, "skipping" in ran.out) == (0, True, False)
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
@@ -351,5 +363,5 @@ def test_a_long_limit_on_the_clusters_clock_does_not_let_a_test_spin_for_ever(mo
     worker = remote.RemoteWorker(cluster, False, patience=0.1)
     with contextlib.ExitStack() as stack:
         stack.callback(worker.dispose)
-        with pytest.raises(remote.WorkerLost, match="did not end at its time limit"):
+        with pytest.raises(remote.WorkerLost, match=r"killed after 0\.1 real seconds"):
             worker.ask("run", print)

@@ -28,6 +28,11 @@ _FIRST_WORD_SECONDS = 600.0
 _LOOK_SECONDS = 1.0
 _TAIL_BYTES = 4000
 _CHUNK = 2**20
+_OVER_LIMIT = "The test did not end at its time limit, so it was killed."
+_OVER_PATIENCE = (
+    "The test was killed after {:g} real seconds, the most that the skipping clock allows. "
+    "A greater -p default-testcase-timeout allows more."
+)
 
 
 class WorkerLost(ClusterError):
@@ -75,6 +80,7 @@ class RemoteWorker:
         """Make a request and return its answer. What the worker prints goes to ``output``."""
         self._send({"do": do, **arguments})
         deadline = time.monotonic() + _FIRST_WORD_SECONDS
+        why = _OVER_LIMIT
         sources: list[Any] = [self._connection, self._output]
         while time.monotonic() < deadline:
             ready = wait(sources, _LOOK_SECONDS)
@@ -92,9 +98,11 @@ class RemoteWorker:
             if "answer" in message:
                 self._drain(output)
                 return _checked(message["answer"])
-            deadline = time.monotonic() + min(message["within"] or math.inf, self._patience)
+            within = message["within"] or math.inf
+            deadline = time.monotonic() + min(within, self._patience)
+            why = _OVER_PATIENCE.format(self._patience) if within > self._patience else _OVER_LIMIT
         self.kill()
-        raise WorkerLost("The test did not end at its time limit, so it was killed.", hung=True)
+        raise WorkerLost(why, hung=True)
 
     def _send(self, message: Message) -> None:
         with self._sending, contextlib.suppress(OSError):  # ``ask`` notices a dead worker
