@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from ptl.utils.runner import reports
 from ptl.utils.runner.errors import UsageError
-from ptl.utils.runner.reports import common
+from ptl.utils.runner.reports import common, database
 from ptl.utils.runner.results.model import Case, Result, Run, Status
 from ptl.utils.runner.settings import Settings
 
@@ -139,6 +139,28 @@ def test_sqlite_adds_to_a_version_1_history(run, tmp_path):
         assert db.execute(query).fetchone() == (AWKWARD, json.dumps([AWKWARD]))
         means = db.execute("SELECT name, mean FROM measurements").fetchall()
         assert means == [("rate", 12.5), (None, None)]
+
+
+@pytest.mark.parametrize("version", range(1, database.FORMAT_VERSION + 1))
+def test_a_history_of_any_version_keeps_its_rows_and_gains_todays_columns(run, tmp_path, version):
+    def tables(db):
+        db.row_factory = sqlite3.Row
+        names = ("runs", "results", "measurements")
+        return {name: list(map(dict, db.execute(f"SELECT * FROM {name}"))) for name in names}
+
+    database.write(run, tmp_path / "new")
+    with contextlib.closing(sqlite3.connect(tmp_path / "new")) as db:
+        new = tables(db)
+    with contextlib.closing(sqlite3.connect(tmp_path / "old")) as db:
+        db.executescript(Path(__file__).with_name(f"results-v{version}.sql").read_text())
+        assert db.execute("PRAGMA user_version").fetchone() == (version,)
+        before = tables(db)
+        database.write(run, tmp_path / "old")
+        for name, rows in tables(db).items():
+            assert len(rows) == len(before[name]) + len(new[name])
+            assert rows[0].keys() == new[name][0].keys()
+            for was, now in zip(before[name], rows, strict=False):
+                assert was.items() <= now.items()
 
 
 def test_files_that_cannot_be_reports_are_refused_at_the_start(tmp_path):

@@ -13,6 +13,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from ptl.utils.analysis.comparing.results import read_results
 from ptl.utils.plugins.ptl_report_json import PTLJsonData
 from ptl.utils.runner.errors import UsageError
 from ptl.utils.runner.reports.display import Display
@@ -48,6 +49,25 @@ def test_version_1_is_read_whole_and_gains_the_real_clock():
                 entry.update(clock="real", cluster_seconds=float(entry["duration"][5:]))
     sample.update(format_version=2, clock="real")
     assert written | {"run_id": ""} == sample | {"run_id": ""}  # that one is in local time
+
+
+def test_version_2_is_read_whole():
+    path = SAMPLE.with_name("results-v2.json")
+    run = results_file.load(path)
+    quick, differs = run.results
+    assert (quick.clock, quick.seconds, quick.cluster_seconds) == ("skip", 1.5, 302.5)
+    assert (differs.clocks_differ, differs.other.status) == (True, Status.FAIL)
+    assert (run.incomplete, list(run.owed)) == (True, ["Suite.test_open"])
+    local = {"run_id": ""}
+    assert results_file.to_json(run) | local == json.loads(path.read_text()) | local
+
+
+@pytest.mark.parametrize("version", range(1, results_file.FORMAT_VERSION + 1))
+def test_every_version_can_be_compared(version):
+    path = SAMPLE.with_name(f"results-v{version}.json")
+    assert json.loads(path.read_text())["format_version"] == version
+    verdicts = {result.case.id: result.status.value for result in results_file.load(path).results}
+    assert read_results(str(path)).tests == verdicts
 
 
 @given(st.sampled_from(Status), st.text(), st.integers(0, 10**11), st.lists(st.text()))
