@@ -17,7 +17,7 @@ HEAD = """# Reference
 
 All that PTL's public modules export, made from the code by `make_reference.py`. `help()` gives
 defaults and details, and [the API](api.md) explains how the main calls behave. A class also has
-the members of its bases."""
+the members of its bases. For `self.clock`, see [the skipping clock](clock.md)."""
 #: The classes that most suites use come first.
 FIRST = ["PBSTestSuite", "Server", "Scheduler", "MoM", "Comm", "PBSService", "Job", "Reservation"]
 #: A name that several modules export is listed under the first of these that does.
