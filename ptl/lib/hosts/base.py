@@ -282,6 +282,10 @@ class Host(ABC):
         rows = (decode(line).split(None, 5) for line in output.splitlines())
         return [Process(int(r[0]), int(r[1]), int(r[2]), *r[3:]) for r in rows if len(r) == 6]
 
+    def process(self, pid: int) -> list[Process]:
+        """Return the part of the process table that has this id."""
+        return [each for each in self.processes() if each.pid == pid]
+
     def activity(self, programs: Sequence[str]) -> int:
         """Return -1 if a thread of these programs is at work; else a count of their wakings."""
         states = self.run(["ps", "-L", "-C", ",".join(programs), "-o", "state="]).out

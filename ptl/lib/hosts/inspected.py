@@ -142,7 +142,13 @@ class InspectedHost(Host):
         return {os.fsdecode(path): stamp for path, stamp in found.items()}
 
     def processes(self) -> list[Process]:
-        if (rows := self._inspect(inspection.processes, None)) is None:
+        return self._processes(0)
+
+    def process(self, pid: int) -> list[Process]:
+        return [each for each in self._processes(pid) if each.pid == pid]
+
+    def _processes(self, only: int) -> list[Process]:
+        if (rows := self._inspect(inspection.processes, None, only)) is None:
             return super().processes()
         return [
             Process(p, pp, sid, state, user, decode(line)) for p, pp, sid, state, user, line in rows

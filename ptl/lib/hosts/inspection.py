@@ -16,15 +16,19 @@ from typing import Any, BinaryIO
 GREETING = b"ptl-inspection\n"
 _LENGTH = struct.Struct("!Q")
 _MARSHAL_VERSION = 2
+_CHUNK = 2**16
 _BLANKS = bytes.maketrans(b"\0\n", b"  ")
 
 
 def read(path: "bytes | str", offset: int = 0) -> bytes:
     """Return a file's content from ``offset`` on."""
-    with open(path, "rb", buffering=0) as file:
+    descriptor = os.open(path, os.O_RDONLY)  # ``open`` would make four more system calls.
+    try:
         if offset:
-            file.seek(offset)
-        return file.read()
+            os.lseek(descriptor, offset, os.SEEK_SET)
+        return b"".join(iter(lambda: os.read(descriptor, _CHUNK), b""))
+    finally:
+        os.close(descriptor)
 
 
 def read_files(paths: "list[bytes]") -> "dict[bytes, tuple[bytes, int]]":
@@ -76,10 +80,10 @@ def _account(uid: int) -> str:
         return str(uid)
 
 
-def processes() -> "list[tuple[int, int, int, str, str, bytes]]":
+def processes(only: int = 0) -> "list[tuple[int, int, int, str, str, bytes]]":
     """Return each process's id, parent, session, state, user and command, as ``ps`` shows them."""
     rows, accounts = [], {}
-    for pid in filter(bytes.isdigit, os.listdir(b"/proc")):
+    for pid in [b"%d" % only] if only else filter(bytes.isdigit, os.listdir(b"/proc")):
         try:
             uid = os.stat(b"/proc/" + pid).st_uid
             head, _, tail = read(b"/proc/%s/stat" % pid).rpartition(b") ")

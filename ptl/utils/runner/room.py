@@ -11,8 +11,9 @@ import psutil
 from ptl.utils.clusters.base import Topology
 
 _MB = 2**20
-#: A cluster on the skipping clock never waits, so there is one for each core, and this many more.
-_SPARE_SKIPPING = 1
+#: A cluster on the skipping clock waits only while a job burns CPU. Such a job takes its share of
+#: the cores for as long as it runs, and more clusters make that share smaller.
+_SKIPPING_PER_CORE = 3
 #: On the real clock, PBS is idle nine tenths of the time, and the sandbox rather less.
 _REAL_PER_CORE = {"private": 4, "sandbox": 2}
 #: What a cluster of one host takes, with its worker, and what each further host adds.
@@ -59,7 +60,7 @@ def measure(kind: str, skips: bool) -> Room:
     """Return the room for private clusters or sandboxes."""
     cores = _cores()
     return Room(
-        cores + _SPARE_SKIPPING if skips else 0,
+        cores * _SKIPPING_PER_CORE if skips else 0,
         cores * _REAL_PER_CORE[kind],
         min(_available() * _MEMORY_SHARE, cores * _MEMORY_PER_CORE),
     )

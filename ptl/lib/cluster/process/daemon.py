@@ -128,7 +128,8 @@ class Daemon:
         return [
             process
             for process in table
-            if process.state != "Z" and names & set(map(os.path.basename, process.command.split()))
+            if process.state != "Z" and f"pbs_{self.kind}" in process.command
+            if names & set(map(os.path.basename, process.command.split()))
         ]
 
     def instances(self, table: list[Process] | None = None) -> list[Process]:
@@ -137,12 +138,11 @@ class Daemon:
 
     def process(self) -> Process | None:
         """Return the live process that the lock file names."""
-        instances = self.instances()
         try:
-            lock = self.host.read(self.lock_file, user=ROOT).split() if instances else []
-        except FileNotFoundError:
+            pid = int(self.host.read(self.lock_file, user=ROOT).split()[0])
+        except (FileNotFoundError, NotADirectoryError, IndexError, ValueError):
             return None
-        return next((p for p in instances if lock[:1] == [b"%d" % p.pid]), None)
+        return next(iter(self.instances(self.host.process(pid))), None)
 
     def working(self) -> Process | None:
         """Return its process, unless that is suspended."""
@@ -159,7 +159,7 @@ class Daemon:
 
     def gone(self, process: Process) -> bool:
         """Return whether this process of the daemon has ended."""
-        return all(each.pid != process.pid for each in self.instances())
+        return not self.instances(self.host.process(process.pid))
 
     def ready(self) -> bool:
         """Return whether it is usable now."""

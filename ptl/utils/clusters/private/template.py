@@ -19,7 +19,7 @@ from ptl.utils.clusters.private.system_files import KEY, UNPACK, database_uid, s
 from ptl.utils.clusters.private.view import view_script
 
 #: Raised whenever what a template holds changes.
-_VERSION = 1
+_VERSION = 2
 _UNUSED_SECONDS = 30 * 24 * 3600
 _INITIALISE = """
 {exec}/libexec/pbs_habitat
@@ -32,7 +32,9 @@ rm -f datastore/pbs_dblock datastore/log/*
 ln -s ../mail ../mail
 cat >>datastore/postgresql.conf <<END
 fsync = off
-synchronous_commit = off
+bgwriter_delay = 10s
+wal_writer_delay = 10s
+max_logical_replication_workers = 0
 full_page_writes = off
 shared_buffers = 32MB
 END

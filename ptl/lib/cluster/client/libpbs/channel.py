@@ -4,6 +4,7 @@ import contextlib
 import functools
 import marshal
 import os
+import re
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -14,8 +15,8 @@ from ptl.lib.cluster.client.libpbs import bridge
 from ptl.lib.hosts.base import Host
 from ptl.lib.hosts.local import readable
 
-#: Besides ``PBS_*``, the variables that change what a command prints or sends.
-_VARIABLES = frozenset({"HOME", "LANG", "LOGNAME", "MAIL", "PATH", "PWD", "SHELL", "TZ"})
+#: The variables that change what a command prints or sends.
+_VARIABLES = re.compile(rb"PBS_.*|HOME|LANG|LOGNAME|MAIL|PATH|PWD|SHELL|TZ")
 _BUSY_SECONDS = 1
 
 # The code is piped in: other users may be unable to read PTL's files, and tests that search the
@@ -95,11 +96,11 @@ class Channel:
 
     def _settings(self) -> object:
         try:
-            conf = Path(self._conf_file).read_bytes()
+            conf = self._host.read(self._conf_file)
         except OSError as error:
             raise BridgeError from error
-        names = [name for name in os.environ if name in _VARIABLES or name.startswith("PBS_")]
-        return conf, os.getuid(), {name: os.environ.get(name) for name in names}
+        names = filter(_VARIABLES.fullmatch, os.environb)
+        return conf, os.getuid(), {name: os.environb.get(name) for name in names}
 
     def _start(self, settings: object) -> None:
         self.close()

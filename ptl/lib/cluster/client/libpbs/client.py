@@ -115,7 +115,7 @@ class Client:
             return None
         if extend and (kind != JOB or set(extend) - set("xt")):
             return None
-        logger.log(INFOCLI2, "libpbs: %s %s", listing.function, id or "")
+        logger.debug("libpbs: %s %s", listing.function, id or "")
         wanted = {name.partition(".")[0].lower(): None for name in names or () if name != "id"}
         channel = self._channel(user)
         try:

@@ -14,18 +14,23 @@
 #define JUMPS "clock.jumps"
 #define SOCKET "clock.socket"
 
+/* The kernel dates files and processes by the machine's clocks. This tells what had been skipped. */
+struct jump {
+	int64_t stamp, uptime, skipped;
+};
+
 /* Times are in nanoseconds. Only the keeper writes. */
 struct page {
 	int64_t born;            /* the machine's date when the clock began */
 	int64_t shift;           /* added to dates, to begin at a chosen one */
 	_Atomic int64_t skipped; /* added to every clock; it only grows */
 	_Atomic int64_t jumps;   /* the number of records in JUMPS */
+	_Atomic int64_t latest;  /* the stamp of the last */
+	struct jump marks[];     /* the first of each STRIDE. All of JUMPS would swell a job's vmem */
 };
-
-/* The kernel dates files and processes by the machine's clocks. This tells what had been skipped. */
-struct jump {
-	int64_t stamp, uptime, skipped;
-};
+#define STRIDE 128
+#define MARKS 1000
+#define PAGE_SIZE (sizeof(struct page) + MARKS * sizeof(struct jump))
 
 /* One request on a connection of its own. `when` and `until` are on the cluster's monotonic clock.
  * ptl/lib/cluster/clock.py makes the last three. */

@@ -14,17 +14,25 @@
 /* Returns what had been skipped at this file's stamp, or else this uptime. */
 static int64_t skipped_at(int64_t stamp, int64_t uptime)
 {
+#define PASSED(jump) ((jump).stamp <= stamp || (jump).uptime <= uptime)
+	int64_t skipped = page()->skipped;
+	if (page()->latest <= stamp)
+		return skipped;
 	int saved = errno, fd = open_plain(FOLDER JUMPS);
-	int64_t low = 0, high = page()->jumps, skipped = 0;
-	for (struct jump jump; low < high;) {
+	struct jump stretch[STRIDE];
+	int64_t low = 0, high = (page()->jumps + STRIDE - 1) / STRIDE;
+	while (high - low > 1) {
 		int64_t middle = (low + high) / 2;
-		if (pread(fd, &jump, sizeof jump, middle * sizeof jump) != sizeof jump)
+		if (middle < MARKS)
+			*stretch = page()->marks[middle];
+		else if (pread(fd, stretch, sizeof *stretch, middle * sizeof stretch) <= 0)
 			break;
-		if (jump.stamp <= stamp || jump.uptime <= uptime)
-			skipped = jump.skipped, low = middle + 1;
-		else
-			high = middle;
+		*(PASSED(*stretch) ? &low : &high) = middle;
 	}
+	int size = pread(fd, stretch, sizeof stretch, low * sizeof stretch);
+	skipped = 0;
+	for (int i = 0; i < size / (int) sizeof *stretch && PASSED(stretch[i]); i++)
+		skipped = stretch[i].skipped;
 	close(fd);
 	errno = saved;
 	return skipped;
@@ -132,15 +140,14 @@ static void retell(const char *path, int fd)
 		field = boot ? strstr(text, "\nbtime") : strrchr(text, ')');
 	for (int blanks = uptime ? 0 : boot ? 1 : 20; field && blanks; blanks--)
 		field = strchr(field, ' '), field += field != 0;
-	if (size > 0 && field && !fstat(fd, &original) && (copy = memfd_create("proc", 0)) >= 0) {
+	if (size > 0 && field && !syscall(SYS_fstat, fd, &original) && (copy = memfd_create("proc", 0)) >= 0) {
 		long long value = strtoll(field, &rest, 10), tick = NS / sysconf(_SC_CLK_TCK);
-		dprintf(copy, "%.*s", (int) (field - text), text);
 		if (uptime) {
 			value = now(CLOCK_BOOTTIME) / (NS / 100);
 			dprintf(copy, "%lld.%02lld%s", value / 100, value % 100, rest + strlen(".00"));
 		} else {
 			value += boot ? page()->shift / NS : skipped_at(-1, (value + 1) * tick - 1) / tick;
-			dprintf(copy, "%lld%s", value, rest);
+			dprintf(copy, "%.*s%lld%s", (int) (field - text), text, value, rest);
 		}
 		/* A MoM, which is root, learns a process's owner from this file's. */
 		int refused __attribute__((unused)) = fchown(copy, original.st_uid, original.st_gid);

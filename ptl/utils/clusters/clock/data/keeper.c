@@ -20,7 +20,9 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-/* While the cluster is busy, it is looked at after each request, and this often in any case. */
+/* While the cluster is busy, it is looked at this often, and after requests. The longer it has been
+ * busy the longer each look is put off, so that looking costs a small share of the work. */
+#define PUT_OFF 8
 #define FIRST_PAUSE (NS / 5000)
 #define LONGEST_PAUSE (NS / 250)
 #define UNREAD -1
@@ -76,7 +78,10 @@ static int jump(int64_t span)
 	wanted = 0;
 	if (write(history, &record, sizeof record) != sizeof record)
 		err(1, JUMPS);
+	if (page->jumps % STRIDE == 0 && page->jumps / STRIDE < MARKS)
+		page->marks[page->jumps / STRIDE] = record;
 	page->jumps++;
+	page->latest = record.stamp;
 	page->skipped = record.skipped;
 	return 1;
 }
@@ -212,8 +217,8 @@ static int set_up(const char *start)
 	umask(0);
 	int fd = open(PAGE, O_RDWR | O_CREAT, 0644), listener = socket(AF_UNIX, SOCK_SEQPACKET, 0);
 	struct sockaddr_un address = {AF_UNIX, SOCKET};
-	if ((history = open(JUMPS, O_WRONLY | O_CREAT, 0644)) < 0 || ftruncate(fd, sizeof *page) ||
-	    (page = mmap(0, sizeof *page, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) == MAP_FAILED ||
+	if ((history = open(JUMPS, O_WRONLY | O_CREAT, 0644)) < 0 || ftruncate(fd, PAGE_SIZE) ||
+	    (page = mmap(0, PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) == MAP_FAILED ||
 	    bind(listener, (void *) &address, sizeof address) || listen(listener, SOMAXCONN))
 		err(1, "cannot make the clock's files");
 	page->born = stamp();
@@ -226,7 +231,7 @@ int main(int argc, char **argv)
 	int listener = set_up(argc > 2 ? argv[2] : 0);
 	puts(argv[1]);
 	fflush(stdout);
-	for (int64_t pause = FIRST_PAUSE, sleep = 0;;) {
+	for (int64_t pause = FIRST_PAUSE, sleep = 0, rested = 0, due = 0;;) {
 		int heard = listen_for(listener, sleep);
 		while (heard && listen_for(listener, 0))
 			;
@@ -234,8 +239,15 @@ int main(int argc, char **argv)
 		sleep = ahead.pause;
 		if (!ahead.runs && !ahead.asked)
 			continue;
-		/* A deadline may have been sent just before its sender fell asleep. */
+		int64_t real = machine(CLOCK_MONOTONIC);
+		if (real < due) {
+			sleep = MIN(sleep, due - real);
+			continue;
+		}
 		int rests = at_rest();
+		rested = rests ? real : rested;
+		due = real + MIN((real - rested) / PUT_OFF, LONGEST_PAUSE);
+		/* A deadline may have been sent just before its sender fell asleep. */
 		if (rests && listen_for(listener, 0)) {
 			sleep = 0;
 			continue;

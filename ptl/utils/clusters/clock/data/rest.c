@@ -8,9 +8,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#define SUSPECTS 4
+
 /* Every thread in the keeper's namespace, which holds those of all the hosts. */
 static struct thread {
 	int id, stat, terminal;
+	int follower; /* whether it is not the first of its process, whose time includes its own */
 	long image;  /* changes when it runs another program */
 	int foreign; /* whether that is linked statically, so that its timers are unknown */
 } *threads;
@@ -94,8 +97,10 @@ static int64_t work(void)
 {
 	int64_t sum = 0;
 	struct timespec used;
-	for (int i = 0; i < count; i++) /* clock_getcpuclockid, without its system call */
-		sum += clock_gettime(~(unsigned) threads[i].id << 3 | 2, &used) ? 0 : nanos(used);
+	for (struct thread *thread = threads; thread < threads + count; thread++)
+		if (!thread->follower) /* clock_getcpuclockid, without its system call */
+			if (!(thread->follower = clock_gettime(~(unsigned) thread->id << 3 | 2, &used)))
+				sum += nanos(used);
 	return sum;
 }
 
@@ -108,11 +113,21 @@ static int packets_queued(void)
 	return queued;
 }
 
+/* Moves a busy thread to the end, and returns 0. */
+static int suspect(int index)
+{
+	struct thread found = threads[index];
+	memmove(threads + index, threads + index + 1, (count - 1 - index) * sizeof found);
+	threads[count - 1] = found;
+	return 0;
+}
+
 int at_rest(void)
 {
-	/* The thread that was busy last time is kept at the end, and usually still is. */
-	if (count && busy(count - 1))
-		return 0;
+	/* The threads that were last found busy are kept at the end, and one usually still is. */
+	for (int i = count - 1, end = MAX(count - SUSPECTS, 0); i >= end; i--)
+		if (busy(i))
+			return suspect(i);
 	int last = last_id();
 	if (newcomer_busy(last))
 		return 0;
@@ -120,11 +135,8 @@ int at_rest(void)
 	if (packets_queued())
 		return 0;
 	for (int i = count - 1; i >= 0; i--) {
-		if (busy(i)) {
-			struct thread found = threads[i];
-			threads[i] = threads[count - 1], threads[count - 1] = found;
-			return 0;
-		}
+		if (busy(i))
+			return suspect(i);
 		terminal |= i < count && threads[i].terminal;
 	}
 	/* Each was asleep when it was looked at, and none has run: so all were asleep at once. */

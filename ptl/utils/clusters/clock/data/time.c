@@ -14,7 +14,7 @@ const struct page *page(void)
 	static const struct page none = {.born = NEVER}, *mapped;
 	if (!mapped) {
 		int saved = errno, fd = open_plain(FOLDER PAGE);
-		void *shared = mmap(0, sizeof none, PROT_READ, MAP_SHARED, fd, 0);
+		void *shared = mmap(0, PAGE_SIZE, PROT_READ, MAP_SHARED, fd, 0);
 		mapped = shared == MAP_FAILED ? &none : shared;
 		close(fd);
 		errno = saved;
