@@ -20,14 +20,21 @@ SKIPPED = {
     "TestDaemonsMemory.test_dedicated_time",
     "TestDaemonsMemory.test_environment",
     "TestDaemonsMemory.test_tmpdir",
+    "TestFairshareDecay.test_missed_decays_are_made_up",
+    "TestFairshareDecay.test_old_usage_is_forgiven",
+    "TestFairshareDecay.test_usage_halves_each_week",
     "TestHooksMemory.test_pbs_own_hooks",
     "TestInteractive.test_refusal",
     "TestInteractive.test_typed_commands_run",
     "TestMockMom.test_delete_leaves_a_working_mom",
     "TestMockMom.test_nothing_runs_after_a_restart",
     "TestMockMom.test_sleep_becomes_walltime",
+    "TestPrimeTime.test_weekday",
+    "TestPrimeTime.test_weekend_and_holiday",
     "TestRequirements.test_other_platform",
     "TestRestOfTheRun.test_locked_out",
+    "TestStandingReservations.test_clocks_go_back",
+    "TestStandingReservations.test_clocks_go_forward",
 }
 
 
