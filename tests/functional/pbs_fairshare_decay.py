@@ -62,4 +62,4 @@ class TestFairshareDecay(PBSTestSuite):
     def usage(self, user):
         """Return a user's usage after a cycle, which is when the scheduler decays it."""
         self.scheduler.run_scheduling_cycle()
-        return self.scheduler.fairshare.query_fairshare(user).usage
+        return self.scheduler.fairshare_tree.nodes[user].usage
