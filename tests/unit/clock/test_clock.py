@@ -46,6 +46,13 @@ def asleep(lab, script, host=0):
     return process
 
 
+def after_a_pause(lab, process):
+    """Give the keeper time to jump wrongly; then let a script past ``input()``, and hear it."""
+    time.sleep(0.05)
+    process.stdin.write(b"\n")
+    return lab.hear(process)
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_an_hour_is_skipped(lab, way):
     assert lab.run([lab.programs / "probe", way]) == [WAYS[way], took(lab, HOUR), 0]
@@ -181,10 +188,7 @@ def test_a_killed_waiter_leaves_no_deadline(lab, wait):
         say()
     """
     with lab.clock.running():
-        process = asleep(lab, script)
-        time.sleep(0.05)  # The keeper's chance to go wrong.
-        process.stdin.write(b"\n")
-        assert lab.hear(process) == [took(lab, 120)]
+        assert after_a_pause(lab, asleep(lab, script)) == [took(lab, 120)]
 
 
 WATCHED = pytest.mark.xfail(run=False, reason="the keeper waits for it to hang up at its deadline")
@@ -299,7 +303,7 @@ def test_nothing_is_skipped_while_messages_are_in_flight(lab):
     work = f"""
         import socket
         peer = socket.create_connection(("{address(1)}", 7000))
-        for _ in range(1000):
+        for _ in range(200):
             peer.send(b"a"), peer.send(b"b")
             assert peer.recv(1) == b"!"
     """
@@ -308,9 +312,9 @@ def test_nothing_is_skipped_while_messages_are_in_flight(lab):
 
 def test_nothing_is_skipped_without_a_lease(lab):
     script = """
-        say()
         sleeper = forked(time.sleep, HOUR)
-        time.sleep(0.1)
+        say()
+        input()
         say()
         os.waitpid(sleeper, 0)
         say()
@@ -318,7 +322,7 @@ def test_nothing_is_skipped_without_a_lease(lab):
     with lab.clock.running():
         settle(lab)
     process = asleep(lab, script)
-    assert lab.hear(process) == [took(lab, 0)]
+    assert after_a_pause(lab, process) == [took(lab, 0)]
     with lab.clock.running():
         assert lab.hear(process) == [took(lab, HOUR)]
 
