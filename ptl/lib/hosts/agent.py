@@ -25,7 +25,11 @@ def _account(user: str) -> tuple[Any, ...] | None:
     return None
 
 
-_OFFERED = inspection.OFFERED | {"account": _account, "getenv": os.getenv, "killpg": os.killpg}
+_OFFERED: dict[str, Any] = inspection.OFFERED | {
+    "account": _account,
+    "getenv": os.getenv,
+    "killpg": os.killpg,
+}
 
 
 def _run(answers: Any, streams: list[int], argv: list[bytes], user: str, how: Any) -> int:
@@ -56,7 +60,7 @@ def _converse(connection: socket.socket) -> None:
     ):
         while True:
             _, streams, _, _ = socket.recv_fds(connection, 1, _STREAMS)
-            name, arguments = inspection.receive(stream)
+            name, arguments = inspection.receive(stream)  # type: ignore[arg-type]
             try:
                 if name == "run":
                     result = _run(stream, streams, *arguments)

@@ -251,7 +251,7 @@ class LocalAgentHost(_AgentHost, LocalHost):
 
 
 class RemoteAgentHost(_AgentHost):
-    """Another host, as after an SSH login of the caller's. ``PATH`` and ``LANG`` are the agent's."""
+    """Another host, as after the caller's SSH login. ``PATH`` and ``LANG`` are the agent's."""
 
     @functools.cached_property
     def _login_session(self) -> _Session:

@@ -92,7 +92,7 @@ class SshSettings:
                 self._address,
                 self._port,
                 self.user,
-                key_filename=[key for key in keys if os.path.exists(key)],  # type: ignore[arg-type]
+                key_filename=[key for key in keys if os.path.exists(key)],
                 look_for_keys=False,
                 sock=self._open(timeout),
                 timeout=timeout,

@@ -52,7 +52,8 @@ class _Nudges:
         for mom in server.moms if any(map(is_starting, jobs)) else ():
             mom.nudge()
         if self._next_cycle <= waited < self._last_cycle:
-            self._next_cycle = waited + self._pace
+            # Where waiting is free, the cycles would be most of a long wait's cost.
+            self._next_cycle = waited + max(self._pace, waited / 10 * server.context.clock.skips)
             _start_cycle(server)
 
 

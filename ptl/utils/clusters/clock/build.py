@@ -7,6 +7,7 @@ import os
 import platform
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 from ptl.lib.core.errors import ClusterError
@@ -25,20 +26,26 @@ _TARGETS = {
 
 def built() -> Path:
     """Return the folder with the programs and the library. Raises ``ClusterError``."""
-    return _built(cache_folder(), os.environ.get("CC") or "cc")
+    if platform.libc_ver()[0] != "glibc" or sys.maxsize < 2**32:
+        raise ClusterError("it needs a 64-bit system with glibc")
+    try:
+        compiler = shlex.split(os.environ.get("CC", "")) or ["cc"]
+    except ValueError as error:
+        raise ClusterError(f"CC is not a command: {error}") from None
+    return _built(cache_folder(), *compiler)
 
 
 @functools.cache
-def _built(cache: Path, compiler: str) -> Path:
+def _built(cache: Path, *compiler: str) -> Path:
     sources = [path.read_bytes() for path in sorted(_SOURCES.iterdir())]
-    facts = repr([sources, _FLAGS, _TARGETS, platform.machine(), os.confstr("CS_GNU_LIBC_VERSION")])
+    facts = repr([sources, _FLAGS, _TARGETS, platform.machine(), platform.libc_ver()])
     folder = cache / f"clock-{hashlib.sha256(facts.encode()).hexdigest()[:16]}"
     with open(cache / "clock.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
             (partial := cache / "clock-partial").mkdir(exist_ok=True)
             for name, arguments in _TARGETS.items():
-                _compile([*shlex.split(compiler), *_FLAGS, "-o", str(partial / name), *arguments])
+                _compile([*compiler, *_FLAGS, "-o", str(partial / name), *arguments])
             partial.rename(folder)
     return folder
 
