@@ -1,12 +1,12 @@
 """Prime time, non-prime time and holidays."""
 
 import datetime as dt
-import time
 
 from ptl.utils.pbs_testsuite import *
 
 #: A jump ends this long before an event, so that PBS reaches it by its own timers.
 RUN_UP = dt.timedelta(seconds=5)
+STRIDE = dt.timedelta(hours=4)
 #: The prefixes are those of ``sched_config``.
 PRIME, NON_PRIME = "p_day", "np_night"
 
@@ -65,4 +65,7 @@ class TestPrimeTime(PBSTestSuite):
         return dt.datetime.strptime(status[ATTR_stime], "%c").replace(second=0)
 
     def jump_to(self, moment):
-        self.clock.jump(moment.timestamp() - time.time())
+        """Nothing happens during a jump, so stop on the way for cycles that could start a job."""
+        while (left := moment - dt.datetime.now()) > dt.timedelta(0):
+            self.scheduler.run_scheduling_cycle()
+            self.clock.jump(min(left, STRIDE))
