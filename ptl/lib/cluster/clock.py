@@ -1,8 +1,13 @@
-"""A cluster's clock: the machine's, or one that skips idle time and knows when all is at rest."""
+"""A cluster's clock: the machine's, or one that skips idle time and knows when all is at rest.
+
+As a program, this runs a command and lets the clock skip meanwhile.
+"""
 
 import contextlib
 import socket
 import struct
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from datetime import timedelta
@@ -109,3 +114,8 @@ class SkippingClock(RealClock):
         with self._tell(_LEAP, span=seconds) as keeper:
             keeper.recv(_REQUEST.size)
         self.rest()
+
+
+if __name__ == "__main__":
+    with SkippingClock().running():
+        sys.exit(subprocess.call(sys.argv[1:], cwd="/"))

@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from ptl.lib.cluster.clock import SHARED, SOCKET, SkippingClock
 from ptl.utils.clusters import clock as skipping
 from ptl.utils.clusters.base import Clock
 from ptl.utils.clusters.cache import cache_folder
@@ -51,7 +52,7 @@ class Lab:
         enclosure, shared = Machine("the lab", SYSTEM_PATH), cache_folder() / "shared"
         endings.callback(enclosure.halt)
         enclosure.enclose(shared, skipping.keeper_script(settings))
-        self.clock = skipping.clock_of(enclosure.pid, settings)
+        self.clock = SkippingClock(SOCKET.replace(SHARED, f"/proc/{enclosure.pid}/cwd"))
         self._hosts = [Machine(name, SYSTEM_PATH) for name in names]
         visible = [sys.prefix, sys.base_prefix, str(ROOT), str(programs)]
         view = view_script(cache_folder() / "scratch", None, visible, shared)

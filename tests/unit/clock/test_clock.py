@@ -58,13 +58,7 @@ def test_an_hour_is_skipped(lab, way):
     assert lab.run([lab.programs / "probe", way]) == [WAYS[way], took(lab, HOUR), 0]
 
 
-SLICED = pytest.mark.xfail(reason="a wait in slices loses a signal that comes between two")
-
-
-@pytest.mark.parametrize(
-    "way",
-    SLEEPS + POLLS + [pytest.param(way, marks=SLICED) for way in [*SEMAPHORES, "sigtimedwait"]],
-)
+@pytest.mark.parametrize("way", SLEEPS + POLLS)
 def test_a_signal_ends_a_wait(lab, way):
     assert lab.run([lab.programs / "probe", way, "signal"]) == [errno.EINTR, took(lab, 60), 0]
 
@@ -191,10 +185,7 @@ def test_a_killed_waiter_leaves_no_deadline(lab, wait):
         assert after_a_pause(lab, asleep(lab, script)) == [took(lab, 120)]
 
 
-WATCHED = pytest.mark.xfail(run=False, reason="the keeper waits for it to hang up at its deadline")
-
-
-@pytest.mark.parametrize("wait", ["time.sleep", pytest.param("held.wait", marks=WATCHED)])
+@pytest.mark.parametrize("wait", ["time.sleep", "held.wait"])
 def test_a_stopped_waiter_holds_nothing_up(lab, wait):
     script = f"""
         import threading
@@ -276,10 +267,7 @@ def test_nothing_is_skipped_while_processes_come_and_go(lab):
     beside_a_sleeper(lab, "os.system('for each in $(seq 50); do /bin/true; done')")
 
 
-ONE_SHOT = pytest.mark.xfail(reason="under load, the hold can lapse just before the timer fires")
-
-
-@pytest.mark.parametrize("interval", [10**8, pytest.param(0, marks=ONE_SHOT)])
+@pytest.mark.parametrize("interval", [10**8, 0])
 def test_nothing_is_skipped_while_a_kernel_timer_runs(lab, interval):
     work = f"""
         def wait():

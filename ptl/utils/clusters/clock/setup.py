@@ -1,10 +1,12 @@
 """Giving a private cluster its clock and time zone."""
 
 import shlex
+import sys
 from datetime import datetime
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from ptl.lib.cluster.clock import SHARED, SOCKET, RealClock, SkippingClock
+from ptl.lib.cluster.clock import SHARED
 from ptl.utils.clusters.base import Clock
 from ptl.utils.clusters.clock.build import KEEPER, LIBRARY, SLEEP, built
 
@@ -47,7 +49,13 @@ def host_script(clock: Clock, pbs_exec: str) -> list[str]:
     return lines
 
 
-def clock_of(keeper: int, clock: Clock) -> RealClock:
-    """Return a cluster's clock as it is reached from outside, given its first process."""
-    path = SOCKET.replace(SHARED, f"/proc/{keeper}/cwd")
-    return SkippingClock(path) if clock.skips else RealClock()
+def skipping_script(clock: Clock, script: str) -> str:
+    """Return a script that lets the clock skip while this one runs.
+
+    The keeper can't see what PTL does outside the cluster, so the leave is given from inside.
+    """
+    if not clock.skips:
+        return script
+    root = shlex.quote(str(Path(__file__).parents[4]))
+    argv = [sys.executable, "-Sm", "ptl.lib.cluster.clock", "bash", "-ec", script]
+    return f"cd {root}; exec {shlex.join(argv)}"

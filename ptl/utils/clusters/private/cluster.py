@@ -109,8 +109,7 @@ class PrivateCluster(Cluster):
             self._on_each(self._boot, self.topology.hosts)
             connect(list(self._machines.values()), prompt=self._clock.skips)
             self._on_each(self._install, self.topology.hosts)
-            with skipping.clock_of(self._enclosure.pid, self._clock).running():
-                self._start_daemons()
+            self._start_daemons()
         except BaseException:
             self.stop()
             raise
@@ -203,7 +202,8 @@ class PrivateCluster(Cluster):
         with ThreadPoolExecutor(len(self.topology.servers)) as pool:
             self._on_each(self._daemon("pbs_comm"), self.topology.comms)
             servers = [pool.submit(self._start_server, name) for name in self.topology.servers]
-            self._machines[self.topology.servers[0]].run(_AWAIT_DATABASE)
+            if not self._clock.skips:
+                self._machines[self.topology.servers[0]].run(_AWAIT_DATABASE)
             self._on_each(self._daemon("pbs_mom"), self.topology.moms)
             for server in servers:
                 server.result()
@@ -221,4 +221,4 @@ class PrivateCluster(Cluster):
             *(f"{pbs_exec}/bin/qmgr -c 'create node {node}'" for node in nodes),
             f"{pbs_exec}/sbin/pbs_sched",
         ]
-        self._machines[name].run("\n".join(script))
+        self._machines[name].run(skipping.skipping_script(self._clock, "\n".join(script)))

@@ -1,6 +1,7 @@
 """The runner's handle on a worker process."""
 
 import contextlib
+import fcntl
 import json
 import math
 import os
@@ -59,6 +60,9 @@ class RemoteWorker:
         self._tail = b""
         self._output, write_end = os.pipe()
         os.set_blocking(self._output, False)
+        # A skipping clock takes a worker that waits for room in the pipe to be idle.
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(write_end, fcntl.F_SETPIPE_SZ, _CHUNK)
         try:
             # In a session of its own, so that Ctrl-C reaches it only when the runner says so.
             self._process = subprocess.Popen(

@@ -31,7 +31,7 @@
 static struct entry {
 	struct request asked;
 	int fd, pid;
-	int64_t patience; /* when a REST or a LEAP stops waiting for a rest, on the machine's clock */
+	int64_t patience; /* when a REST, a LEAP or a late WATCH is given up, on the machine's clock */
 } *entries;
 static int count, history;
 static struct page *page;
@@ -176,10 +176,14 @@ static struct outlook ring(void)
 			kill(entry->pid, SIGALRM);
 			due = asked->when = asked->span ? at + asked->span - (at - due) % asked->span : NEVER;
 		}
+		if (kind == WATCH && due <= at && !entry->patience)
+			entry->patience = real + NS / 10;
 		if (orphan || (due <= at && kind != WATCH) || (kind == REST && entry->patience <= real)) {
 			drop(entry);
 			continue;
 		}
+		if (kind == WATCH && due <= at && entry->patience <= real)
+			continue; /* its slice is long over, so it is awake or has been stopped */
 		ahead.next = MIN(ahead.next, due);
 		ahead.pause = MIN(ahead.pause, due > at ? due - at : NEVER);
 		ahead.runs |= kind == RUN;

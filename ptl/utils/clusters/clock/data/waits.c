@@ -73,8 +73,8 @@ static void hang_up(int *fd)
 }
 #define CONNECTION __attribute__((cleanup(hang_up))) int
 
-/* One unbroken wait, with signals held back until it begins. A wait in slices would lose the
- * SIGCHLD that came between two of them, and a MoM would notice a job's end late. */
+/* One unbroken wait, with signals held back until it begins. A wait in slices would lose a
+ * signal that came between two of them. */
 static int block(struct pollfd *fds, nfds_t n, int64_t deadline, const sigset_t *mask)
 {
 	sigset_t all, usual;
@@ -329,14 +329,19 @@ static struct itimerspec hold(struct itimerspec timer, int absolute)
 	return timer;
 }
 
+/* The timer starts later than the first hold, which would therefore end too soon. */
+#define SET(call, absolute) ({ \
+	struct itimerspec asked = *timer, real = hold(asked, absolute); \
+	int failed = call; \
+	hold(asked, absolute); \
+	failed; })
+
 int timer_settime(timer_t id, int flags, const struct itimerspec *timer, struct itimerspec *old)
 {
-	struct itimerspec real = hold(*timer, flags & TIMER_ABSTIME);
-	return REAL(timer_settime)(id, flags, &real, old);
+	return SET(REAL(timer_settime)(id, flags, &real, old), flags & TIMER_ABSTIME);
 }
 
 int timerfd_settime(int fd, int flags, const struct itimerspec *timer, struct itimerspec *old)
 {
-	struct itimerspec real = hold(*timer, flags & TFD_TIMER_ABSTIME);
-	return REAL(timerfd_settime)(fd, flags, &real, old);
+	return SET(REAL(timerfd_settime)(fd, flags, &real, old), flags & TFD_TIMER_ABSTIME);
 }
