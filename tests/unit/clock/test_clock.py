@@ -5,6 +5,7 @@ late by at most the real time that the test took.
 """
 
 import errno
+import select
 import signal
 import time
 from datetime import datetime, timedelta, timezone
@@ -13,6 +14,8 @@ import pytest
 
 from ptl.lib.core import waiting
 from ptl.utils.clusters import clock as skipping
+from ptl.utils.clusters.base import Clock
+from ptl.utils.clusters.clock import skipping_script
 from ptl.utils.clusters.private.machine import address
 
 HOUR = 3600
@@ -463,3 +466,12 @@ def test_no_compiler(monkeypatch, tmp_path):
     monkeypatch.setenv("PTL_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("CC", "no-such-cc")
     assert skipping.problem() == "there is no C compiler (no-such-cc): install gcc, or set CC"
+
+
+def test_a_script_lets_the_clock_skip_until_it_ends(lab):
+    """Nobody outside holds the clock, so it stops skipping with the script, despite a sleeper."""
+    sleeper = lab.start("say(); time.sleep(2 * HOUR); say()")
+    lab.hear(sleeper)
+    script = skipping_script(Clock(skips=True), "sleep 3600; echo 1")
+    assert lab.hear(lab.start(["bash", "-c", script])) == 1
+    assert not select.select([sleeper.stdout], [], [], 0.2)[0]

@@ -13,6 +13,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -21,7 +22,7 @@
 #include <unistd.h>
 
 /* While the cluster is busy, it is looked at this often, and after requests. The longer it has been
- * busy the longer each look is put off, so that looking costs a small share of the work. */
+ * busy, and the more a look costs, the longer the next is put off. */
 #define PUT_OFF 8
 #define FIRST_PAUSE (NS / 5000)
 #define LONGEST_PAUSE (NS / 250)
@@ -33,7 +34,7 @@ static struct entry {
 	int fd, pid;
 	int64_t patience; /* when a REST, a LEAP or a late WATCH is given up, on the machine's clock */
 } *entries;
-static int count, history;
+static int count, history, watched;
 static struct page *page;
 
 int64_t machine(clockid_t id)
@@ -131,28 +132,33 @@ static void hear(struct entry *entry)
 		close(entry->fd), entry->fd = -1;
 }
 
-/* Waits for at most `pause`, and takes in all that has come. Returns whether anything has. */
+static void watch(int fd)
+{
+	epoll_ctl(watched, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN, {.fd = fd}});
+}
+
+/* Waits for at most `pause`, and takes in what has come. Returns whether anything has. */
 static int listen_for(int listener, int64_t pause)
 {
-	int before = count, polled = 2;
-	struct pollfd fds[count + 2];
-	fds[0] = (struct pollfd){STDIN_FILENO, POLLIN, 0}, fds[1] = (struct pollfd){listener, POLLIN, 0};
-	for (int i = 0; i < count; i++)
-		fds[polled++] = (struct pollfd){entries[i].fd, POLLIN, 0};
-	struct timespec longest = spec(MAX(pause, 0));
-	if (ppoll(fds, polled, &longest, 0) <= 0)
+	struct timespec longest = spec(pause);
+	if (pause > 0 && ppoll(&(struct pollfd){watched, POLLIN, 0}, 1, &longest, 0) <= 0)
 		return 0;
-	if (fds[0].revents)
-		exit(0);
-	for (int i = before - 1; i >= 0; i--)
-		if (fds[i + 2].revents)
-			hear(&entries[i]);
-	int fd = fds[1].revents ? accept(listener, 0, 0) : -1;
-	if (fd >= 0) {
+	struct epoll_event events[64];
+	int ready = epoll_wait(watched, events, 64, 0), calling = 0, fd;
+	for (int i = 0; i < ready; i++) {
+		if (events[i].data.fd == STDIN_FILENO)
+			exit(0);
+		calling |= events[i].data.fd == listener;
+		EACH(entry)
+			if (entry->fd == events[i].data.fd)
+				hear(entry);
+	}
+	if (calling && (fd = accept(listener, 0, 0)) >= 0) {
+		watch(fd);
 		entries = grown(entries, count, sizeof *entries);
 		entries[count++] = (struct entry){{.kind = UNREAD}, .fd = fd};
 	}
-	return 1;
+	return ready > 0;
 }
 
 /* What is to come. */
@@ -225,6 +231,9 @@ static int set_up(const char *start)
 	    (page = mmap(0, PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)) == MAP_FAILED ||
 	    bind(listener, (void *) &address, sizeof address) || listen(listener, SOMAXCONN))
 		err(1, "cannot make the clock's files");
+	watched = epoll_create1(0);
+	watch(STDIN_FILENO);
+	watch(listener);
 	page->born = stamp();
 	page->shift = start ? atoll(start) * NS - page->born : 0;
 	return listener;
@@ -248,9 +257,11 @@ int main(int argc, char **argv)
 			sleep = MIN(sleep, due - real);
 			continue;
 		}
+		int64_t used = machine(CLOCK_THREAD_CPUTIME_ID);
 		int rests = at_rest();
+		used = machine(CLOCK_THREAD_CPUTIME_ID) - used;
 		rested = rests ? real : rested;
-		due = real + MIN((real - rested) / PUT_OFF, LONGEST_PAUSE);
+		due = real + MIN((real - rested) / PUT_OFF, MAX(LONGEST_PAUSE, used * PUT_OFF * PUT_OFF));
 		/* A deadline may have been sent just before its sender fell asleep. */
 		if (rests && listen_for(listener, 0)) {
 			sleep = 0;
