@@ -475,3 +475,19 @@ def test_a_script_lets_the_clock_skip_until_it_ends(lab):
     script = skipping_script(Clock(skips=True), "sleep 3600; echo 1")
     assert lab.hear(lab.start(["bash", "-c", script])) == 1
     assert not select.select([sleeper.stdout], [], [], 0.2)[0]
+
+
+def test_files_keep_their_dates_through_a_long_history(lab):
+    """The jumps fill several of the stretches in which they are searched."""
+    script = """
+        import random, tempfile
+        folder, made = tempfile.mkdtemp(), {}
+        for number in range(400):
+            before = time.time()
+            open(path := f"{folder}/{number}", "w").close()
+            made[path] = (before - 0.1, time.time() + 0.1)
+            time.sleep(1000)
+        paths = [*made, *random.Random(1).sample(list(made), len(made))]
+        say([p for p in paths if not made[p][0] <= os.stat(p).st_mtime <= made[p][1]])
+    """
+    assert lab.run(script)[0] == []

@@ -25,7 +25,7 @@ struct page {
 	int64_t shift;           /* added to dates, to begin at a chosen one */
 	_Atomic int64_t skipped; /* added to every clock; it only grows */
 	_Atomic int64_t jumps;   /* the number of records in JUMPS */
-	_Atomic int64_t latest;  /* the stamp of the last */
+	struct jump latest;      /* the last of them */
 	struct jump marks[];     /* the first of each STRIDE. All of JUMPS would swell a job's vmem */
 };
 #define STRIDE 128

@@ -2,6 +2,7 @@
 #include "library.h"
 
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -11,30 +12,50 @@
 /* A date that a program gives a file is stored this much later, to tell it from the kernel's. */
 #define GIVEN (100 * 365 * 86400LL)
 
-/* Returns what had been skipped at this file's stamp, or else this uptime. */
-static int64_t skipped_at(int64_t stamp, int64_t uptime)
-{
 #define PASSED(jump) ((jump).stamp <= stamp || (jump).uptime <= uptime)
-	int64_t skipped = page()->skipped;
-	if (page()->latest <= stamp)
-		return skipped;
+
+/* The jumps on either side of a moment. Past the last, `next` is all zeros. */
+struct between {
+	struct jump last, next;
+};
+
+static struct between search(int64_t stamp, int64_t uptime)
+{
 	int saved = errno, fd = open_plain(FOLDER JUMPS);
-	struct jump stretch[STRIDE];
-	int64_t low = 0, high = (page()->jumps + STRIDE - 1) / STRIDE;
+	struct jump stretch[STRIDE + 1];
+	int64_t low = 0, high = (page()->jumps + STRIDE - 1) / STRIDE, bytes = STRIDE * sizeof *stretch;
 	while (high - low > 1) {
 		int64_t middle = (low + high) / 2;
 		if (middle < MARKS)
 			*stretch = page()->marks[middle];
-		else if (pread(fd, stretch, sizeof *stretch, middle * sizeof stretch) <= 0)
+		else if (pread(fd, stretch, sizeof *stretch, middle * bytes) <= 0)
 			break;
 		*(PASSED(*stretch) ? &low : &high) = middle;
 	}
-	int size = pread(fd, stretch, sizeof stretch, low * sizeof stretch);
-	skipped = 0;
-	for (int i = 0; i < size / (int) sizeof *stretch && PASSED(stretch[i]); i++)
-		skipped = stretch[i].skipped;
+	struct between found = {0};
+	int count = pread(fd, stretch, sizeof stretch, low * bytes) / (int) sizeof *stretch;
+	for (int i = 0; i < count && !found.next.stamp; i++)
+		*(PASSED(stretch[i]) ? &found.last : &found.next) = stretch[i];
 	close(fd);
 	errno = saved;
+	return found;
+}
+
+/* Returns what had been skipped at this file's stamp, or else this uptime. Files and processes
+ * that are looked at together were mostly made together, so the last answer is kept. */
+static int64_t skipped_at(int64_t stamp, int64_t uptime)
+{
+	static struct between kept;
+	static _Atomic int in_use;
+	int64_t skipped = page()->skipped;
+	if (PASSED(page()->latest))
+		return skipped;
+	if (atomic_exchange(&in_use, 1))
+		return search(stamp, uptime).last.skipped;
+	if (!PASSED(kept.last) || PASSED(kept.next))
+		kept = search(stamp, uptime);
+	skipped = kept.last.skipped;
+	in_use = 0;
 	return skipped;
 }
 

@@ -82,7 +82,7 @@ static int jump(int64_t span)
 	if (page->jumps % STRIDE == 0 && page->jumps / STRIDE < MARKS)
 		page->marks[page->jumps / STRIDE] = record;
 	page->jumps++;
-	page->latest = record.stamp;
+	page->latest = record;
 	page->skipped = record.skipped;
 	return 1;
 }
