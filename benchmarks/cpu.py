@@ -5,7 +5,8 @@
 It needs root and perf, which samples the whole machine, the kernel included. A process is PBS's
 from when it runs a program of PBS's, and so are its children; those of a MoM that run any other
 program are the jobs'. All else that descends from the command counts as PTL's, even the tests' own
-code and the tools that they call. Memory is the fall in what the machine has available.
+code and the tools that they call. What the clock's library does inside a process counts as that
+process's. Memory is the rise in what the machine can't reclaim, the hosts' files included.
 """
 
 import argparse
@@ -20,12 +21,16 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
-import psutil
-
 _HERTZ = 199
 _FORK = re.compile(r"PERF_RECORD_FORK\((\d+):\d+\):\((\d+):")
 _NAME = re.compile(r"PERF_RECORD_COMM(?: exec)?: (.*):(\d+)/(\d+)")
 _NAME_LENGTH = 15
+_HELD = re.compile(r"(?m)^(?:AnonPages|Shmem|SUnreclaim|PageTables|KernelStack): +(\d+)")
+
+
+def memory() -> int:
+    """Return the bytes in use by processes, by files in memory and by the kernel."""
+    return 1024 * sum(map(int, _HELD.findall(Path("/proc/meminfo").read_text())))
 
 
 def tally(lines: Iterable[str], first: int, programs: set[str]) -> collections.Counter:
@@ -65,11 +70,11 @@ def main() -> int:
         while not os.fstat(data.fileno()).st_size and perf.poll() is None:
             time.sleep(0.1)
         time.sleep(1)  # Its header comes before its first sample.
-        before = least = psutil.virtual_memory().available
+        before = most = memory()
         began = time.monotonic()
         command = subprocess.Popen(args.command)
         while command.poll() is None:
-            least = min(least, psutil.virtual_memory().available)
+            most = max(most, memory())
             time.sleep(0.1)
         wall = time.monotonic() - began
         perf.send_signal(signal.SIGINT)
@@ -82,7 +87,7 @@ def main() -> int:
             seconds = tally(reader.stdout or (), command.pid, programs)
     if not (total := seconds.total()):
         sys.exit("perf took no samples")
-    print(f"{wall:.1f} s, {total:.1f} s of CPU, at most {(before - least) / 2**30:.2f} GB")
+    print(f"{wall:.1f} s, {total:.1f} s of CPU, at most {(most - before) / 2**30:.2f} GB")
     for owner in ("PTL", "PBS", "jobs"):
         own = [(name, used) for (who, name), used in seconds.most_common() if who == owner]
         parts = ", ".join(f"{name} {100 * used / total:.1f}" for name, used in own[: args.top])
