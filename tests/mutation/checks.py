@@ -83,6 +83,7 @@ def run(args: argparse.Namespace, stage: str, tasks: list[Task]) -> list[Task]:
         own = suites.setdefault((task["file"], suite), f"{suite}_{len(suites)}")
         named[f"{own}.{test}_{number}"] = task
     plan = {"tree": str(args.tree), "cap": args.cap, "seed": args.seed, "tasks": named}
+    plan["clock"] = args.clock if args.cluster == "private" else "real"
     module, names, results = (args.out / f"{stage}{end}" for end in (".py", ".txt", "_run.json"))
     module.with_suffix(".json").write_text(json.dumps(plan, indent=1))
     module.write_text(_MODULE)
@@ -213,6 +214,7 @@ def _arguments() -> argparse.Namespace:
     add("--cap", 3.0, "the seconds that a wrong check may wait")
     add("--reach", 15.0, "leave out checks that a test takes more seconds to reach")
     add("--cluster", "private", "where to run", choices=["private", "sandbox"])
+    add("--clock", "skip", "the one clock of private clusters", choices=["skip", "real"])
     add("-j --jobs", 10, "how many clusters")
     add("--out", "ptl_mutants", "the folder for logs and results", type=absolute)
     args = parser.parse_args()

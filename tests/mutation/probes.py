@@ -21,6 +21,7 @@ from mutations import CHECKS, mutations
 
 from ptl.lib import pbs_testlib as pbs
 from ptl.lib.cluster.current import current
+from ptl.utils.pbs_testsuite import requirements
 from ptl.utils.runner.select.collection import load_module
 
 CAUGHT, REFUSED, DOUBTED, SURVIVED = OUTCOMES = ("caught", "refused", "strict only", "survived")
@@ -120,6 +121,8 @@ def suites(module: str, path: Path) -> dict[str, type]:
         original = getattr(load_module(Path(plan["tree"], task["file"])), suite)
         own_suite, own_test = name.split(".")
         if own_suite not in made:
-            made[own_suite] = type(own_suite, (original,), {"__module__": module})
+            # With the clock required, the real one doesn't take over a test that measures.
+            on_clock = requirements(**{f"{plan['clock']}_clock": True})
+            made[own_suite] = on_clock(type(own_suite, (original,), {"__module__": module}))
         setattr(made[own_suite], own_test, _copy(getattr(original, test), plan, task))
     return made
