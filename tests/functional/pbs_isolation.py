@@ -253,6 +253,30 @@ class TestHooksMemory(Isolation):
         statement = "os.environ['LEFT'] = 'yes'"
         self.assertEqual(self.after_a_hook(statement, "os.getenv('LEFT', 'no')", False), "no")
 
+    def after_a_moms_hook(self, statement, wanted):
+        """Let a periodic hook change the node; return the nodes after the next test's HUP."""
+        body = f"import pbs\nnode = pbs.event().vnode_list[pbs.get_local_nodename()]\n{statement}"
+        self.server.create_import_hook("first", {"event": "exechost_periodic", "freq": 5}, body)
+        self.server.expect(NODE, wanted, id=self.mom.shortname)
+        self.server.delete_hook("first")
+        self.setUp()
+        self.mom.signal("-HUP")
+        time.sleep(3)  # It reports within two seconds.
+        return self.server.status(NODE, id=self.mom.shortname)[0]
+
+    @requirements(skip_clock=True)
+    def test_sharing_from_a_moms_hook(self):
+        """A MoM forgets what its hook did to a node that must be made anew."""
+        statement = "node.sharing = pbs.ND_FORCE_EXCL"
+        node = self.after_a_moms_hook(statement, {"sharing": "force_excl"})
+        self.assertEqual(node["sharing"], "default_shared")
+
+    def test_resource_from_a_moms_hook(self):
+        """And to one that stays."""
+        statement = "node.resources_available['file'] = pbs.size('17tb')"
+        node = self.after_a_moms_hook(statement, {"resources_available.file": "17tb"})
+        self.assertNotIn("resources_available.file", node)
+
     def test_pbs_own_hooks(self):
         """The hooks that come with PBS get their files back, however those were changed."""
         self.server.status(HOOK, id=CGROUPS)

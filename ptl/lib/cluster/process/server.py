@@ -26,6 +26,8 @@ class Changes:
 
     #: The nodes that were changed: kind, id, attribute.
     touched: set[tuple[int, str, str]] = field(default_factory=set)
+    #: Whether the reset found the nodes changed, by whatever means.
+    nodes_differed: bool = False
     #: The most cpus that a node was given.
     most_cpus: int = 0
     #: The jobs submitted since the last clean-up.

@@ -193,6 +193,7 @@ class Baseline:
         servers = list(daemons.servers.values()) if reverts("server") else []
         at_once(self.server, servers)
         at_once(give_files_time, servers)
+        at_once(HookFiles.stop_moms, [self._hooks[each] for each in servers if reverts("mom")])
         stale = [mom for server in servers if server.changes.had_resources for mom in server.moms]
         at_once(repairs.forget_resources, stale)
         at_once(revert, [daemon for daemon in daemons.every() if daemon.kind in ("sched", "mom")])

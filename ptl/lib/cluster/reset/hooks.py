@@ -8,10 +8,12 @@ from ptl.lib.cluster import interventions
 from ptl.lib.cluster.client.connection import CONFIG, SCRIPT
 from ptl.lib.cluster.process.daemon import Daemon
 from ptl.lib.cluster.process.server import ServerDaemon
+from ptl.lib.cluster.reset import starts
 from ptl.lib.cluster.reset.objects import CGROUPS, Objects
 from ptl.lib.cluster.reset.settings import Settings
 from ptl.lib.cluster.waiting.delivery import Delivery, runs_on_moms
 from ptl.lib.core import constants as c
+from ptl.lib.core.threads import at_once
 from ptl.lib.formats.pbs_conf import parse_conf
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT
@@ -50,6 +52,8 @@ class HookFiles:
         #: The server's stamps as the last reset left them; each daemon's when last compared.
         self._known = self._stamps(server)
         self._checked: dict[Daemon, dict[str, int]] = {}
+        #: The MoMs whose hooks may have changed vnodes.
+        self._suspects: list[Daemon] = []
 
     @staticmethod
     def _stamps(daemon: Daemon) -> dict[str, int]:
@@ -80,6 +84,8 @@ class HookFiles:
             for name in settings[kind]
             for suffix in _CONTENT_TYPES
         }
+        if touched and server.changes.nodes_differed:
+            self._suspects = [m for m in server.moms if self._stamps(m) != self._checked.get(m)]
         wrong = {daemon: self._wrong(daemon, kinds) for daemon in (server, *server.moms)}
         if any(wrong.values()) and not server.connection.look(c.NODE, names=["state"]):
             # MoMs are losing their copies with their nodes, and get new ones with the next.
@@ -100,6 +106,21 @@ class HookFiles:
             _restart_python(server)
         if touched or any(wrong.values()):
             self._known = self._stamps(server)
+
+    def stop_moms(self) -> None:
+        """Stop the MoMs whose hooks may have changed vnodes, and take those hooks from them.
+
+        A MoM keeps such changes for life, and reports them whenever it greets the server.
+        """
+        moms, self._suspects = self._suspects, []
+
+        def stop(mom: Daemon) -> None:
+            starts.stop([mom])
+            files = self._stamps(mom).keys() - {_folder(mom)}
+            gone = [path for path in files if os.path.basename(path) not in self._wanted]
+            mom.host.remove(gone, user=ROOT)
+
+        at_once(stop, moms)
 
     def _wrong(self, daemon: Daemon, names: Iterable[str]) -> set[str]:
         """Return the files that differ. Only those written since the last look are read."""

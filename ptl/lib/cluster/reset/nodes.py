@@ -42,6 +42,7 @@ class Nodes:
         Unsetting, unlike setting, gives a resource back to the MoM to report.
         """
         changes = self._server.changes
+        changes.nodes_differed = found != wanted
         if list(found) != list(wanted):
             return self.delete_all()
         touched = {(id, name) for kind, id, name in changes.touched if kind == c.NODE}
