@@ -1,6 +1,6 @@
 """Compare this PTL's verdicts and time with a table of upstream PTL's, on OpenPBS's tests.
 
-    python benchmarks/agreement.py OPENPBS/test/tests verdicts.tsv --passing -- -j 8
+    python benchmarks/agreement.py OPENPBS/test/tests verdicts.tsv --passing -- -j auto
     python benchmarks/agreement.py OPENPBS/test/tests verdicts.tsv --results a.json --versus b.json
 
 The table has tab-separated columns named file, test, moms, verdict and seconds. Its tests run on
