@@ -1,6 +1,7 @@
 """Waiting for what a server sends to its MoMs: hooks, and the definitions of resources."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 
 from ptl.lib.cluster.process.daemon import Daemon
 from ptl.lib.cluster.process.server import ServerDaemon
@@ -72,6 +73,23 @@ def give_files_time(server: ServerDaemon) -> None:
         return not any(m.shortname in owed and m.in_touch() and m.working() for m in server.moms)
 
     server.context.give_time(arrived, _USUAL_SECONDS)
+
+
+@contextlib.contextmanager
+def deleting_nodes(server: ServerDaemon) -> Iterator[None]:
+    """Let the MoMs that lose their nodes meanwhile delete their hooks, as the server tells them to.
+
+    One that is stopped first keeps them, and so isn't sent them when its node is made again.
+    """
+
+    def has_hooks(mom: Daemon) -> bool:
+        files = mom.host.sizes([f"{mom.priv_dir}/hooks"], user=ROOT)
+        return any(name.endswith(".HK") for name in files)
+
+    live = [mom for mom in server.moms if mom.in_touch()]
+    yield
+    told = [mom for mom in live if mom.in_touch() is None and mom.working()]
+    server.context.give_time(lambda: not any(map(has_hooks, told)), _USUAL_SECONDS)
 
 
 def give_resources_time(server: ServerDaemon) -> None:

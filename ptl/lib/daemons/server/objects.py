@@ -1,5 +1,6 @@
 """Reading and managing a server's objects, and keeping the ones that stand for them in step."""
 
+import contextlib
 import logging
 import time
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ptl.lib.cluster.client.commands import HOOK_KINDS, is_gone
 from ptl.lib.cluster.current import current
 from ptl.lib.cluster.process.scheduler import DEFAULT
+from ptl.lib.cluster.waiting.delivery import deleting_nodes
 from ptl.lib.core import constants as c
 from ptl.lib.core import ifl
 from ptl.lib.core.errors import PbsManagerError, PbsStatusError
@@ -156,8 +158,10 @@ class Managing:
             for name in set(listed(id)) & set(daemon.schedulers):
                 daemon.schedulers[name].note_handled()
         client = connection.local if user == ROOT else connection.asked(obj_type)
-        for step in steps:
-            self._session.request(["qmgr", "-c", step], PbsManagerError, user, logerr, client)
+        deletes_nodes = (cmd, obj_type) == (ifl.MGR_CMD_DELETE, c.NODE)
+        with deleting_nodes(daemon) if deletes_nodes else contextlib.nullcontext():
+            for step in steps:
+                self._session.request(["qmgr", "-c", step], PbsManagerError, user, logerr, client)
         if cmd == ifl.MGR_CMD_LIST:
             listing = parse_status(decode(self._session.last.stdout), obj_type)
             self._server.update_attributes(obj_type, listing, overwrite=True)
