@@ -1,0 +1,1 @@
+"""Holds the sandbox to real PBS: see README.md."""
