@@ -1,4 +1,4 @@
-"""``Side``: the cluster that a topic drives. As a program, it observes the cases that it is sent."""
+"""``Side``: the cluster that a topic drives. As a program, it observes the cases sent to it."""
 
 import functools
 import glob
