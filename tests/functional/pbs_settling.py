@@ -56,6 +56,40 @@ class TestSettling(PBSTestSuite):
         """A job that is starting doesn't lack a session."""
         self.refuted("session_id", op=UNSET, id=self.submit())
 
+    def test_what_a_run_would_set(self):
+        """A job that a change lets run doesn't lack a host, whichever way it is asked."""
+        for by_id in (True, False):
+            jid = self.submit(TOO_BIG)
+            self.server.expect(JOB, {"job_state": "Q"}, id=jid)
+            self.command("qalter", "-l", "ncpus=1", jid)
+            self.refuted("exec_host", op=UNSET, id=jid if by_id else None)
+            self.server.cleanup_jobs()
+
+    @requirements(real_clock=True)
+    def test_a_job_that_a_start_releases(self):
+        """TCP holds back most of a MoM's answers for a tenth of a second, while all is asleep."""
+        for _ in range(3):
+            first = self.submit({ATTR_h: None})
+            second = self.submit({ATTR_depend: f"after:{first}"})
+            self.server.rlsjob(first, USER_HOLD)
+            self.refuted({"job_state": "H"}, id=second)
+            self.server.cleanup_jobs()
+
+    def killed(self):
+        jid = self.submit()
+        self.server.expect(JOB, {"job_state": "R"}, id=jid)
+        self.command("qsig", "-s", "KILL", jid)
+        return jid
+
+    @requirements(mock_mom=False)
+    def test_a_job_that_has_been_killed(self):
+        """The server shows it as running for a second more."""
+        self.refuted({"job_state": "R"}, id=self.killed())
+        self.killed()
+        self.refuted({"job_state=R": 1})
+        with self.assertRaises(PtlLogMatchError):
+            self.server.accounting_match(f";E;{self.killed()};", existence=False)
+
     def test_a_line_that_is_about_to_be_written(self):
         """An absence is judged when PBS has acted."""
         with self.assertRaises(PtlLogMatchError):

@@ -9,7 +9,8 @@ from ptl.lib.cluster.waiting.settling import Settling
 from ptl.lib.core.constants import JOB, SCHED
 from ptl.lib.hosts.base import File
 
-STARTING = {"id": "1.h1", "job_state": "R", "substate": "41", "exec_host": "h1/0"}
+SENT = {"id": "1.h1", "job_state": "R", "substate": "41", "exec_host": "h1/0"}
+STARTING = SENT | {"stime": "1"}
 
 
 class Scripted:
@@ -22,7 +23,7 @@ class Scripted:
         self.busy, self.looks = busy, looks
         self.connection = self.host = self
         self.schedulers, self.moms = {}, [self]
-        self.nudge, self.working = mock.Mock(), mock.Mock()
+        self.nudge, self.working = mock.Mock(), lambda: SimpleNamespace(command="pbs_mom")
 
     def still(self, what):
         going = what == self.busy and self.looks > 0
@@ -33,14 +34,19 @@ class Scripted:
         return -1 if self.still("running") else self.looks * self.still("waking")
 
     def setting(self, name):
-        return f"Queued:1 Exiting:{int(self.busy == 'exit')}"
+        return f"Queued:1 Running:{int(self.busy != 'exit')} Exiting:{int(self.busy == 'exit')}"
 
     def look(self, kind, **how):
         if kind == SCHED:
             return [{"id": "default", "state": "scheduling" if self.still("cycle") else "idle"}]
         assert kind == JOB
         exiting = [STARTING | {"job_state": "E", "substate": "51"}] * self.still("exit")
-        return exiting + [STARTING] * self.still("start")
+        sent = [SENT] * self.still("sending")
+        running = [STARTING | {"substate": "42", "session_id": "7"}]
+        return exiting + sent + running + [STARTING] * self.still("start")
+
+    def stamps(self, paths, user):
+        return {} if self.still("end") else dict.fromkeys(paths, 1)
 
     def in_touch(self):
         return not self.still("greeting")
@@ -61,6 +67,8 @@ class Scripted:
         ("waking", "rest wait starts"),
         ("cycle", "rest wait starts"),
         ("exit", "wait starts"),
+        ("end", "wait starts"),
+        ("sending", "wait starts"),
         ("greeting", "wait starts"),
         ("hook", "wait starts"),
         ("start", "starts"),

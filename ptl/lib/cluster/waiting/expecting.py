@@ -12,7 +12,7 @@ from ptl.lib.cluster.interventions import START_CYCLE
 from ptl.lib.cluster.process.server import ServerDaemon
 from ptl.lib.cluster.waiting.evidence import Evidence
 from ptl.lib.cluster.waiting.matcher import Expectation, Look, is_starting
-from ptl.lib.cluster.waiting.settling import Settling, scheduler_behind
+from ptl.lib.cluster.waiting.settling import Settling, ending, scheduler_behind
 from ptl.lib.core import constants as c
 from ptl.lib.core.errors import PbsStatusError, PtlExpectError
 from ptl.lib.formats.commands import listed
@@ -27,8 +27,8 @@ _ATTEMPT_COST = 0.22
 _START_SECONDS = 3
 #: How long a job must stay finished or gone before a wait for it to be live is given up.
 _GONE_SECONDS = 0.5
-#: The kinds that can be many, of which only some attributes are read: the wanted ones, and this.
-_ALSO_READ = {c.JOB: "comment", c.NODE: "pcpus"}
+#: The kinds that can be many, of which only some attributes are read: the wanted ones, and these.
+_ALSO_READ = {c.JOB: ["comment", "job_state"], c.NODE: ["pcpus"]}
 #: A server lists what it has assigned only once a job has used it, which may be another test's.
 _NONE_ASSIGNED = {f"resources_assigned.{name}": "0" for name in ("ncpus", "nodect", "mpiprocs")}
 _NONE_ASSIGNED |= {f"resources_assigned.{name}": "0kb" for name in ("mem", "vmem")}
@@ -138,7 +138,9 @@ class Wait:
         kind, ids = self.kind, listed(self.id)
         # All of one object is cheap, and suites read what a wait leaves in their Job.
         names = (
-            [*self.wanted.names, _ALSO_READ[kind]] if kind in _ALSO_READ and not self.id else None
+            list(dict.fromkeys([*self.wanted.names, *_ALSO_READ[kind]]))
+            if kind in _ALSO_READ and not self.id
+            else None
         )
         try:
             self._last = dict(self._fetch(one, names) for one in ids or [""])
@@ -173,10 +175,12 @@ class Wait:
                 return objects, met, found
             # It held from the first, so the test's last request may be about to undo it.
             self.settling.briefly()
+            if self.kind == c.JOB and ending(self.server, objects or []):
+                self.settling.wait(starts=False)
             return self._look()
         jobs = (objects or []) if self.kind == c.JOB else []
         self.settling.wait(starts=False)
-        queued = any(job.get("job_state") == "Q" for job in jobs) and self.wanted.reads_state
+        queued = any(job.get("job_state") == "Q" for job in jobs) and self.wanted.reads_run
         if queued and cycles and scheduler_behind(self.server) and _start_cycle(self.server):
             self.settling.wait(starts=False)
         objects, met, found = self._look()

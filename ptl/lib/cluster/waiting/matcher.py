@@ -32,6 +32,10 @@ _BEFORE = {
     "substate": ("10", "20", "22", "30"),
     "reserve_state": ("RESV_UNCONFIRMED",),
 }
+_SET_BY_A_RUN = {
+    *("job_state", "substate", "exec_host", "exec_vnode", "stime", "session_id", "jobdir"),
+    *("run_count", "run_version", "resources_used", "comment"),
+}
 
 
 def is_starting(job: Status) -> bool:
@@ -111,9 +115,9 @@ class Expectation:
         return self._sums or bool(self._counted) or any(map(self._is_early, self.conditions))
 
     @property
-    def reads_state(self) -> bool:
-        """Whether a condition is about the state of jobs."""
-        return any(name.lower() in ("job_state", "substate") for name in self.names)
+    def reads_run(self) -> bool:
+        """Whether a condition is about something that changes when a job is run."""
+        return any(name.lower().partition(".")[0] in _SET_BY_A_RUN for name in self.names)
 
     def _is_early(self, condition: Condition) -> bool:
         if condition.op in (c.UNSET, c.LT, c.LE, *NEGATIONS):

@@ -12,12 +12,15 @@ from collections.abc import Iterator
 
 from ptl.lib.cluster.context import Context
 from ptl.lib.cluster.process.daemons import Daemons
+from ptl.lib.cluster.process.mom import MomDaemon, is_mock
 from ptl.lib.cluster.process.server import ServerDaemon
 from ptl.lib.cluster.waiting.delivery import unsent
 from ptl.lib.cluster.waiting.matcher import is_starting
 from ptl.lib.core import constants as c
 from ptl.lib.core.errors import PbsStatusError
 from ptl.lib.core.hostnames import short_name
+from ptl.lib.formats.status import Status
+from ptl.lib.hosts.base import ROOT
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +28,8 @@ logger = logging.getLogger(__name__)
 _SECONDS = 5
 _BRIEF_SECONDS = 0.5
 _PROGRAMS = ("pbs_server.bin", "pbs_sched", "pbs_comm", "pbs_mom", "pbs_python")
-_IN_PASSING = re.compile(r"(Transit|Exiting):[1-9]")
+_ON_MOMS = re.compile(r"(Transit|Running|Exiting|Begun):[1-9]")
+_PROGRESS = ["job_state", "substate", "exec_host", "session_id", "stime"]
 _AT_WORK = "a daemon was at work"
 _CYCLE = "a scheduling cycle was under way"
 _CALLED = ";Scheduler sent command "
@@ -108,21 +112,48 @@ def _in_cycle(server: ServerDaemon) -> bool:
 
 def _held_back(server: ServerDaemon, starts: bool) -> Iterator[str]:
     """Yield what the server has yet to hear from MoMs that are working, and nudge those."""
-    look = server.connection.look
-    late: list[tuple[str, str]] = []
-    if starts or _IN_PASSING.search(server.connection.setting("state_count") or ""):
-        for job in look(c.JOB, names=["job_state", "substate", "exec_host"], extend="t"):
-            if job.get("job_state") in ("E", "T") or (starts and is_starting(job)):
-                host = short_name(re.split("[/:]", job.get("exec_host", ""))[0])
-                late.append((host, f"job {job['id']} was in substate {job.get('substate')}"))
-    late += [(host, f"hook files were on their way to {host}") for host in unsent(server)]
+    jobs: list[Status] = []
+    if _ON_MOMS.search(server.connection.setting("state_count") or ""):
+        jobs = server.connection.look(c.JOB, names=_PROGRESS, extend="t")
+    owed = unsent(server)
     for mom in server.moms:
-        own = [words for host, words in late if host == mom.shortname]
+        own = [job for job in jobs if _first_host(job) == mom.shortname]
+        late = [
+            f"job {j['id']} was in substate {j.get('substate')}" for j in own if _due(j, starts)
+        ]
+        late += [f"job {job['id']} had ended unreported" for job in _ended(mom, own)]
+        if mom.shortname in owed:
+            late.append(f"hook files were on their way to {mom.shortname}")
         if mom.in_touch() is False:
-            own.append(f"{mom!r} had not greeted the server")
-        if own and mom.working():
+            late.append(f"{mom!r} had not greeted the server")
+        if late and mom.working():
             mom.nudge()
-            yield from own
+            yield from late
+
+
+def _first_host(job: Status) -> str:
+    return short_name(re.split("[/:]", job.get("exec_host", ""))[0])
+
+
+def _due(job: Status, starts: bool) -> bool:
+    """Tell whether a job is passing on. It has a start time once its MoM has accepted it."""
+    awaited = starts or "stime" not in job
+    return job.get("job_state") in ("E", "T") or (awaited and is_starting(job))
+
+
+def _ended(mom: MomDaemon, jobs: list[Status]) -> list[Status]:
+    """Return the running jobs whose top process is gone. A MoM takes a second to say so."""
+    running = (job for job in jobs if job.get("job_state") == "R" and not is_starting(job))
+    # One file of each process, since the folders have many.
+    signs = {f"/proc/{job['session_id']}/stat": job for job in running if "session_id" in job}
+    gone = signs.keys() - mom.host.stamps(signs, user=ROOT).keys() if signs else ()
+    process = mom.working() if gone else None
+    return [signs[path] for path in gone] if process and not is_mock(process) else []
+
+
+def ending(server: ServerDaemon, jobs: list[Status]) -> bool:
+    """Tell whether any of these jobs has ended, and its MoM has yet to report that."""
+    return any(_ended(m, [j for j in jobs if _first_host(j) == m.shortname]) for m in server.moms)
 
 
 def scheduler_behind(server: ServerDaemon) -> bool:
