@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from ptl.sandbox.commands import admin, alps, jobs, pbsnodes, qmgr, qselect, qstat, qsub
+from ptl.sandbox.commands import admin, alps, jobs, pbsnodes, qmgr, qselect, qstat, qsub, waiting
 from ptl.sandbox.commands.call import Call, Exit, ServerDown
 from ptl.sandbox.layout import VERSION
 from ptl.sandbox.model.errors import Unmodelled
@@ -31,6 +31,8 @@ _COMMANDS: dict[str, Callable[[Call], Awaitable[int]]] = {
     "pbs_init.d": admin.init_script,
     "apstat": alps.apstat,
     "signal": admin.signal_processes,
+    "hurry": waiting.hurry,
+    "rest": waiting.rest,
 }
 _FEATURES = {
     **dict.fromkeys(("pbs_rsub", "pbs_rdel", "pbs_ralter"), "reservations"),

@@ -173,6 +173,7 @@ class Run:
     started: float = 0.0
     suspended: float = 0.0
     session: int = 0
+    last_signal: float = 0.0
     #: When its processes were last looked at, and the most that they were seen to use.
     sampled: float = 0.0
     peaks: dict[str, float] = field(default_factory=dict)

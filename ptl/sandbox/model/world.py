@@ -17,6 +17,7 @@ from ptl.sandbox.model import logs, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.logs import Log
 from ptl.sandbox.model.objects import Attrs, Daemon, Hook, Job, Node, Requester, now
+from ptl.sandbox.model.outbox import Outbox
 
 _AT_START = fixed_defaults(c.SERVER) | {"mailer": "/usr/sbin/sendmail"}
 _STAY_UNSET = ("default_chunk.ncpus", "node_fail_requeue", "power_provisioning")
@@ -74,6 +75,7 @@ class World:
         self.running: dict[str, Job] = {}
         self.suspended: dict[str, Job] = {}
         self.next_number = 0
+        self.outbox = Outbox()
         #: The scheduler's ``sched_config``: each option's values.
         self.policy: dict[str, list[str]] = {}
         #: The server does one thing at a time, even while it waits for a hook.

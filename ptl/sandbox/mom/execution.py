@@ -13,6 +13,7 @@ import subprocess
 import time
 from collections.abc import Callable
 
+from ptl.lib.formats.text import decode
 from ptl.sandbox.hooks import events
 from ptl.sandbox.model import children, logs, values
 from ptl.sandbox.model.errors import Unmodelled
@@ -24,6 +25,11 @@ from ptl.sandbox.mom.files import JobFiles
 _POLL_SECONDS = 0.5
 #: PBS needs about this long for the shortest job, and tests count on a look at it meanwhile.
 _SHORTEST_RUN = 0.2
+#: A MoM reports a start after one to two seconds, if the job is still there; and an end after one.
+_START_DELAY, _END_DELAY = 1.5, 1.0
+#: A job that lasts this long loses too little of its time to the first delay for a test to tell.
+_LONG_RUN = 10
+_SLEEPS = re.compile(r"(?:\s*#.*\n)*\s*(?:[\w./-]*/)?(?:pbs_)?sleep +(\d+) *(?:[;\n]|$)")
 _CANNOT_EXECUTE = 254
 #: Linux gives no process an id as high as these.
 _made_up_sessions = itertools.count(2**22 + 1)
@@ -50,6 +56,7 @@ def _kill(run: Run, number: int) -> None:
     if run.ended.done():
         return
     if run.session:
+        run.last_signal = time.time()
         children.signal_session(run.session, number)
     elif number not in (0, signal.SIGSTOP, signal.SIGCONT, signal.SIGCHLD, signal.SIGWINCH):
         _end(run, statuses.of_signal(number))
@@ -153,19 +160,32 @@ def _enforce(world: World, files: JobFiles) -> None:
     _later(run, _POLL_SECONDS, _enforce, world, files)
 
 
+def _least_seconds(files: JobFiles) -> int:
+    """Return how long the job is sure to last, which is known if it begins with a sleep."""
+    job = files.job
+    text = shlex.join(_command(files)) if "executable" in job.attrs else decode(job.script or b"")
+    return int(sleep[1]) if (sleep := _SLEEPS.match(text)) else 0
+
+
 def _launch(world: World, files: JobFiles) -> None:
     job, run = files.job, files.run
     run.started = time.time()
     if files.mom.mock:
         session = next(_made_up_sessions)
-        walltime = world.amount("walltime", job.attrs.get("Resource_List.walltime", "0"))
-        _later(run, walltime, _end, run, 0)
+        lasts = world.amount("walltime", job.attrs.get("Resource_List.walltime", "0"))
+        _later(run, lasts, _end, run, 0)
     else:
         _later(run, _POLL_SECONDS, _enforce, world, files)
         _spawn(files)
-        session = run.session
-    job.attrs |= {"session_id": str(session), "jobdir": files.home}
-    world.set_state(job, "R", 42)
+        session, lasts = run.session, _least_seconds(files)
+
+    def report() -> None:
+        job.attrs |= {"session_id": str(session), "jobdir": files.home}
+        if job.attrs["substate"] == "41":
+            world.set_state(job, "R", 42)
+
+    if not run.ended.done():
+        run.timers.append(world.outbox.hold(_START_DELAY, report, may_hurry=lasts >= _LONG_RUN))
     _log(job, run, "Started mock run of job" if files.mom.mock else f"Started, pid = {session}")
 
 
@@ -219,8 +239,15 @@ async def execute(world: World, job: Job, run: Run) -> int:
         outcome = await events.execjob(world, "execjob_epilogue", job, run, mom)
         if mom is files.mom and (outcome.rerun or outcome.delete):
             status = statuses.HOOK_RERUN if outcome.rerun else statuses.HOOK_DELETE
-    job.attrs |= usage.so_far(world, job, run)
     _log(job, run, "Obit sent", logs.DEBUG2)
+    shown, verdict, heard = job.attrs.pop("Exit_status"), run.verdict, asyncio.Event()
+    world.outbox.hold(_END_DELAY, heard.set)
+    await heard.wait()
+    if run.verdict is not None and run.verdict != verdict:
+        status = run.verdict
+    job.attrs |= usage.so_far(world, job, run) | {"Exit_status": shown}
+    if run.session:
+        job.attrs |= {"session_id": str(run.session), "jobdir": files.home}
     world.set_state(job, "E", 51)
     if not files.mom.mock and status not in statuses.RERUN:
         try:

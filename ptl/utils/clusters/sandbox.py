@@ -6,7 +6,9 @@ import socket
 import sys
 from collections.abc import Callable, Sequence
 
+from ptl.lib.cluster.clock import RealClock
 from ptl.lib.cluster.context import Context
+from ptl.lib.core import waiting
 from ptl.lib.core.errors import NotModelled
 from ptl.lib.core.users import PBS_ALL_USERS
 from ptl.lib.hosts.registry import Hosts
@@ -24,6 +26,31 @@ def _refuse_lookups(layout: Layout, event: str, args: tuple) -> None:
         host = layout.find_host(args[0])
         if host and host != layout.find_host(socket.gethostname()):
             raise NotModelled(layout.report("the network addresses of hosts"))
+
+
+class _HurryingClock(RealClock):
+    """The machine's clock, but a test that waits is spared the MoMs' delays."""
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    def _ask(self, *argv: str) -> list[str]:
+        return self._link.ask((list(argv), "/", {}, b"", False), None).out
+
+    def rest(self) -> bool:
+        self._ask("rest")
+        return True
+
+    def pauses(self) -> waiting.Pause:
+        mark = "-1"
+
+        def pause(start: float, looked: float, deadline: float) -> None:
+            """Hurry what was held at the last pause: a look since has seen what came before it."""
+            nonlocal mark
+            [mark] = self._ask("hurry", mark)
+            waiting.poll(start, looked, deadline)
+
+        return pause
 
 
 class SandboxCluster(Cluster):
@@ -61,6 +88,7 @@ class SandboxCluster(Cluster):
         layout = Layout(os.environ[ROOT_VARIABLE])
         link = Link(layout, lambda: context.run)
         context.hosts = Hosts(link.resolve)
+        context.clock = _HurryingClock(link)
         host = link.resolve(None)
         # What a test starts by itself is in the sandbox too. Python keeps the real home.
         os.environ.update(layout.identity(host.name, host.login), HOME=os.path.expanduser("~"))
