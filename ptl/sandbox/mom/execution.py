@@ -247,7 +247,7 @@ async def execute(world: World, job: Job, run: Run) -> int:
         status = run.verdict
     job.attrs |= usage.so_far(world, job, run) | {"Exit_status": shown}
     if run.session:
-        job.attrs |= {"session_id": str(run.session), "jobdir": files.home}
+        job.attrs["jobdir"] = files.home
     world.set_state(job, "E", 51)
     if not files.mom.mock and status not in statuses.RERUN:
         try:

@@ -89,6 +89,6 @@ def job(world: World, subject: Job, level: int = MANAGER) -> Attrs:
         hidden = ("array", "array_indices_submitted", "stime")
         attrs = {key: value for key, value in subject.parent.attrs.items() if key not in hidden}
         attrs["job_state"] = subject.state
-    elif subject.run and "session_id" in attrs and subject.state != "E":
+    elif subject.run and "jobdir" in attrs and subject.state != "E":
         attrs = attrs | usage.so_far(world, subject, subject.run)
     return _shown("job", attrs, level)

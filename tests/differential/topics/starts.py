@@ -29,6 +29,7 @@ def observe(side, case):
             return False
 
     seen = {"at once": shown(), "runs": holds({"job_state": "R"}), "then": shown()}
+    seen["accounted"] = ["session=" in record for record in side.accounting()]
     if command:
         seen[command] = side.run("root", [*command.split(), job])
         seen["just after"] = shown()
