@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import pwd
 import shutil
 import signal
 import socket
@@ -57,7 +58,13 @@ class Sshd:
 
 
 @pytest.fixture(scope="session")
-def sshd(tmp_path_factory):
+def login():
+    if subprocess.run([pwd.getpwuid(os.getuid()).pw_shell, "-c", ":"]).returncode:
+        pytest.skip("needs an account that can log in")
+
+
+@pytest.fixture(scope="session")
+def sshd(login, tmp_path_factory):
     if not SSHD:
         pytest.skip("needs OpenSSH's server")
     folder = tmp_path_factory.mktemp("sshd")
@@ -95,7 +102,7 @@ def remote(sshd, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def agent():
+def agent(login):
     """The socket of an agent that runs as the caller."""
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/agent"
