@@ -94,7 +94,7 @@ _QUEUE = _table(f"""
     max_user_res:resources:o max_group_res:resources:o {_SOFT_LIMITS}
     !node_group_key:string_array:o !backfill_depth:long:o route_destinations:string_array:m
     !alt_router:boolean:m route_held_jobs:boolean:o route_waiting_jobs:boolean:o
-    !route_retry_time:long:o !route_lifetime:long:o enabled:boolean:o started:boolean:o
+    route_retry_time:long:o !route_lifetime:long:o enabled:boolean:o started:boolean:o
     queued_jobs_threshold:limits:o queued_jobs_threshold_res:resource_limits:o !partition:string:m
 """)
 

@@ -70,6 +70,9 @@ def attributes(call: Call, letter: str, value: str, usage: str) -> Attrs:
     """Return the attributes that one option sets."""
     try:
         attrs = _attributes(call, letter, value)
+        if re.search(r"\[\d", attrs.get("depend", "")):
+            call.complain("cannot have dependancy on subjob or range")
+            raise ValueError(value)
         if all(request.well_formed(*pair) for pair in attrs.items()):
             return attrs
     except (ValueError, KeyError):

@@ -239,15 +239,17 @@ async def qmgr(call: Call) -> int:
         # Only in qmgr's input does ";" end a directive, and "#" begin a comment.
         return await session.run([session.flags["c"].strip()])
     call.print("Max open servers: 49")
+    result = 0
     while True:
         if call.at_terminal:
             call.write(b"Qmgr: ")
         line = await session.line()
         if not line:
-            return 0
+            return result
         while line.endswith(b"\\\n"):
             line = line[:-2] + await session.line()
-        await session.run(directives.statements(decode(line).removeprefix("\ufeff")))
+        if statements := directives.statements(decode(line).removeprefix("\ufeff")):
+            result = await session.run(statements)
 
 
 async def switch_queue(call: Call) -> int:

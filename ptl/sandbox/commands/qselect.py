@@ -72,7 +72,7 @@ def _tests(world: World, letter: str, value: str) -> list[Test]:
         raise Unmodelled("checkpointing")
     owners = [name.partition("@")[0] for name in values.items(value)]
     simple: dict[str, Test] = {
-        "h": lambda job: set(job.attrs["Hold_Types"]) == set(value),
+        "h": lambda job: set(job.attrs.get("Hold_Types", "")) == set(value),
         "s": lambda job: job.state in value,
         "u": lambda job: job.owner in owners,
         "H": lambda job: job.state == "F",

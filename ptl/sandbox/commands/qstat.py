@@ -88,7 +88,8 @@ async def _rows(call: Call, kind: str, name: str, flags: Attrs) -> tables.Rows:
         jobs = _named(call, who, name, "x" in flags or "H" in flags)
         if "t" in flags:
             jobs = [each for job in jobs for each in (job, *job.subjobs.values())]
-        return {job.id: status.job(world, job, who.level) for job in jobs if _wanted(job, flags)}
+        shown = (job for job in jobs if _wanted(job, flags))
+        return {job.id: status.job(world, job, who.level, listed="t" in flags) for job in shown}
 
 
 def _lines(call: Call, kind: str, rows: tables.Rows, flags: Attrs) -> list[str]:

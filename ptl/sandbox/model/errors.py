@@ -30,6 +30,8 @@ class Code(Enum):
     NO_DEFAULT_QUEUE = 15037, "No default queue specified"
     NOT_RERUNNABLE = 15038, "job is not rerunnable"
     NO_ROUTE = 15039, "Job rejected by all possible destinations"
+    MOM_REFUSED = 15041, "Execution server rejected request"
+    BAD_DEPENDENCY = 15042, "Invalid Job Dependency"
     UNAVAILABLE = 15044, "Resource temporarily unavailable"
     BAD_GROUP = 15045, "Bad GID for job execution"
     QUEUE_FULL = 15046, "Maximum number of jobs already in queue"
@@ -61,6 +63,7 @@ class Code(Enum):
     RESOURCE_BUSY = 15174, "Resource busy on"
     SCRIPT_SIZE = 15175, "jobscript size exceeded the jobscript_max_size"
     SCHEDULER_STAYS = 15214, "Can not delete Scheduler"
+    UNSATISFIED = 15229, "Finished job did not satisfy dependency"
 
 
 class Refusal(Exception):

@@ -1,7 +1,6 @@
 """Limits on the jobs of a user, a group, a project or everyone: ``[u:name=2],[o:PBS_ALL=9]``."""
 
 import re
-from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from ptl.sandbox.model import values
@@ -47,30 +46,18 @@ def of(attrs: Attrs, name: str) -> dict[str, Attrs]:
     return {key: parse(text) for key, text in (texts | under(attrs, f"{name}_res")).items()}
 
 
+def entities(job: Job) -> Attrs:
+    """Return the name under which a job counts, for each kind of entity."""
+    return {"o": "PBS_ALL"} | {entity: job.attrs[key] for entity, key in _KEYS.items()}
+
+
 def breach(
-    world: World,
-    limits: dict[str, Attrs],
-    job: Job,
-    others: Iterable[Job],
-    weight: Callable[[Job], int] = lambda job: 1,
+    world: World, entries: Attrs, entity: tuple[str, str], resource: str, total: float
 ) -> Breach | None:
-    """Return the first limit that the job breaks when it is counted with the others."""
-    counted = [job, *others] if limits else []
-
-    def use(member: Job, resource: str) -> float:
-        asked = member.attrs.get(f"Resource_List.{resource}", "0")
-        return weight(member) * (world.amount(resource, asked) if resource else 1)
-
-    for resource, entries in limits.items():
-        if not use(job, resource):
-            continue
-        for entity in "ugpo":
-            key = _KEYS.get(entity, "server")
-            name = job.attrs[key] if entity in _KEYS else "PBS_ALL"
-            own = entries.get(f"{entity}:{name}")
-            if (limit := own or entries.get(f"{entity}:{GENERIC}")) is None:
-                continue
-            total = sum(use(j, resource) for j in counted if j.attrs[key] == job.attrs[key])
-            if total > (world.amount(resource, limit) if resource else int(limit)):
-                return Breach(entity, name if own and entity != "o" else "", resource)
+    """Return the limit that this total breaks for one user, group or project, or for everyone."""
+    kind, name = entity
+    own = entries.get(f"{kind}:{name}")
+    limit = own or entries.get(f"{kind}:{GENERIC}")
+    if limit and total > (world.amount(resource, limit) if resource else int(limit)):
+        return Breach(kind, name if own and kind != "o" else "", resource)
     return None

@@ -170,6 +170,8 @@ class Run:
     #: Set when the mother superior has taken or refused the job; and her hook's words, if any.
     answered: asyncio.Event = field(default_factory=asyncio.Event)
     objection: str | None = None
+    #: When the server sent the job, and when its MoM started it.
+    sent: float = field(default_factory=time.time)
     started: float = 0.0
     suspended: float = 0.0
     session: int = 0
@@ -180,7 +182,7 @@ class Run:
     #: An exit status that stands in for the process's, such as -29 for too much walltime.
     verdict: int | None = None
     deleted_by: Requester | None = None
-    #: Whether the deletion went through the MoM, as one that is not forced does.
+    #: Whether the MoM has been asked to end it.
     signalled: bool = False
     #: Whether the job is to be queued again even if it is not rerunnable.
     forced_again: bool = False
@@ -207,6 +209,14 @@ class Job:
     parent: Job | None = None
     subjobs: dict[str, Job] = field(default_factory=dict)
     unfinished: int = 0
+    #: Whether a subjob has a record of its own.
+    on_record: bool = False
+    has_run: bool = False
+    #: The exit status that dependencies go by, which a job has even if it never ran.
+    outcome: int = 0
+    #: The queues that routing has given up on, and when it will next be tried.
+    refused_by: set[str] = field(default_factory=set)
+    next_routing: float = 0.0
     #: Whether it has been deleted, and if so whether its history is to go too.
     deleted: bool = False
     forgotten: bool = False
@@ -230,8 +240,12 @@ class Job:
         return under(self.attrs, "Resource_List")
 
     @property
+    def failed(self) -> bool:
+        return self.attrs.get("Exit_status", "0") != "0"
+
+    @property
     def holds(self) -> str:
-        return self.attrs["Hold_Types"].replace("n", "")
+        return self.attrs.get("Hold_Types", "").replace("n", "")
 
 
 @dataclass(eq=False)

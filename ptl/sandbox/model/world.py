@@ -37,12 +37,15 @@ def _host_matches(pattern: str, host: str) -> bool:
 
 
 def allows(acl: str, name: str, host: str = "") -> bool:
-    """Tell whether an access list admits ``name`` or ``name@host``. The first match decides."""
+    """Tell whether an access list admits ``name`` or ``name@host``.
+
+    The first match decides; with none, a lone ``+`` or ``-`` does.
+    """
     for entry in values.items(acl):
         who, _, where = entry.lstrip("+-").partition("@")
         if _host_matches(who, name) and (not where or _host_matches(where, host)):
             return entry[0] != "-"
-    return False
+    return [entry for entry in values.items(acl) if entry in "+-"][-1:] == ["+"]
 
 
 class World:
@@ -76,6 +79,8 @@ class World:
         self.suspended: dict[str, Job] = {}
         self.next_number = 0
         self.outbox = Outbox()
+        #: For a queue (or ``None``), a limit on queued jobs and a resource: each entity's total.
+        self.quotas: dict[tuple[str | None, str, str], dict[tuple[str, str], float]] = {}
         #: The scheduler's ``sched_config``: each option's values.
         self.policy: dict[str, list[str]] = {}
         #: The server does one thing at a time, even while it waits for a hook.
@@ -170,9 +175,10 @@ class World:
     def log_job(self, job: Job, message: str, event: int = logs.JOB) -> None:
         self.log.write(event, "Job", job.id, message)
 
-    def log_refusal(self, refusal: Refusal, request: int, who: Requester) -> None:
+    def log_refusal(self, refusal: Refusal, request: int, who: Requester) -> str:
         line = f"Reject reply code={refusal.number}, aux=0, type={request}, from {who}"
         self.log.write(logs.DEBUG, "Req", "req_reject", line)
+        return line
 
     def want_cycle(self) -> None:
         """Have the scheduler run a cycle, if scheduling is on."""

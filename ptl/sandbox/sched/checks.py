@@ -1,13 +1,13 @@
 """What can stop a job apart from vnodes: its queue, run limits and job-wide resources."""
 
 import asyncio
+import itertools
 import signal
 import subprocess
 import tempfile
 
 from ptl.lib.core.units import NUMERIC
 from ptl.sandbox.model import children, limits, logs, values
-from ptl.sandbox.model.errors import Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, under
 from ptl.sandbox.model.world import World
 from ptl.sandbox.sched.placement import Obstacle, matches, shortage
@@ -28,6 +28,10 @@ _GENERIC = {
 
 
 class LimitReached(Obstacle):
+    pass
+
+
+class ArrayFull(Obstacle):
     pass
 
 
@@ -69,46 +73,64 @@ class Checker:
         holders: dict[str | None, Attrs] = {None: world.server}
         holders.update(world.queues.items())
         self._limits = {name: _run_limits(attrs) for name, attrs in holders.items()}
+        self._limited = {name.lower() for found in self._limits.values() for name in found}
+        self._bound = {node.attrs.get("queue") for node in world.nodes.values()}
         self._offers = {n: under(attrs, "resources_available") for n, attrs in holders.items()}
         self._offers[None] |= dynamic
         #: A dynamic resource's script has already taken off what running jobs hold.
         self._before = under(world.server, "resources_assigned")
 
-    def queue_and_limits(self, job: Job) -> None:
+    def likeness(self, job: Job) -> tuple[object, ...]:
+        """Return what jobs share if PBS takes the first one's obstacle to be the others' too."""
         name = job.attrs["queue"]
-        if self.world.queues[name].get("started") != "True":
-            raise Obstacle("Queue not started.", "Queue not started")
-        if name.startswith(("ded", "np_")):
-            raise Unmodelled("dedicated and non-prime time queues")
+        found = (*self._limits[name].items(), *self._limits[None].items())
+        kinds = {key[0] for _, entries in found for key in entries}
+        names = [each for kind, each in limits.entities(job).items() if kind in kinds]
+        queue = name if self._limits[name] or self._offers[name] or name in self._bound else ""
+        telling = {*self.checked, *self._limited, "cput", "walltime", "place"}
+        asked = [pair for pair in sorted(job.resources.items()) if pair[0].lower() in telling]
+        return queue, job.attrs["schedselect"], *names, *asked, job.id * bool(job.run)
+
+    def limits(self, job: Job) -> None:
+        world = self.world
+        for on_resources, queue in itertools.product((False, True), (job.attrs["queue"], None)):
+            limited = {r: v for r, v in self._limits[queue].items() if bool(r) == on_resources}
+            for kind, resource in itertools.product("gpou", limited):
+                if resource and resource not in job.resources:
+                    continue
+                name = limits.entities(job)[kind]
+                running = (other for other in world.running.values() if other.state == "R")
+                total = sum(
+                    world.amount(resource, each.resources.get(resource, "0")) if resource else 1
+                    for each in (job, *running)
+                    if queue in (None, each.attrs["queue"]) and limits.entities(each)[kind] == name
+                )
+                if breach := limits.breach(world, limited[resource], (kind, name), resource, total):
+                    raise _describe(breach, queue)
         most = job.parent and job.parent.attrs.get("max_run_subjobs")
-        if most and sum(j.parent is job.parent for j in self.world.running.values()) >= int(most):
-            raise LimitReached("Number of concurrent running subjobs limit reached")
-        for queue in (name, None):
-            running = (j for j in self.world.running.values() if j.state == "R")
-            others = (j for j in running if queue in (None, j.attrs["queue"]))
-            if breach := limits.breach(self.world, self._limits[queue], job, others):
-                raise _describe(breach, queue)
+        if most and sum(j.parent is job.parent for j in world.running.values()) >= int(most):
+            raise ArrayFull("Number of concurrent running subjobs limit reached")
 
     def resources(self, job: Job) -> None:
         world = self.world
         for queue in (job.attrs["queue"], None):
             label = f"Insufficient amount of {'queue' if queue else 'server'} resource:"
-            for name, offered in self._offers[queue].items():
-                asked = job.attrs.get(f"Resource_List.{name}")
-                if asked is None or name.lower() not in self.checked:
-                    continue
+            holder = world.queues[queue] if queue else world.server
+            offers = self._offers[queue]
+            names = [n for n in sorted(job.resources) if n in offers and n.lower() in self.checked]
+            for never, name in itertools.product((True, False), names):
+                asked, offered = job.resources[name], offers[name]
                 if world.kind(name) not in NUMERIC:
                     if not matches(world, name, asked, offered):
                         raise Obstacle(f"{label} {name} ({asked} != {offered})", never=True)
                     continue
-                holder = world.queues[queue] if queue else world.server
                 taken = world.amount(name, holder.get(f"resources_assigned.{name}", "0"))
                 if not queue and name in self.dynamic:
                     taken -= world.amount(name, self._before.get(name, "0"))
                 amount, total = world.amount(name, asked), world.amount(name, offered)
-                if amount > (left := max(0, total - taken)):
+                if amount > (left := total if never else max(0, total - taken)):
                     detail = shortage(world, name, amount, left, total)
-                    raise Obstacle(f"{label} {detail}", never=amount > total)
+                    raise Obstacle(f"{label} {detail}", never=never)
 
 
 async def _ask_script(world: World, command: str) -> str | None:

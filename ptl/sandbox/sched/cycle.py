@@ -11,7 +11,7 @@ from ptl.sandbox.model.objects import Attrs, Job, Placement, Requester, Run
 from ptl.sandbox.model.world import World
 from ptl.sandbox.sched import checks, config, formula, order
 from ptl.sandbox.sched.placement import Obstacle, Placer
-from ptl.sandbox.server import allocation, control, runs
+from ptl.sandbox.server import admission, allocation, control, runs
 
 #: After a cycle the scheduler rests for this many times as long, so that commands get their turn.
 _REST = 4
@@ -26,70 +26,82 @@ class _Cycle:
         self.checker = checks.Checker(world, checked, dynamic)
         self.placer = Placer(world, order.vnodes(world), checked)
         self.who = Requester("Scheduler", world.host, MANAGER)
-        #: Why requests that were tried since the last job ran could not be placed.
-        self._misfits: dict[tuple[str, ...], Obstacle] = {}
+        #: Why each kind of job could not run, though jobs that ran since may give other reasons.
+        self._misfits: dict[tuple[object, ...], Obstacle] = {}
 
     def _say(self, job: Job, message: str, event: int = logs.SCHED) -> None:
         self.log.write(event, "Job", job.id, message)
 
     def _fit(self, job: Job, *, forced: bool) -> Placement:
+        self.placer.check_totals(job)
         if not forced:
-            self.checker.queue_and_limits(job)
-            self.checker.resources(job)
+            self.checker.limits(job)
+        self.checker.resources(job)
         if job.run:
             self.placer.can_resume(job.run.placement)
             return job.run.placement
-        return self.placer.place(job)
+        return self.placer.place(job, forced=forced)
 
     def _preempt(self, job: Job, obstacle: Obstacle, *, forced: bool) -> Placement:
         """Suspend the youngest ordinary jobs that stand in this one's way."""
         world = self.world
         running = [(j, j.run) for j in reversed(world.running.values()) if j.run and j.state == "R"]
-        victims = [
+        candidates = [
             (other, run)
             for other, run in running
             if run.started and (forced or not order.is_express(world, other))
+            if not any(share.node.marks for share in run.shares) and self.placer.wants(job, run)
         ]
-        if victims and isinstance(obstacle, checks.LimitReached):
-            raise Unmodelled("preemption to get under a limit")
 
         def fit_without(chosen: list[tuple[Job, Run]]) -> Placement | None:
-            with allocation.as_if_released(world, chosen), contextlib.suppress(Obstacle):
+            try:
+                with allocation.as_if_released(world, chosen), contextlib.suppress(Obstacle):
+                    self.placer.forget()
+                    return self._fit(job, forced=forced)
+                return None
+            finally:
                 self.placer.forget()
-                return self._fit(job, forced=forced)
-            return None
 
-        try:
-            if not victims or not fit_without(victims):
-                raise obstacle
-            for victim in victims[::-1]:
-                if fit_without(fewer := [each for each in victims if each is not victim]):
-                    victims = fewer
-        finally:
-            self.placer.forget()
+        if not candidates or not fit_without(candidates):
+            raise obstacle
+        if isinstance(obstacle, checks.LimitReached):
+            raise Unmodelled("preemption to get under a limit")
+        victims = candidates
+        for victim in candidates[::-1]:
+            if fit_without(fewer := [each for each in victims if each is not victim]):
+                victims = fewer
+        # PBS compares starts in whole seconds, so its choice among close ones is a matter of luck.
+        for _, run in victims:
+            rivals = [e for e in candidates if e[1] is not run and e[1].sent > run.sent - 1]
+            if fit_without([*{*rivals, *(e for e in victims if e[1] is not run)}]):
+                raise Unmodelled("which to preempt of jobs that started within a second")
         for other, run in victims:
             control.suspend(world, other, run, 45)
             self._say(other, "Job preempted by suspension")
-        self._misfits.clear()
+        self.placer.forget()
         world.want_cycle()
         return self._fit(job, forced=forced)
 
     async def start(self, job: Job, *, forced: bool = False) -> None:
         """Run or resume one job or subjob, or raise the ``Obstacle``."""
         world = self.world
-        attrs = job.attrs
-        kind: tuple[str, ...] = (attrs["queue"], attrs["euser"], attrs["egroup"], attrs["project"])
-        kind += (attrs["schedselect"], str(job.resources), job.id * bool(job.run or job.parent))
+        if job.attrs["queue"].startswith(("ded", "np_")):
+            raise Unmodelled("dedicated and non-prime time queues")
+        kind = self.checker.likeness(job)
         if kind in self._misfits:
             raise self._misfits[kind].with_traceback(None)
         try:
-            placement = self._fit(job, forced=forced)
+            try:
+                placement = self._fit(job, forced=forced)
+            except Obstacle as obstacle:
+                urgent = order.is_express(world, job) or forced
+                if obstacle.never or not urgent or not config.is_on(world, "preemptive_sched"):
+                    raise
+                placement = self._preempt(job, obstacle, forced=forced)
         except Obstacle as obstacle:
-            urgent = order.is_express(world, job) or forced
-            if obstacle.never or not urgent or not config.is_on(world, "preemptive_sched"):
+            if not isinstance(obstacle, checks.ArrayFull):
                 self._misfits[kind] = obstacle
-                raise
-            placement = self._preempt(job, obstacle, forced=forced)
+            raise
         if job.run:
             control.resume(world, job, job.run)
         else:
@@ -100,10 +112,38 @@ class _Cycle:
                 raise Obstacle(f"PBS Error: {refusal.text}", logged) from None
         self._say(job, "Job run")
 
-    def _scores(self) -> dict[Job, float]:
+    def _explain(self, job: Job, obstacle: Obstacle) -> None:
+        self._say(job, obstacle.logged)
+        if obstacle.never:
+            never = "with the resources currently configured in the complex"
+            self._say(job, f"Job will never run {never}")
+        comment = f"{'Can Never Run' if obstacle.never else 'Not Running'}: {obstacle.comment}"
+        if job.state != "B" and job.attrs.get("comment") != comment:
+            job.attrs["comment"] = comment
+            admission.add_defaults(self.world, job)
+
+    def _candidates(self) -> list[Job]:
+        """Return the jobs that may run. Tell those in stopped queues why they may not."""
         world = self.world
         found = [job for job in world.waiting.values() if job.attrs["queue_type"] == "E"]
         found += [job for job in world.suspended.values() if job.attrs["substate"] == "45"]
+        started = {name for name, queue in world.queues.items() if queue.get("started") == "True"}
+        for job in (job for job in found if job.attrs["queue"] not in started):
+            self._explain(job, Obstacle("Queue not started.", "Queue not started"))
+        return [job for job in found if job.attrs["queue"] in started]
+
+    async def run_one(self, job: Job) -> None:
+        """Run the job that ``qrun`` names."""
+        self._candidates()
+        try:
+            await self.start(job, forced=True)
+        except Obstacle as obstacle:
+            self._explain(job.parent or job, obstacle)
+            raise Refusal(Code.UNAVAILABLE, text=obstacle.logged) from None
+
+    def _scores(self) -> dict[Job, float]:
+        world = self.world
+        found = self._candidates()
         text = world.server.get("job_sort_formula")
         scores = {job: formula.value(world, text, job) if text else 0.0 for job in found}
         for job, score in scores.items() if text else ():
@@ -127,13 +167,7 @@ class _Cycle:
                     self._say(job, "Considering job to run", logs.DEBUG)
                     await self.start(member)
             except Obstacle as obstacle:
-                self._say(job, obstacle.logged)
-                if obstacle.never:
-                    never = "with the resources currently configured in the complex"
-                    self._say(job, f"Job will never run {never}")
-                if job.state != "B":
-                    verdict = "Can Never Run" if obstacle.never else "Not Running"
-                    job.attrs["comment"] = f"{verdict}: {obstacle.comment}"
+                self._explain(job, obstacle)
 
 
 def _number(score: float) -> str:
@@ -154,7 +188,7 @@ async def _cycle(world: World, job: Job | None = None) -> None:
             if job is not None:
                 log.write(logs.DEBUG, "Job", job.id, "Considering job to run")
                 control.require_queued(job)
-                await _Cycle(world, dynamic).start(job, forced=True)
+                await _Cycle(world, dynamic).run_one(job)
             elif not world.nodes:
                 log.write(logs.SCHED, "Node", "", "Error getting nodes: Server has no node list")
             elif world.waiting or world.suspended:
@@ -169,11 +203,7 @@ async def run_job(world: World, job: Job) -> None:
         raise Refusal(Code.NO_SCHEDULER)
     await world.scheduler.awake.wait()
     async with world.cycle_lock:
-        try:
-            await _cycle(world, job)
-        except Obstacle as obstacle:
-            world.scheduler.log.write(logs.SCHED, "Job", job.id, obstacle.logged)
-            raise Refusal(Code.UNAVAILABLE, text=obstacle.logged) from None
+        await _cycle(world, job)
 
 
 async def catch_up(world: World) -> None:

@@ -1,5 +1,6 @@
 """Finding vnodes for a job's chunks, or the reason why there are none."""
 
+import itertools
 import math
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,11 +9,14 @@ from ptl.lib.core.chunks import parse_select, unquote
 from ptl.lib.core.hostnames import short_name
 from ptl.lib.core.units import NUMERIC
 from ptl.sandbox.model import select, values
-from ptl.sandbox.model.objects import Attrs, Job, Node, Placement, Share
+from ptl.sandbox.model.errors import Unmodelled
+from ptl.sandbox.model.objects import Attrs, Job, Node, Placement, Run, Share
 from ptl.sandbox.model.world import World
 from ptl.sandbox.server import allocation
 
 _NO_FREE_NODES = "Not enough free nodes available"
+_NO_RESOURCES = "No available resources on nodes"
+_NAMES = {"host", "vnode"}
 
 
 class Obstacle(Exception):
@@ -62,19 +66,25 @@ class Placer:
         self.nodes = nodes
         self.checked = checked
         self._hosts: dict[str | None, list[list[Node]]] = {}
-        self._bound = {node.attrs["queue"] for node in nodes if "queue" in node.attrs}
+        self._pools: dict[str | None, list[Node]] = {None: []}
+        for node in nodes:
+            self._pools.setdefault(node.attrs.get("queue"), []).append(node)
+        #: What is left on a vnode that fills during the cycle still counts in the sums.
+        self._were_free = {node for node in nodes if node.state == "free"}
+        #: Whether any host has several vnodes, across which a chunk may be split.
+        self.split = len({node.host for node in nodes}) < len(nodes)
 
     def forget(self) -> None:
         """Look at every vnode again, because resources have been freed."""
         self._hosts.clear()
+        self._were_free = {node for node in self.nodes if node.state == "free"}
 
     def _pool(self, job: Job) -> str | None:
         """A queue that has vnodes of its own uses those alone, and no other queue does."""
-        return job.attrs["queue"] if job.attrs["queue"] in self._bound else None
+        return job.attrs["queue"] if job.attrs["queue"] in self._pools else None
 
     def _usable(self, job: Job) -> list[Node]:
-        pool = self._pool(job)
-        return [node for node in self.nodes if node.attrs.get("queue") == pool]
+        return self._pools[self._pool(job)]
 
     def _free_hosts(self, job: Job) -> list[list[Node]]:
         pool = self._pool(job)
@@ -106,23 +116,86 @@ class Placer:
     def left(self, node: Node, name: str) -> float:
         return self._total(node, name) - node.assigned.get(name, 0)
 
-    def place(self, job: Job) -> Placement:
+    def too_little(self, need: Need, node: Node) -> str | None:
+        """Return a resource that the vnode lacks for this chunk even when it is empty."""
+        for name, wish in reversed(need.wishes.items()):
+            offer = node.available.get(name)
+            if name not in _NAMES and not matches(self.world, name, wish, offer):
+                return name
+        return next(
+            (n for n, amount in need.amounts.items() if amount > self._total(node, n)), None
+        )
+
+    def signature(self, node: Node) -> tuple[object, ...]:
+        """Return what vnodes that PBS takes to be alike have in common."""
+        names = sorted(node.available.keys() - _NAMES)
+        return tuple((n, node.available[n]) for n in names if n.lower() in self.checked)
+
+    def wants(self, job: Job, run: Run) -> bool:
+        """Tell whether a chunk of this job could use any of a run's vnodes."""
+        return any(
+            self.split or not self.too_little(need, share.node)
+            for need in self._needs(job)
+            for share in run.shares
+        )
+
+    def place(self, job: Job, *, forced: bool) -> Placement:
         """Return where the job can run now, or raise an ``Obstacle``."""
         needs = self._needs(job)
         how = select.place(job.attrs["Resource_List.place"])
+        packed, named = how.arrangement == "pack", any(_NAMES & n.wishes.keys() for n in needs)
+        if how.sharing == "excl" and not (packed or named or forced or self.split):
+            return self._place_whole(needs, how, self._usable(job))
         hosts = self._free_hosts(job)
         while hosts and hosts[0][0].state != "free":
             del hosts[0][0]
             if not hosts[0]:
                 del hosts[0]
-        attempt = _Attempt(self, how)
-        for group in ([host] for host in hosts) if how.arrangement == "pack" else [hosts]:
+        attempt, obstacle = _Attempt(self, how), None
+        apart = packed and (self.split or sum(need.times for need in needs) > 1)
+        for group in ([host] for host in hosts) if apart else [hosts]:
             if placement := attempt.fill(needs, group):
                 return placement + self._rest_of_hosts(placement, how)
-        usable = self._usable(job)
-        self._check_sums(needs, how, usable, total=True)
-        self._check_sums(needs, how, usable, total=False)
-        raise attempt.obstacle
+            obstacle = obstacle or attempt.obstacle
+        raise obstacle or attempt.conflict or Obstacle(_NO_RESOURCES)
+
+    def _place_whole(self, needs: list[Need], how: select.Place, nodes: list[Node]) -> Placement:
+        """Fill empty vnodes, taking those that are alike together, as PBS does for ``excl``."""
+        alike: dict[object, list[Node]] = {}
+        for node in (node for node in nodes if not node.marks):
+            alike.setdefault((self.signature(node), node.attrs.get("Priority")), []).append(node)
+        nodes = [node for group in alike.values() for node in group]
+        empty = [node for node in nodes if node.state == "free" and not node.cpus.held]
+        placement: Placement = []
+        for need in needs:
+            room = {node: self._room(need, how, node) for node in nodes}
+            if sum(room.values()) < need.times:
+                raise Unmodelled("an exclusive job that the working vnodes could never hold")
+            chosen: list[Node] = []
+            for node in empty:
+                chosen += [node] * min(room[node], need.times - len(chosen))
+            chosen.sort(key=list(self.world.nodes.values()).index)
+            placement += [[Share(node, need.amounts)] for node in chosen]
+            empty = [node for node in empty if node not in chosen]
+        if len(placement) < sum(need.times for need in needs):
+            raise Obstacle(_NO_RESOURCES)
+        return placement
+
+    def _room(self, need: Need, how: select.Place, node: Node) -> int:
+        """Return how many of these chunks an empty vnode holds."""
+        if self.too_little(need, node):
+            return 0
+        fits = (self._total(node, name) / amount for name, amount in need.amounts.items() if amount)
+        return int(min([*fits, 1 if "scatter" in how.arrangement else need.times]))
+
+    def check_totals(self, job: Job) -> None:
+        """Raise what shows without placing: all vnodes together have, or have left, too little."""
+        nodes = self._usable(job)
+        try:
+            self._check_sums(job, nodes, total=False)
+        except Obstacle:
+            self._check_sums(job, nodes, total=True)
+            raise
 
     def _rest_of_hosts(self, placement: Placement, how: select.Place) -> Placement:
         """Return an empty chunk for each other vnode of the hosts that the job holds whole."""
@@ -131,29 +204,29 @@ class Placer:
         rest = (node for node in self.nodes if node.host in whole and node not in used)
         return [[Share(node, {})] for node in rest] if whole else []
 
-    def _check_sums(
-        self, needs: list[Need], how: select.Place, nodes: list[Node], *, total: bool
-    ) -> None:
-        """Raise what shows without placing: all vnodes together have, or have left, too little."""
-        free = [node for node in nodes if node.state == "free"]
-        if not total and not free:
-            raise Obstacle(_NO_FREE_NODES)
-        apart = sum(need.times for need in needs) if "scatter" in how.arrangement else 0
-        if apart > len(nodes if total else free):
+    def _check_sums(self, job: Job, nodes: list[Node], *, total: bool) -> None:
+        world, needs = self.world, self._needs(job)
+        how = select.place(job.attrs["Resource_List.place"])
+        apart = sum(need.times for need in needs) if "scatter" in how.arrangement else 1
+
+        counted = nodes if total else [node for node in nodes if node in self._were_free]
+        free = (node for node in counted if total or node.state == "free")
+        if apart > len(list(itertools.islice(free, apart))):
             reason = "Not enough total nodes available" if total else _NO_FREE_NODES
             raise Obstacle(reason, never=total)
-        for name in sorted({name for need in needs for name in need.amounts}):
-            asked = sum(need.times * need.amounts.get(name, 0) for need in needs)
-            left = sum(max(0, self.left(node, name)) for node in free)
-            whole = sum(self._total(node, name) for node in nodes)
-            if asked > (whole if total else left):
-                detail = shortage(self.world, name, asked, whole if total else left, whole)
-                raise _insufficient(detail, never=total)
-        for need in needs if total else ():
-            for name, wish in need.wishes.items():
+        for name, text in sorted(job.resources.items()):
+            if name.lower() in self.checked and world.resources[name.lower()].consumable:
+                asked = world.amount(name, text)
+                has = self._total if total else self.left
+                sums = itertools.accumulate((has(node, name) for node in counted), initial=0.0)
+                if not any(each >= asked for each in sums):
+                    left = max(0, sum(has(node, name) for node in counted))
+                    whole = sum(self._total(node, name) for node in nodes)
+                    raise _insufficient(shortage(world, name, asked, left, whole), never=total)
+        for name, wish in (pair for need in needs for pair in reversed(need.wishes.items())):
+            if not any(matches(world, name, wish, node.available.get(name)) for node in nodes):
                 offers = [node.available.get(name) for node in nodes]
-                if not any(matches(self.world, name, wish, offer) for offer in offers):
-                    raise _insufficient(self._mismatch(name, wish, offers), never=True)
+                raise _insufficient(self._mismatch(name, wish, offers), never=True)
 
     def _mismatch(self, name: str, wish: str, offers: Iterable[str | None]) -> str:
         kind = self.world.kind(name)
@@ -171,21 +244,26 @@ class Placer:
         asked: dict[tuple[Node, str], float] = {}
         for node, amounts in (share for chunk in placement for share in chunk):
             if node.state != "free":
-                raise Obstacle(_NO_FREE_NODES)
+                raise Obstacle(_NO_RESOURCES)
             for name, amount in amounts.items():
                 asked[node, name] = asked.get((node, name), 0) + amount
-                if asked[node, name] > (left := self.left(node, name)):
-                    whole = self._total(node, name)
-                    raise _insufficient(shortage(self.world, name, asked[node, name], left, whole))
+                if asked[node, name] > self.left(node, name):
+                    raise _insufficient(f"{name} ")
 
 
 class _Attempt:
-    """One job's search for vnodes. ``obstacle`` is the last one that it met."""
+    """One job's search for vnodes.
+
+    ``obstacle`` is the last one that the last chunk met, and ``conflict`` one over sharing.
+    """
 
     def __init__(self, placer: Placer, how: select.Place) -> None:
         self.placer = placer
         self.how = how
-        self.obstacle = Obstacle(_NO_FREE_NODES)
+        self.obstacle: Obstacle | None = None
+        self.conflict: Obstacle | None = None
+        #: The kinds of vnode that were found too small for the chunk in hand.
+        self._ruled_out: set[object] = set()
         self._taken: dict[Node, dict[str, float]] = {}
 
     def fill(self, needs: list[Need], hosts: list[list[Node]]) -> Placement | None:
@@ -193,7 +271,9 @@ class _Attempt:
         placement = []
         for need in needs:
             at = 0
+            self._ruled_out.clear()
             for _ in range(need.times):
+                self.obstacle = None
                 while at < len(hosts) and not (shares := self._on_host(need, hosts[at])):
                     at += 1
                 if at == len(hosts):
@@ -211,18 +291,26 @@ class _Attempt:
         world = self.placer.world
         if node.state != "free" or (self.how.arrangement == "vscatter" and node in self._taken):
             return False
-        for name, wish in need.wishes.items():
-            if not matches(world, name, wish, node.available.get(name)):
-                self.obstacle = _insufficient(f"{name} ")
-                return False
         sharing = allocation.sharing(node, self.how.sharing)
         rivals = [node] if sharing == "excl" else []
         if sharing == "exclhost":
             rivals = [other for other in self.placer.nodes if other.host == node.host]
         if any(rival.cpus.held for rival in rivals):
-            self.obstacle = Obstacle("Job is requesting an exclusive node and node is in use")
+            self.conflict = Obstacle("Job is requesting an exclusive node and node is in use")
             return False
+        if self._ruled_out and self.placer.signature(node) in self._ruled_out:
+            return False
+        for name, wish in reversed(need.wishes.items()):
+            if not matches(world, name, wish, node.available.get(name)):
+                self._lacks(need, [node], name)
+                return False
         return True
+
+    def _lacks(self, need: Need, nodes: list[Node], name: str) -> None:
+        if not self.placer.split and (always := self.placer.too_little(need, nodes[0])):
+            self._ruled_out.add(self.placer.signature(nodes[0]))
+            name = always
+        self.obstacle = _insufficient(f"{name} ")
 
     def _on_host(self, need: Need, host: list[Node]) -> list[Share]:
         """Put a chunk on one vnode of the host if it fits there, or else across several."""
@@ -242,6 +330,6 @@ class _Attempt:
                 wanted = {name: amount - parts.get(name, 0) for name, amount in wanted.items()}
         if short := [name for name, amount in wanted.items() if amount > 0]:
             if eligible:
-                self.obstacle = _insufficient(f"{short[0]} ")
+                self._lacks(need, eligible, short[0])
             return []
         return shares

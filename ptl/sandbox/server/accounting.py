@@ -48,16 +48,22 @@ def queued(world: World, job: Job) -> None:
 
 def altered(world: World, job: Job, changes: Attrs) -> None:
     order = sorted(changes, key=lambda key: schema.attribute("job", key).rank)
-    if words := [f"{key}={changes[key]}" for key in order]:
+    quoted = {key: f'"{value}"' if " " in value else value for key, value in changes.items()}
+    if words := [f"{key}={quoted[key]}" for key in order]:
         record(world, "a", job, " ".join(words))
 
 
 def started(world: World, job: Job, run: Run | None) -> None:
-    totals: dict[str, float] = {}
-    for share in run.shares if run else ():
-        for name, amount in share.amounts.items():
-            totals[name] = totals.get(name, 0) + amount
-    assigned = {name: values.written(world.kind(name), total) for name, total in totals.items()}
+    """Write an ``S``. A vnode that a job has to itself counts with all that it offers."""
+    assigned: Attrs = {}
+    shares = run.shares if run else []
+    parts = [node.available for node in dict.fromkeys(s.node for s in shares if s.node.exclusive)]
+    for node, amounts in shares:
+        if not node.exclusive:
+            parts.append({n: values.written(world.kind(n), a) for n, a in amounts.items()})
+    for name, value in (pair for part in parts for pair in part.items()):
+        if world.resources[name.lower()].consumable:
+            assigned[name] = values.add(world.kind(name), assigned.get(name), value)
     words = _describe(job, *_where(job, starting=True)) + _pairs("resource_assigned", assigned)
     record(world, "S", job, " ".join([*words, ""]))
 
@@ -65,6 +71,7 @@ def started(world: World, job: Job, run: Run | None) -> None:
 def ended(world: World, kind: str, job: Job) -> None:
     """Write the ``E`` of a job's end, or the ``R`` of a run that is to be repeated."""
     attrs = job.attrs
-    end = f"session={attrs.get('session_id', 0)} end={now()} Exit_status={attrs['Exit_status']}"
+    status = attrs.get("Exit_status", 0)
+    end = f"session={attrs.get('session_id', 0)} end={now()} Exit_status={status}"
     count = f"run_count={attrs.get('run_count', 0)}"
     record(world, kind, job, " ".join([*_describe(job, *_where(job)), end, *usage(job), count]))

@@ -2,17 +2,11 @@
 
 from ptl.lib.core.attributes import MANAGER
 from ptl.lib.core.units import NUMERIC
-from ptl.sandbox.model import limits, values
+from ptl.sandbox.model import values
 from ptl.sandbox.model.errors import Code, Refusal
-from ptl.sandbox.model.objects import Attrs, Job, drop, under
+from ptl.sandbox.model.objects import Attrs, Job, Requester, drop, under
 from ptl.sandbox.model.world import World, allows
-from ptl.sandbox.server import request
-
-#: The limits on queued jobs: the states that each counts, and how its refusals end.
-_LIMITS = {
-    "max_queued": ("QHWRSEBT", "", ""),
-    "queued_jobs_threshold": ("Q", " in 'Q' state", " for jobs in 'Q' state"),
-}
+from ptl.sandbox.server import arrays, quotas, request
 
 
 def _for_this_host(world: World, listed: str) -> str | None:
@@ -38,9 +32,11 @@ def identity(world: World, attrs: Attrs) -> Attrs:
     return {"euser": user, "egroup": group}
 
 
-def _check_access(world: World, job: Job, queue: Attrs) -> None:
+def _check_access(world: World, job: Job, queue: Attrs, who: Requester | None) -> None:
     host = job.attrs["Job_Owner"].partition("@")[2]
-    if queue.get("acl_host_enable") == "True" and not allows(queue.get("acl_hosts", ""), host):
+    hosts = queue.get("acl_hosts", world.host)
+    known = allows(hosts, host) or (who and allows(hosts, who.host))
+    if queue.get("acl_host_enable") == "True" and not known:
         raise Refusal(Code.BAD_HOST)
     users, groups = queue.get("acl_users", ""), queue.get("acl_groups", "")
     if queue.get("acl_user_enable") == "True" and not allows(users, job.owner, host):
@@ -65,58 +61,54 @@ def check_bounds(world: World, wanted: Attrs, queue: Attrs) -> None:
                 raise Refusal(Code.EXCEEDS_LIMITS)
 
 
-def _limit_text(breach: limits.Breach, queue: str | None, state: str, ending: str) -> str:
-    place = f"queue {queue}" if queue else "complex"
-    entity = limits.ENTITIES.get(breach.entity)
-    if breach.resource:
-        whose = f"{entity} {breach.name}'s " if breach.name else f"per-{entity} " if entity else ""
-        return f"would exceed {whose}limit on resource {breach.resource} in {place}{ending}"
-    if entity and not breach.name:
-        scope = "queue generic" if queue else "complex"
-        return f"would exceed {scope}'s per-{entity} limit" + (state and f" of jobs{state}")
-    whose = f" for {entity} {breach.name}" if entity else ""
-    return f"Maximum number of jobs{state}{whose} already in {place}"
-
-
-def _check_limits(world: World, job: Job, name: str | None, attrs: Attrs) -> None:
-    for setting, (states, *wording) in _LIMITS.items():
-        if not (found := limits.of(attrs, setting)):
-            continue
-
-        def weight(member: Job, states: str = states) -> int:
-            return sum(each.state in states for each in member.subjobs.values() or [member])
-
-        others = (j for j in world.live_jobs() if j.id != job.id)
-        others = (j for j in others if name in (None, j.attrs["queue"]))
-        if breach := limits.breach(world, found, job, others, weight):
-            code = Code.RESOURCE_LIMIT if breach.resource else Code.JOB_LIMIT
-            raise Refusal(code, text=_limit_text(breach, name, *wording))
-
-
-def admit(world: World, job: Job, name: str, *, routed: bool = False, level: int = 0) -> Attrs:
-    """Return the job's attributes as they would be in this queue, or refuse it."""
-    queue = world.queue(name)
-    name = name.partition("@")[0]
-    attrs = dict(job.attrs)
+def with_defaults(world: World, attrs: Attrs, wanted: Attrs, queue: Attrs) -> Attrs:
+    """Return attributes with the ``Resource_List`` that these resources come to in a queue."""
+    attrs = dict(attrs)
     drop(attrs, "Resource_List")
-    attrs |= request.resources(world, job.asked, queue)
-    attrs |= {"queue": name, "queue_type": queue.get("queue_type", "U")[0]}
-    if level == MANAGER:
-        return attrs
+    return attrs | request.resources(world, wanted, queue)
+
+
+def add_defaults(world: World, job: Job) -> None:
+    """Give a job the defaults that were set after it came, as PBS does whenever it is changed."""
+    job.attrs = with_defaults(world, job.attrs, job.resources, world.queues[job.attrs["queue"]])
+    arrays.refresh(job)
+
+
+def _check_entry(world: World, job: Job, name: str, who: Requester | None) -> None:
+    queue = world.queues[name]
     if queue.get("enabled") != "True":
         raise Refusal(Code.QUEUE_DISABLED)
-    if queue.get("from_route_only") == "True" and not routed:
-        raise Refusal(Code.QUEUE_ACCESS)
-    _check_access(world, job, queue)
-    if len(job.subjobs) > int(queue.get("max_array_size", len(job.subjobs))):
-        raise Refusal(Code.ARRAY_SIZE)
     if "max_queuable" in queue:
-        inside = sum(j.attrs["queue"] == name for j in world.live_jobs() if j is not job)
+        known = (each for live in world.live_jobs() for each in arrays.on_record(live))
+        inside = sum(each.attrs["queue"] == name and each.state != "X" for each in known)
         if inside >= int(queue["max_queuable"]):
             raise Refusal(Code.QUEUE_FULL)
+    if len(job.subjobs) > int(queue.get("max_array_size", len(job.subjobs))):
+        raise Refusal(Code.ARRAY_SIZE)
+    if queue.get("from_route_only") == "True" and who:
+        raise Refusal(Code.QUEUE_ACCESS)
+    _check_access(world, job, queue, who)
+    for scope in [name] if job.id in world.jobs else [name, None]:
+        quotas.check(world, job, scope, resources=False)
+
+
+def admit(world: World, job: Job, name: str, who: Requester | None) -> Attrs:
+    """Return the job's attributes as they would be in this queue, or refuse it.
+
+    ``who`` submits or moves the job; nobody does when it is routed. A manager may move it anywhere.
+    """
+    queue = world.queue(name)
+    name = name.partition("@")[0]
+    is_inside = job.id in world.jobs
+    attrs = with_defaults(world, job.attrs, job.asked, queue)
+    attrs |= {"queue": name, "queue_type": queue.get("queue_type", "U")[0]}
+    if is_inside and who and who.level == MANAGER:
+        return attrs
+    _check_entry(world, job, name, who)
+    if is_inside:
+        job.attrs = with_defaults(world, job.attrs, job.asked, world.queues[job.attrs["queue"]])
+    # As in PBS, a job that is moved counts twice towards the server's limits on resources.
+    for scope in (name, None):
+        quotas.check(world, Job(job.id, attrs, subjobs=job.subjobs), scope, resources=True)
     check_bounds(world, under(attrs, "Resource_List"), queue)
-    candidate = Job(job.id, attrs | {"job_state": "Q"}, subjobs=job.subjobs)
-    _check_limits(world, candidate, name, queue)
-    if job.id not in world.jobs:
-        _check_limits(world, candidate, None, world.server)
     return attrs

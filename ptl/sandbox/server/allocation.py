@@ -42,7 +42,8 @@ def _count(world: World, job: Job, run: Run, sign: int) -> None:
         if "q" in resource.flags:
             key = f"resources_assigned.{name}"
             for attrs in (world.server, world.queues[job.attrs["queue"]]):
-                attrs[key] = values.add(resource.kind, attrs.get(key), value, sign)
+                total = attrs[key] if world.amount(name, attrs.get(key, "0")) else None
+                attrs[key] = values.add(resource.kind, total, value, sign)
     run.holding = sign > 0
 
 

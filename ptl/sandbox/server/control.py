@@ -10,7 +10,17 @@ from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, Requester, Run, drop, now, under
 from ptl.sandbox.model.world import World
 from ptl.sandbox.mom import execution, statuses, usage
-from ptl.sandbox.server import accounting, admission, allocation, jobs, nodes, request, runs
+from ptl.sandbox.server import (
+    accounting,
+    admission,
+    allocation,
+    arrays,
+    jobs,
+    nodes,
+    quotas,
+    request,
+    runs,
+)
 
 _HOLD_RANKS = {"u": USER, "o": OPERATOR, "s": MANAGER, "p": MANAGER}
 _WHILE_RUNNING = {
@@ -25,10 +35,10 @@ def find(world: World, who: Requester, job_id: str, *, history: bool = False) ->
     job = world.find_job(job_id)
     if job is None:
         raise Refusal(Code.UNKNOWN_JOB)
+    if (job.parent or job).state == "F" and not history:
+        raise Refusal(Code.FINISHED)
     if job.owner != who.user:
         who.require(OPERATOR)
-    if job.state == "F" and not history:
-        raise Refusal(Code.FINISHED)
     return job
 
 
@@ -36,7 +46,9 @@ def require_queued(job: Job) -> None:
     """Refuse to run what is not waiting to run. An operator may run a held job."""
     if job.subjobs or job.attrs["queue_type"] != "E":
         raise Refusal(Code.INVALID_REQUEST)
-    if job.state not in "QHW":
+    if job.state == "S" and not job.parent:
+        raise Unmodelled("qrun of a suspended job")
+    if job.state not in ("Q" if job.parent else "QHW"):
         raise Refusal(Code.BAD_STATE)
 
 
@@ -46,85 +58,116 @@ def _whole(job: Job) -> None:
 
 
 async def delete(world: World, who: Requester, job: Job, *, force: bool, history: bool) -> None:
+    if job.parent and (job.state == "X" or job.parent.state == "F"):
+        raise Refusal(Code.FINISHED_SUBJOB)
     if job.state == "F":
         world.log_job(job, f"Deleting job history upon request from {who}")
         jobs.purge(world, job)
         return
-    if job.state == "X":
-        raise Refusal(Code.FINISHED_SUBJOB)
     world.log_job(job, "delete job request received", logs.DEBUG)
     if job.run and not force and not nodes.reachable(world, job.run.moms[0]):
         raise Refusal(Code.NO_MOM)
-    job.deleted = True
+    # An array outlasts the request if it must wait for MoMs, and then ends as its subjobs do.
+    members = list(job.subjobs.values())
+    at_once = force and who.level == MANAGER
+    job.deleted = at_once or not any(member.run for member in members)
     job.forgotten = history
     accounting.record(world, "D", job, f"requestor={who}")
-    for member in list(job.subjobs.values()) or [job]:
+    for member in members:
+        member.on_record &= member.state != "X"
+    for member in [each for each in members if each.state != "X"] if members else [job]:
+        member.deleted, member.forgotten = True, history
+        if members and member.on_record:
+            accounting.record(world, "D", member, f"requestor={who}")
         if run := member.run:
             await _delete_running(world, who, member, run, force)
-        elif member.state not in "XF":
+        elif member.parent and not member.on_record:
             jobs.finish(world, member, jobs.TERMINATED)
+        else:
+            member.outcome = statuses.of_signal(signal.SIGKILL) * at_once
+            jobs.abort(world, member)
+            world.want_cycle()
     world.log_job(job, f"Job to be deleted at request of {who}")
-    if array := job if job.subjobs else job.parent:
+    if array := job if members else job.parent:
         await runs.conclude_array(world, array)
 
 
 async def _delete_running(world: World, who: Requester, job: Job, run: Run, force: bool) -> None:
     run.deleted_by = who
+    if not (force and who.level == MANAGER) and "terminated" not in job.attrs.get(
+        "comment", "terminated"
+    ):
+        job.attrs["comment"] += f" and terminated by {who}"
     if force:
-        run.signalled = False
         await runs.cut_short(world, job, run, statuses.of_signal(signal.SIGKILL))
     elif not run.signalled:
         run.signalled = True
         world.log_job(job, "Job sent signal TermJob on delete")
         delay = int(world.queues[job.attrs["queue"]].get("kill_delay", 10))
         execution.terminate(job, run, delay)
-        world.set_state(job, "E", 50)
 
 
-def _check_running_change(world: World, who: Requester, job: Job, changes: Attrs) -> None:
-    for key, value in changes.items():
-        name = key.partition(".")[2]
-        resource = world.resource(name)
+def _check_alterable(world: World, job: Job, changes: Attrs) -> None:
+    for key in changes if job.run else ():
+        resource = world.resource(key.partition(".")[2])
         custom = resource and not resource.builtin and not set(resource.flags) & set("hq")
         if key not in _WHILE_RUNNING and not custom:
             raise Refusal(Code.RUNNING, key)
-        limited = name in ("walltime", "cput") and who.level < OPERATOR
-        if limited and world.amount(name, value) > world.amount(name, job.attrs.get(key, value)):
+    for name, value in under(changes, "Resource_List").items() if "select" in job.asked else ():
+        if value and "h" in world.resources[name.lower()].flags:
+            raise Refusal(Code.BESIDE_SELECT, name)
+
+
+def _check_new_resources(world: World, job: Job, altered: Job) -> None:
+    """Hold a user to the limits. Operators and managers may go beyond them."""
+    for name in ("walltime", "cput") if job.run else ():
+        old, new = (each.resources.get(name) for each in (job, altered))
+        if old and new and world.amount(name, new) > world.amount(name, old):
             raise Refusal(Code.PERMISSION)
+    admission.check_bounds(world, altered.resources, world.queues[job.attrs["queue"]])
+    for scope in (job.attrs["queue"], None):
+        quotas.check(world, altered, scope, resources=True, old=job)
 
 
 async def alter(world: World, who: Requester, job: Job, asked: Attrs) -> None:
+    hooked = await events.modifyjob(world, who, job, asked)
     _whole(job)
+    asked = {key: value for key, value in asked.items() if key not in hooked}
     unset = {key: "" for key, value in asked.items() if not value and "." in key}
     changes = request.checked(world, {k: v for k, v in asked.items() if k not in unset}, who.level)
-    hooked = await events.modifyjob(world, who, job, changes)
     changes |= request.checked(world, {k: v for k, v in hooked.items() if v}, MANAGER)
     unset |= {key: "" for key, value in hooked.items() if not value}
     if changes.keys() & {"depend", "array_indices_submitted"}:
         raise Unmodelled("altering a job's dependencies or array indices")
-    if job.run:
-        _check_running_change(world, who, job, changes)
-    if "Hold_Types" in changes:
-        _check_holds(who, "".join(set(changes["Hold_Types"]) ^ set(job.holds)))
+    _check_alterable(world, job, changes)
     attrs = {key: value for key, value in (job.attrs | changes).items() if key not in unset}
-    attrs |= admission.identity(world, attrs)
+    altered = Job(job.id, attrs, subjobs=job.subjobs)
     new = under(changes | unset, "Resource_List")
-    wanted = {name: value for name, value in (job.asked | new).items() if value}
-    queue = world.queues[attrs["queue"]]
-    if "select" in new:
-        request.check_style(world, new)
-        wanted = {n: v for n, v in wanted.items() if "h" not in world.resources[n.lower()].flags}
-        wanted.setdefault("place", job.resources["place"])
-    if new and not job.run:
-        drop(attrs, "Resource_List")
-        attrs |= request.resources(world, wanted, queue)
+    if new.get("select"):
+        sums = request.resources(world, {"select": new["select"]}, {})
+        named = [key for key in sums if f":{key.partition('.')[2]}=" in new["select"]]
+        attrs |= {key: sums[key] for key in [*named, "Resource_List.nodect"]}
     if new and who.level < OPERATOR:
-        admission.check_bounds(world, under(attrs, "Resource_List"), queue)
-    job.attrs, job.asked = attrs | {"mtime": now()}, wanted
+        _check_new_resources(world, job, altered)
+    if "Hold_Types" in changes and "Hold_Types" not in hooked:
+        _check_holds(who, "".join(set(changes["Hold_Types"]) ^ set(job.holds)))
+    if changes.keys() & {"User_List", "group_list"}:
+        attrs |= admission.identity(world, attrs)
+    kept = {name: value for name, value in (job.asked | new).items() if value}
+    wanted = altered.resources
+    if new and "select" not in kept:
+        wanted = {n: v for n, v in wanted.items() if n in kept or n not in ("select", "place")}
+    attrs = admission.with_defaults(world, attrs, wanted, world.queues[attrs["queue"]])
+    if new:
+        quotas.alter(world, job, altered)
+    job.attrs, job.asked = attrs | {"mtime": now()}, kept
     world.log_job(job, f"Job Modified at request of {who}")
-    accounting.altered(world, job, changes | {key: attrs.get(key, "UNSET") for key in unset})
-    if not job.run:
-        jobs.settle(world, job, announce=job.state != "Q")
+    accounting.altered(world, job, {key: attrs.get(key, "UNSET") for key in changes | unset})
+    if job.run:
+        jobs.watch_start_time(world, job)
+    else:
+        jobs.settle(world, job)
+        jobs.route(world, job)
 
 
 def _check_holds(who: Requester, holds: str) -> None:
@@ -133,19 +176,23 @@ def _check_holds(who: Requester, holds: str) -> None:
 
 
 def hold(world: World, who: Requester, job: Job, holds: str, *, release: bool) -> None:
-    if not release:
-        _whole(job)
+    _whole(job)
     _check_holds(who, holds)
-    kept = set(job.holds) - set(holds) if release else set(job.holds + holds)
-    job.attrs["Hold_Types"] = "".join(letter for letter in "suop" if letter in kept) or "n"
-    world.log_job(job, f"Holds {holds} {'released' if release else 'set'} at request of {who}")
-    if job.state not in "QHWB":
-        return
-    if not release:
-        job.attrs["comment"] = f"Job held by {who.user} on {time.ctime()}"
-    elif not job.holds:
-        drop(job.attrs, "comment")
-    jobs.settle(world, job)
+    held = [subjob for subjob in job.subjobs.values() if release and subjob.state == "H"]
+    for member in (*held, job):
+        before = set(member.holds)
+        kept = before - set(holds) if release else before | set(holds)
+        member.attrs["Hold_Types"] = "".join(each for each in "soup" if each in kept) or "n"
+        verb = "released" if release else "set"
+        world.log_job(member, f"Holds {holds} {verb} at request of {who}")
+        if not release:
+            member.attrs["comment"] = f"Job held by {who.user} on {time.ctime()}"
+        elif not member.holds and member.subjobs and "stime" in member.attrs:
+            member.attrs["comment"] = f"Job Array Began at {jobs.when(int(member.attrs['stime']))}"
+        elif not member.holds:
+            drop(member.attrs, "comment")
+        if not member.run and kept != before:
+            jobs.settle(world, member)
     jobs.route(world, job)
 
 
@@ -153,9 +200,11 @@ def move(world: World, who: Requester, job: Job, destination: str) -> None:
     _whole(job)
     if job.state not in "QHW":
         raise Refusal(Code.BAD_STATE)
+    if any(subjob.run for subjob in job.subjobs.values()):
+        raise Refusal(Code.INVALID_REQUEST)
     name = destination if destination.partition("@")[0] else world.server.get("default_queue", "")
     world.queue(name + destination * destination.startswith("@"))
-    jobs.enqueue(world, job, admission.admit(world, job, name, level=who.level))
+    jobs.enqueue(world, job, admission.admit(world, job, name, who))
     world.log_job(job, f"Job moved to {name} at request of {who}")
     jobs.route(world, job)
 
@@ -228,5 +277,6 @@ async def rerun(world: World, who: Requester, job: Job, *, force: bool) -> None:
             await runs.cut_short(world, member, run, statuses.REQUEUED)
         elif member.state == "X":
             member.attrs = {"array_index": member.attrs["array_index"], "job_state": "Q"}
+            member.on_record = member.deleted = False
             job.unfinished += 1
-    jobs.refresh_subjobs(job)
+    arrays.refresh(job)

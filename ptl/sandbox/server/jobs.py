@@ -1,209 +1,248 @@
-"""A job's life outside its runs: queueing, routing, dependencies, arrays and history."""
+"""A job's life outside its runs: queueing, routing, dependencies and history."""
 
 import asyncio
 import time
 
+from ptl.lib.core.attributes import USER
 from ptl.lib.core.units import duration_seconds
 from ptl.sandbox.model import logs, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
-from ptl.sandbox.model.objects import Attrs, Job, drop, now
+from ptl.sandbox.model.objects import Attrs, Job, Requester, drop, now
 from ptl.sandbox.model.world import World
-from ptl.sandbox.server import accounting, admission
+from ptl.sandbox.server import accounting, admission, arrays, depend, quotas
 
 TERMINATED, FINISHED, FAILED = 91, 92, 93
 
 _ENDINGS = {TERMINATED: "terminated", FINISHED: "finished", FAILED: "failed"}
 _MOST_HOPS = 30
-_ARRAY_ONLY = ("array", "array_indices_submitted", "max_run_subjobs", "depend", "block", "comment")
+_RETRY_SECONDS = 30
 _FULL = (Code.QUEUE_DISABLED, Code.QUEUE_FULL, Code.JOB_LIMIT, Code.RESOURCE_LIMIT)
 
 
-def when() -> str:
-    """Return the time as job comments give it."""
-    return time.strftime("%a %b %d at %H:%M")
+def when(moment: float | None = None) -> str:
+    """Return a time, by default the present, as job comments give it."""
+    return time.strftime("%a %b %d at %H:%M", time.localtime(moment))
 
 
-def settle(world: World, job: Job, announce: bool = True) -> None:
-    """Put a job that is not running in the state that its holds and start time call for.
-
-    With ``announce``, one that is then free to run starts a cycle.
-    """
-    wait = int(job.attrs.get("Execution_Time", 0)) - time.time()
+def _due(job: Job) -> tuple[str, int]:
     if job.holds:
-        world.set_state(job, "H", 22 if _awaited(job) and "s" in job.holds else 20)
-        job.attrs.pop("etime", None)
-    elif wait > 0:
-        world.set_state(job, "W", 30)
-        job.attrs.pop("etime", None)
-        asyncio.get_running_loop().call_later(wait, _wake, world, job)
-    else:
-        world.set_state(job, *(("B", 70) if job.subjobs and "stime" in job.attrs else ("Q", 10)))
-        if job.attrs["queue_type"] == "E" and job.state == "Q":
-            job.attrs.setdefault("etime", now())
-        if announce:
-            world.want_cycle()
-    refresh_subjobs(job)
+        return "H", 22 if job.attrs.get("substate") == "22" else 20
+    if int(job.attrs.get("Execution_Time", 0)) > time.time():
+        return "W", 30
+    return ("B", 70) if arrays.has_begun(job) else ("Q", 10)
 
 
-def _wake(world: World, job: Job) -> None:
-    if job.state == "W" and job.id in world.jobs:
-        settle(world, job)
-        route(world, job)
+def settle(world: World, job: Job) -> None:
+    """Put a job that is not running in the state that its holds and start time call for."""
+    before = job.state
+    world.set_state(job, *_due(job))
+    if job.state in "HW":
+        drop(job.attrs, "etime")
+    elif before != job.state == "Q" and job.attrs["queue_type"] == "E":
+        job.attrs.setdefault("etime", now())
+        drop(job.attrs, "stime")
+        world.want_cycle()
+    arrays.refresh(job)
+    watch_start_time(world, job)
 
 
-def refresh_subjobs(job: Job) -> None:
-    """Give the subjobs that have never run their array's attributes."""
-    if not job.subjobs:
-        return
-    shared = {key: value for key, value in job.attrs.items() if key not in _ARRAY_ONLY}
-    if job.state == "B":
-        shared |= {"job_state": "Q", "substate": "10"}
-        del shared["stime"]
-    for subjob in job.subjobs.values():
-        if subjob.state in "QHWT" and "run_version" not in subjob.attrs:
-            index = subjob.attrs["array_index"]
-            subjob.attrs = shared | {"array_id": job.id, "array_index": index}
-            for key in ("Output_Path", "Error_Path"):
-                subjob.attrs[key] = shared[key].replace("^array_index^", index)
+def watch_start_time(world: World, job: Job) -> None:
+    """When a job's ``Execution_Time`` comes, unset it and let the job run."""
+    if start := job.attrs.get("Execution_Time"):
+        asyncio.get_running_loop().call_later(int(start) - time.time(), _wake, world, job, start)
+
+
+def _wake(world: World, job: Job, start: str) -> None:
+    if job.state != "F" and job.attrs.get("Execution_Time") == start:
+        if int(start) <= time.time():
+            del job.attrs["Execution_Time"]
+        if not job.run and job.id in world.jobs:
+            settle(world, job)
+            route(world, job)
 
 
 def enqueue(world: World, job: Job, attrs: Attrs) -> None:
     """Put a job in the queue that has admitted it."""
+    runs_here = attrs["queue_type"] == "E"
     if job.id in world.jobs:
-        left = f"dequeuing from {job.attrs['queue']}, state {job.state}"
-        world.log_job(job, left, logs.DEBUG2)
-    world.jobs[job.id] = job
+        world.log_job(job, f"dequeuing from {job.attrs['queue']}, state {job.state}", logs.DEBUG2)
+        quotas.count(world, job, -1, job.attrs["queue"])
     job.attrs = attrs | {"qtime": now(), "queue_rank": str(time.time_ns() // 1000)}
-    drop(job.attrs, "etime")
-    settle(world, job)
-    entered = f"enqueuing into {job.attrs['queue']}, state {job.state} hop 1"
+    job.next_routing = 0
+    quotas.count(world, job, 1, attrs["queue"], *[None] * (job.id not in world.jobs))
+    world.jobs[job.id] = job
+    entered = f"enqueuing into {attrs['queue']}, state {_due(job)[0]} hop 1"
     world.log_job(job, entered, logs.DEBUG2)
+    if runs_here:
+        _hold_for_links(world, job)
+    settle(world, job)
+    if runs_here and job.state == "Q" and "etime" not in job.attrs:
+        job.attrs["etime"] = now()
+        arrays.refresh(job)
+        world.want_cycle()
     accounting.queued(world, job)
+    if runs_here:
+        _register(world, job)
+
+
+def forward(world: World, job: Job) -> bool:
+    """Move a job out of its routing queue if it may go now. Refuse one that no queue will take."""
+    queue = world.queues[job.attrs["queue"]]
+    switch = {"Q": "started", "H": "route_held_jobs", "W": "route_waiting_jobs"}.get(job.state)
+    movable = queue.get("started") == queue.get(switch or "") == "True"
+    if job.attrs["queue_type"] != "R" or not movable or job.next_routing > time.time():
+        return False
+    names = values.items(queue.get("route_destinations", ""))
+    for name in (each for each in names if each not in job.refused_by):
+        try:
+            enqueue(world, job, admission.admit(world, job, name, None))
+        except Refusal as refusal:
+            if refusal.code not in _FULL:
+                job.refused_by.add(name)
+        else:
+            return True
+    if job.refused_by.issuperset(names):
+        raise Refusal(Code.NO_ROUTE)
+    wait = max(1, int(queue.get("route_retry_time", _RETRY_SECONDS)))
+    job.next_routing = time.time() + wait
+    asyncio.get_running_loop().call_later(wait, _retry, world, job, job.next_routing)
+    return False
+
+
+def _retry(world: World, job: Job, due: float) -> None:
+    if job.next_routing == due:
+        job.next_routing = 0
+        route(world, job)
 
 
 def route(world: World, job: Job) -> None:
     """Pass a job on from routing queue to queue, as far as it can go now."""
     for _ in range(_MOST_HOPS):
-        queue = world.queues[job.attrs["queue"]]
-        switch = {"Q": "started", "H": "route_held_jobs", "W": "route_waiting_jobs"}.get(job.state)
-        movable = queue.get("started") == queue.get(switch or "") == "True"
-        if job.attrs["queue_type"] != "R" or not movable:
+        try:
+            if job.state == "F" or job.id not in world.jobs or not forward(world, job):
+                return
+        except Refusal as refusal:
+            abort(world, job, refusal.text)
             return
-        refusals = []
-        for name in values.items(queue.get("route_destinations", "")):
-            try:
-                enqueue(world, job, admission.admit(world, job, name, routed=True))
-                break
-            except Refusal as refusal:
-                refusals.append(refusal.code)
-        else:
-            if not any(code in _FULL for code in refusals):
-                abort(world, job, Code.NO_ROUTE.value[1])
-            return
-    abort(world, job, "Job routing over too many hops")
+    raise Unmodelled("routing queues that pass a job round and round")
 
 
 def route_all(world: World) -> None:
-    """Try again the jobs that are still in routing queues."""
+    """Route the jobs that a change to their queue has set free."""
     if any(queue.get("queue_type") == "Route" for queue in world.queues.values()):
         for job in [job for job in world.live_jobs() if job.attrs["queue_type"] == "R"]:
             route(world, job)
 
 
-def _links(job: Job) -> list[tuple[str, str]]:
-    clauses = (clause.split(":") for clause in values.items(job.attrs.get("depend", "")))
-    return [(kind, other.partition("@")[0]) for kind, *others in clauses for other in others]
+def settings_changed(world: World, queue: str | None, keys: list[str]) -> None:
+    """Act on the attributes that were just set on a queue or, with ``None``, on the server."""
+    names = {key.partition(".")[0].lower() for key in keys}
+    for suffix in ("", "_res"):
+        if names & {quotas.ALL + suffix, quotas.UNTIL_RUN + suffix}:
+            quotas.recount(world, queue, resources=bool(suffix))
+    route_all(world)
 
 
-def _awaited(job: Job) -> list[tuple[str, str]]:
-    return [link for link in _links(job) if link[0].startswith("after")]
-
-
-def _set_links(world: World, job: Job, links: list[tuple[str, str]]) -> None:
-    kinds: Attrs = {}
-    for kind, other in links:
-        kinds[kind] = f"{kinds.get(kind, kind)}:{other}@{world.host}"
-    drop(job.attrs, "depend")
-    if kinds:
-        job.attrs["depend"] = ",".join(kinds.values())
-
-
-def _met(kind: str, status: int | None) -> bool:
-    return {"afterok": status == 0, "afternotok": status not in (0, None)}.get(kind, True)
-
-
-def check_dependencies(attrs: Attrs) -> None:
-    for kind, _ in _links(Job("", attrs)):
-        if not kind.startswith("after"):
-            raise Unmodelled(f"dependencies of the kind {kind}")
-
-
-def link(world: World, job: Job) -> str | None:
-    """Hold a job for those that it depends on. Return why it can never run, if so."""
-    links = []
-    named = _awaited(job)
-    _set_links(world, job, [(k, n if "." in n else f"{n}.{world.name}") for k, n in named])
-    for kind, name in _awaited(job):
-        other = world.find_job(name)
-        if other is None:
-            return f"Job deleted as result of dependency on job {name}"
-        if other.parent:
-            raise Unmodelled("a dependency on a subjob")
-        if other.state == "F":
-            status = other.attrs.get("Exit_status")
-            if not _met(kind, None if status is None else int(status)):
-                return f"Job deleted as result of dependency on job {other.id}"
-        elif kind != "after" or not (other.run or other.state == "B"):
-            links.append((kind, other.id))
-            _set_links(world, other, [*_links(other), (kind.replace("after", "before"), job.id)])
-    _set_links(world, job, links)
-    if links:
+def _hold_for_links(world: World, job: Job) -> None:
+    """Hold a job that waits for others, and release one that no longer does."""
+    if depend.awaited(job):
+        if job.run:
+            raise Unmodelled("the dependencies of a job that qrun has started")
         job.attrs["Hold_Types"] = "s" + job.holds.replace("s", "")
-    return None
+        if job.state != "F":
+            world.set_state(job, "H", 22)
+            settle(world, job)
+    elif job.attrs.get("substate") == "22":
+        job.attrs["Hold_Types"] = job.holds.replace("s", "") or "n"
+        settle(world, job)
+        route(world, job)
 
 
-def release_dependents(world: World, job: Job, *, ended: bool) -> None:
-    """Tell the jobs that wait for this one that it has started, or has ended."""
-    status = int(job.attrs["Exit_status"]) if "Exit_status" in job.attrs else None
-    for kind, name in _links(job):
-        other = world.jobs.get(name)
-        wanted = kind.replace("before", "after")
-        if not other or other.state == "F" or (wanted, job.id) not in _awaited(other):
-            continue
-        if ended and (not _met(wanted, status) or (status is None and wanted != "afterany")):
+def _register(world: World, job: Job) -> None:
+    """Tell the jobs that this one is linked to. What has already happened to them counts."""
+    started, refusals, logged = [], [], ""
+    for kind, name in depend.links(job.attrs):
+        other = world.find_job(name)
+        if code := depend.objection(job, kind, other):
+            refusals.append(Refusal(code))
+            user = job.owner * (code in (Code.PERMISSION, Code.BAD_DEPENDENCY))
+            logged = world.log_refusal(refusals[-1], 52, Requester(user, world.host, USER))
+            said = f"Dependency request for job rejected by {name}"
+            world.log_job(job, f"{name} {code.value[1]}" if code is Code.UNSATISFIED else said)
+        elif other and other.state == "F":
+            logged = world.log_refusal(Refusal(Code.FINISHED), 52, Requester("", world.host, USER))
+            world.log_job(job, f"{name} Job has finished, dependency satisfied")
+            if not refusals:
+                depend.remove(world, job, (kind, name))
+                _hold_for_links(world, job)
+        elif other and kind.startswith("after"):
+            known, before = depend.links(other.attrs), (kind.replace("after", "before"), job.id)
+            depend.write(world, other.attrs, known + [before] * (before not in known))
+            if kind == "after" and (other.state == "B" or (other.run and other.run.recorded)):
+                started.append(other)
+    if refusals:
+        # PBS's record has whatever the server last logged in front of the reason.
+        abort(world, job, f"{logged} {refusals[0].text}")
+    for other in started:
+        _release(world, other, "after", job)
+    for other in started:
+        announce_start(world, other)
+
+
+def _release(world: World, job: Job, kind: str, other: Job) -> None:
+    if (kind, job.id) in depend.awaited(other):
+        depend.remove(world, other, (kind, job.id))
+        world.log_job(other, f"Dependency on job {job.id} released.")
+        if kind not in dict(depend.awaited(other)):
+            _hold_for_links(world, other)
+
+
+def announce_start(world: World, job: Job) -> None:
+    """Release the jobs that wait for this one to start."""
+    for kind, other in depend.dependents(world, job):
+        if kind == "after":
+            _release(world, job, kind, other)
+    depend.write(world, job.attrs, [e for e in depend.links(job.attrs) if e[0] != "before"])
+
+
+def announce_end(world: World, job: Job, *, doomed: bool = False) -> None:
+    """Release or abort the jobs that wait for this one; with ``doomed``, abort them all."""
+    for kind, other in depend.dependents(world, job):
+        if doomed or kind == "after" or not depend.met(kind, job.deleted or job.outcome):
             abort(world, other, f"Job deleted as result of dependency on job {job.id}")
-        elif ended or wanted == "after":
-            _set_links(world, other, [each for each in _links(other) if each != (wanted, job.id)])
-            world.log_job(other, f"Dependency on job {job.id} released.")
-            if not _awaited(other):
-                other.attrs["Hold_Types"] = other.holds.replace("s", "") or "n"
-                settle(world, other)
+        else:
+            _release(world, job, kind, other)
 
 
-def abort(world: World, job: Job, reason: str, substate: int = FINISHED) -> None:
-    """Have the server give up on a job that is not running."""
-    accounting.record(world, "A", job, reason)
-    world.log_job(job, reason)
-    finish(world, job, substate)
+def abort(world: World, job: Job, reason: str = "") -> None:
+    """End a job that is not running. Its dependents stay held, unless it was waiting too."""
+    if job.state == "F" or (not job.parent and job.id not in world.jobs):
+        return
+    if any(member.run for member in (job, *job.subjobs.values())):
+        raise Unmodelled("the dependencies of a job that qrun has started")
+    if reason:
+        accounting.record(world, "A", job, reason)
+        world.log_job(job, reason)
+    was_waiting = job.attrs["substate"] == "22" and "depend" in job.attrs
+    finish(world, job, TERMINATED if job.deleted else FAILED if job.failed else FINISHED)
+    if was_waiting:
+        announce_end(world, job, doomed=True)
 
 
 def finish(world: World, job: Job, substate: int, ending: str = "") -> None:
     """End a job for good. It stays as history if the server keeps that."""
-    if job.parent:
-        ran = "run_version" in job.attrs
-        job.attrs["comment"] = f"Subjob {_ENDINGS[substate if ran else FINISHED]}"
-        world.set_state(job, "X", substate if ran else 70)
-        job.parent.unfinished -= 1
-        return
-    if "comment" in job.attrs:
+    quotas.count(world, job, -1, None, job.attrs["queue"])
+    if "comment" in job.attrs and not (job.deleted and "terminated" in job.attrs["comment"]):
         job.attrs["comment"] += f" and {ending or _ENDINGS[substate]}"
-    for member in (job, *job.subjobs.values()):
-        world.set_state(member, "F", substate if member is job else int(member.attrs["substate"]))
-        member.attrs["history_timestamp"] = now()
-    # A job that is deleted before it runs, and kept as history, leaves its dependents held.
-    unrun = job.deleted and world.keeps_history and "Exit_status" not in job.attrs
-    if "depend" in job.attrs and not unrun:
-        release_dependents(world, job, ended=True)
+    world.set_state(job, "X" if job.parent else "F", substate)
+    job.attrs["history_timestamp"] = now()
+    if array := job.parent:
+        array.unfinished -= 1
+        job.on_record &= world.keeps_history and not job.forgotten
+        return
+    for subjob in job.subjobs.values():
+        if subjob.on_record or subjob.state != "X":
+            subjob.attrs["job_state"] = "F"
     if job.over and not job.over.done():
         job.over.set_result(int(job.attrs["Exit_status"]) if "Exit_status" in job.attrs else None)
     _keep_or_purge(world, job)
@@ -227,6 +266,8 @@ def review_history(world: World) -> None:
     """Apply the history settings to the jobs that have already finished."""
     for job in [job for job in world.jobs.values() if job.state == "F"]:
         _keep_or_purge(world, job)
+    for subjob in (subjob for job in world.jobs.values() for subjob in job.subjobs.values()):
+        subjob.on_record &= world.keeps_history or subjob.state != "X"
 
 
 def purge(world: World, job: Job) -> None:

@@ -15,7 +15,8 @@ from ptl.sandbox.server import jobs, nodes, settings
 from ptl.sandbox.server.settings import Change
 
 _LONGEST_QUEUE_NAME = 15
-_NEW_LIMITS = ("max_run", "max_run_res", "max_queued", "max_queued_res")
+_RUN_LIMITS = ("max_run", "max_run_res")
+_QUEUED_LIMITS = ("max_queued", "queued_jobs_threshold")
 _SHARED_WITH_SCHEDULER = ("scheduling", "scheduler_iteration")
 _ROUTE_ONLY = ("route_destinations", "route_held_jobs", "route_waiting_jobs")
 _EXECUTION_ONLY = ("default_chunk", "resources_available", "kill_delay", "max_run", "max_run_res")
@@ -41,10 +42,17 @@ def _changed(
     return attrs
 
 
-def _check_limit_style(world: World, old: Attrs, new: Attrs) -> None:
-    holders = [attrs for attrs in (world.server, *world.queues.values()) if attrs is not old]
-    names = {key.partition(".")[0] for attrs in (*holders, new) for key in attrs}
-    if names & set(_NEW_LIMITS) and names & {*OLD_LIMITS, "max_queuable"}:
+def _check_limit_style(world: World, old: Attrs, new: Attrs, changes: list[Change]) -> None:
+    """Refuse to set a limit of one style while any of the other stands, as far as PBS looks."""
+    server = new if old is world.server else world.server
+    queues = [new if attrs is old else attrs for attrs in world.queues.values()]
+    standing = {key.partition(".")[0] for attrs in queues for key in attrs}
+    standing |= {key.partition(".")[0] for key in server} - set(_QUEUED_LIMITS)
+    asked = {change.key.partition(".")[0].lower() for change in changes if change.operator}
+    newer = {*_RUN_LIMITS, *_QUEUED_LIMITS}
+    older = {*OLD_LIMITS, "max_queuable"}
+    is_newer = asked & {*newer, *(f"{name}_res" for name in _QUEUED_LIMITS)}
+    if (is_newer and standing & older) or (asked & older and standing & newer):
         raise Refusal(Code.MIXED_LIMITS)
 
 
@@ -64,11 +72,12 @@ def set_server(world: World, who: Requester, changes: list[Change]) -> None:
         if not world.is_root(who.user):
             raise Refusal(Code.READ_ONLY, "job_sort_formula")
         formula.check(world, attrs.get("job_sort_formula", "0"))
-    _check_limit_style(world, world.server, attrs)
+    _check_limit_style(world, world.server, attrs, changes)
     world.server = attrs
     world.sched |= {name: attrs[name] for name in _SHARED_WITH_SCHEDULER}
     if any(change.key.lower().startswith("job_history") for change in changes):
         jobs.review_history(world)
+    jobs.settings_changed(world, None, [change.key for change in changes if change.operator])
     _log(world, who, "Svr", world.log.source, changes)
     _after_change(world, changes)
 
@@ -98,7 +107,7 @@ def _queue_attrs(
     complete = kind == "Execution" or (kind and "route_destinations" in attrs)
     if attrs.get("enabled") == "True" != old.get("enabled") and not complete:
         raise Refusal(Code.INCOMPLETE_QUEUE)
-    _check_limit_style(world, old, attrs)
+    _check_limit_style(world, old, attrs, changes)
     return attrs
 
 
@@ -116,9 +125,7 @@ def set_queue(world: World, who: Requester, name: str, changes: list[Change]) ->
     who.require(OPERATOR)
     world.queues[name] = _queue_attrs(world, who, name, world.queue(name), changes)
     _log(world, who, "Que", name, changes)
-    jobs.route_all(world)
-    if any(change.key.lower() == "started" for change in changes):
-        world.want_cycle()
+    jobs.settings_changed(world, name, [change.key for change in changes if change.operator])
 
 
 def delete_queue(world: World, who: Requester, name: str) -> None:

@@ -113,7 +113,7 @@ def _in_chunks(world: World, name: str) -> bool:
 def check_style(world: World, asked: Attrs) -> None:
     """Refuse a request that mixes ``select`` and ``place`` with the older style."""
     if "select" in asked or "place" in asked:
-        for name in asked:
+        for name in sorted(asked, reverse=True):
             if _in_chunks(world, name) or name == "nodes":
                 raise Refusal(Code.BESIDE_SELECT, name)
         if "select" not in asked:

@@ -4,14 +4,14 @@ import asyncio
 
 from ptl.sandbox.hooks import events
 from ptl.sandbox.model import logs, select
-from ptl.sandbox.model.errors import Code, Refusal
+from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Job, Placement, Requester, Run, drop, now
 from ptl.sandbox.model.world import World
 from ptl.sandbox.mom import execution, statuses, usage
-from ptl.sandbox.server import accounting, allocation, jobs, nodes
+from ptl.sandbox.server import accounting, admission, allocation, arrays, jobs, nodes, quotas
 
 _MOST_RUNS = 20
-_REJECTED = "Not Running: PBS Error: Execution server rejected request"
+_REJECTED = f"Not Running: PBS Error: {Code.MOM_REFUSED.value[1]}"
 
 
 async def start(world: World, job: Job, placement: Placement, who: Requester) -> None:
@@ -19,13 +19,19 @@ async def start(world: World, job: Job, placement: Placement, who: Requester) ->
     moms = list(dict.fromkeys(share.node.mom for chunk in placement for share in chunk))
     if not all(nodes.reachable(world, mom) for mom in moms):
         raise Refusal(Code.NO_MOM)
+    chunks = [chunk for chunk in placement if any(share.amounts for share in chunk)]
+    if who.user != "Scheduler" and len(chunks) not in (0, int(job.resources["nodect"])):
+        raise Unmodelled("qrun -H with more or fewer chunks than the job asks for")
     exec_vnode = select.format_exec_vnode(world, placement)
+    if job.parent:
+        arrays.put_on_record(job)
+        admission.add_defaults(world, job)
     await events.runjob(world, who, job, exec_vnode)
     run = job.run = Run(placement, moms, asyncio.get_running_loop().create_future())
     world.running[job.id] = job
     allocation.hold(world, job, run)
     attrs = job.attrs
-    drop(attrs, "Exit_status", "resources_used", "session_id")
+    drop(attrs, "Exit_status", "resources_used")
     attrs |= {
         "exec_vnode": exec_vnode,
         "exec_host": allocation.exec_host(job, run),
@@ -36,13 +42,19 @@ async def start(world: World, job: Job, placement: Placement, who: Requester) ->
         "run_version": str(int(attrs.get("run_version", 0)) + 1),
     }
     world.set_state(job, "R", 41)
+    if not job.has_run:
+        quotas.count(world, job, -1, None, attrs["queue"], only=quotas.UNTIL_RUN)
+        job.has_run = True
     world.log_job(job, f"Job Run at request of {who} on exec_vnode {exec_vnode}")
-    if (array := job.parent) and "stime" not in array.attrs:
+    run.task = world.background(_follow(world, job, run))
+
+
+def _begin_array(world: World, array: Job) -> None:
+    if array.state == "Q" or (array.state == "B" and "stime" not in array.attrs):
         array.attrs |= {"stime": now(), "comment": f"Job Array Began at {jobs.when()}"}
         world.set_state(array, "B", 70)
         accounting.started(world, array, None)
-        jobs.release_dependents(world, array, ended=False)
-    run.task = world.background(_follow(world, job, run))
+        jobs.announce_start(world, array)
 
 
 async def _follow(world: World, job: Job, run: Run) -> None:
@@ -50,9 +62,10 @@ async def _follow(world: World, job: Job, run: Run) -> None:
     run.answered.set()
     if status is None:
         run.recorded = True
+        if job.parent:
+            _begin_array(world, job.parent)
         accounting.started(world, job, run)
-        if "depend" in job.attrs:
-            jobs.release_dependents(world, job, ended=False)
+        jobs.announce_start(world, job)
         status = await execution.execute(world, job, run)
     await world.daemon.awake.wait()
     async with world.lock:
@@ -79,7 +92,6 @@ async def conclude(world: World, job: Job, run: Run, status: int) -> None:
     attrs = job.attrs
     again = status in statuses.RERUN and not run.deleted_by
     again = again and (attrs.get("Rerunable") != "False" or not run.started or run.forced_again)
-    allocation.release(world, job, run)
     attrs["Exit_status"] = str(status)
     if run.recorded:
         attrs["obittime"] = now()
@@ -95,23 +107,31 @@ async def conclude(world: World, job: Job, run: Run, status: int) -> None:
         await events.jobobit(world, job)
     else:
         attrs["comment"] = _REJECTED
+        if job.parent and job.parent.state == "Q":
+            job.parent.attrs["comment"] = _REJECTED
+    allocation.release(world, job, run)
     job.run = None
     del world.running[job.id]
     if again:
         _requeue(world, job, run)
     elif run.recorded or run.deleted_by:
+        job.outcome = status
         jobs.finish(world, job, *_ending(run, status))
+        jobs.announce_end(world, job)
     else:
-        jobs.abort(world, job, "hook rejected request, requiring job to be deleted", jobs.FAILED)
-    if job.parent:
+        jobs.abort(world, job, "hook rejected request, requiring job to be deleted")
+    if job.parent and not again:
+        # As in PBS, an array's status is that of its last subjob to end.
+        job.parent.attrs["Exit_status"] = "1" if status > 0 else "2" if status else "0"
+        if int(attrs.get("Stageout_status", 0)) > 0:
+            job.parent.attrs["Stageout_status"] = attrs["Stageout_status"]
         await conclude_array(world, job.parent)
-    jobs.route_all(world)
     world.want_cycle()
 
 
 def _ending(run: Run, status: int) -> tuple[int, str]:
     if run.deleted_by:
-        return jobs.TERMINATED, f"terminated by {run.deleted_by}" if run.signalled else ""
+        return jobs.TERMINATED, ""
     if status in statuses.EXCEEDED:
         return jobs.FAILED, f"exceeded resource {statuses.EXCEEDED[status]}"
     return jobs.FAILED if status else jobs.FINISHED, ""
@@ -137,10 +157,13 @@ async def conclude_array(world: World, array: Job) -> None:
     """Finish an array if all of its subjobs are over."""
     if array.unfinished or array.state == "F":
         return
-    endings = {int(subjob.attrs["substate"]) for subjob in array.subjobs.values()}
-    if "stime" in array.attrs:
-        array.attrs["Exit_status"] = str(int(endings != {jobs.FINISHED}))
-        accounting.ended(world, "E", array)
+    array.outcome = int(array.attrs.get("Exit_status", 0))
+    if array.state == "B":
+        array.attrs["obittime"] = now()
+        world.set_state(array, "F", jobs.FINISHED)
         await events.jobobit(world, array)
-    failed = jobs.FAILED if jobs.FAILED in endings else jobs.FINISHED
-    jobs.finish(world, array, jobs.TERMINATED if array.deleted else failed)
+        accounting.ended(world, "E", array)
+    endings = (int(subjob.attrs["substate"]) for subjob in arrays.on_record(array)[1:])
+    ending = next((each for each in endings if each != jobs.FINISHED), jobs.FINISHED)
+    jobs.finish(world, array, jobs.TERMINATED if array.deleted else ending)
+    jobs.announce_end(world, array)

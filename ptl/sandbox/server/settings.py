@@ -24,7 +24,7 @@ def _list(row: Attribute, old: str, change: Change) -> str:
         return ",".join(item for item in have if item not in named)
     merged = named if change.operator == "=" else have + named
     if row.kind != "acl":
-        return ",".join(dict.fromkeys(merged))
+        return ",".join(merged if row.name == "route_destinations" else dict.fromkeys(merged))
     if len(set(merged)) < len(merged):
         raise Refusal(Code.DUPLICATE, row.name)
     if row.name in ("managers", "operators") and not all("@" in item for item in named):

@@ -8,6 +8,7 @@ from ptl.sandbox.model import schema, values
 from ptl.sandbox.model.objects import Attrs, Job, Node
 from ptl.sandbox.model.world import World
 from ptl.sandbox.mom import usage
+from ptl.sandbox.server import arrays
 
 _STATES = ("Transit", "Queued", "Held", "Waiting", "Running", "Exiting", "Begun")
 
@@ -26,7 +27,8 @@ def server(world: World, level: int = MANAGER) -> Attrs:
     state = "Active" if world.server["scheduling"] == "True" else "Idle"
     if world.cycling:
         state = "Scheduling"
-    attrs = world.server | _counts(world.jobs.values()) | {"server_state": state}
+    known = (each for job in world.jobs.values() for each in arrays.on_record(job))
+    attrs = world.server | _counts(known) | {"server_state": state}
     return _shown("server", attrs, level)
 
 
@@ -39,7 +41,8 @@ def sched(world: World, level: int = MANAGER) -> Attrs:
 def queue(world: World, name: str, level: int = MANAGER) -> Attrs:
     attrs = world.queue(name)
     name = name.partition("@")[0]
-    attrs = attrs | _counts(job for job in world.jobs.values() if job.attrs["queue"] == name)
+    known = (each for job in world.live_jobs() for each in arrays.on_record(job))
+    attrs = attrs | _counts(j for j in known if j.attrs["queue"] == name and j.state != "X")
     if any(node.attrs.get("queue") == name for node in world.nodes.values()):
         attrs["hasnodes"] = "True"
     return _shown("queue", attrs, level)
@@ -58,37 +61,8 @@ def node(world: World, vnode: Node, level: int = MANAGER) -> Attrs:
     return _shown("node", attrs, level)
 
 
-def _ranges(indices: list[int], step: int) -> str:
-    spans: list[list[int]] = []
-    for index in indices:
-        if spans and spans[-1][-1] + step == index:
-            spans[-1].append(index)
-        else:
-            spans.append([index])
-    suffix = f":{step}" if step > 1 else ""
-    texts = (f"{s[0]}-{s[-1]}{suffix}" if len(s) > 2 else ",".join(map(str, s)) for s in spans)
-    return ",".join(texts) or "-"
-
-
-def _array(job: Job) -> Attrs:
-    letters = Counter(subjob.state.replace("S", "R") for subjob in job.subjobs.values())
-    left = [int(j.attrs["array_index"]) for j in job.subjobs.values() if j.state in "QHW"]
-    step = job.attrs["array_indices_submitted"].partition(":")[2]
-    counts = f"Queued:{len(left)} Running:{letters['R']} Exiting:{letters['E']}"
-    return {
-        "array_state_count": f"{counts} Expired:{letters['X']}",
-        "array_indices_remaining": _ranges(left, int(step or 1)),
-    }
-
-
-def job(world: World, subject: Job, level: int = MANAGER) -> Attrs:
-    attrs = subject.attrs
-    if subject.subjobs:
-        attrs = attrs | _array(subject)
-    elif subject.parent and subject.state in "QHW" and "run_version" not in attrs:
-        hidden = ("array", "array_indices_submitted", "stime")
-        attrs = {key: value for key, value in subject.parent.attrs.items() if key not in hidden}
-        attrs["job_state"] = subject.state
-    elif subject.run and "jobdir" in attrs and subject.state != "E":
+def job(world: World, subject: Job, level: int = MANAGER, *, listed: bool = False) -> Attrs:
+    attrs = arrays.shown(subject, listed=listed)
+    if subject.run and "jobdir" in attrs and subject.state != "E":
         attrs = attrs | usage.so_far(world, subject, subject.run)
     return _shown("job", attrs, level)

@@ -1,0 +1,143 @@
+"""Generates the steps of ``sequences``, whose docstring says how a step is written."""
+
+from hypothesis import strategies as st
+
+USERS = ("pbsuser1", "pbsuser2", "pbsuser4")
+EXECUTION, ROUTING = ("workq", "fast", "slow"), ("hub", "gate")
+NODES = ("headnode", "headnode-m1", "headnode-m2")
+
+
+def one(*choices):
+    """Choose among texts and strategies. One that is given twice is twice as likely."""
+    options = [st.just(each) if isinstance(each, str) else each for each in choices]
+    return st.integers(0, len(options) - 1).flatmap(options.__getitem__)
+
+
+def text(template, *parts):
+    """Fill a template. A part is a strategy, or choices between blanks."""
+    parts = (st.sampled_from(each.split()) if isinstance(each, str) else each for each in parts)
+    return st.builds(template.format, *parts)
+
+
+def some(strategy, least, most, between=" ", key=str):
+    return st.lists(strategy, min_size=least, max_size=most, unique_by=key).map(between.join)
+
+
+def flag(option):
+    return option[:3] if option.startswith(("-l", "-W")) else option[:2]
+
+
+def job(*kinds):
+    return text("%{}{}", st.sampled_from(kinds), "0 1 2 3")
+
+
+QUEUE = st.sampled_from(EXECUTION + ROUTING)
+RUNS = st.sampled_from(EXECUTION)
+ROUTES = st.sampled_from(ROUTING)
+ANYWHERE = one("server", text("queue {}", QUEUE), text("queue {}", RUNS))
+WHERE_JOBS_RUN = one("server", text("queue {}", RUNS))
+NODE, USER = st.sampled_from(NODES), st.sampled_from(USERS)
+TRUTH = "True True False"
+ENTITY = (
+    "o:PBS_ALL u:PBS_GENERIC u:PBS_GENERIC u:pbsuser1 g:PBS_GENERIC g:tstgrp00 p:PBS_GENERIC p:red"
+)
+AMOUNT = one(
+    text("ncpus={}", "1 2 3"),
+    text("mem={}", "512mb 1gb 3gb"),
+    text("walltime={}", "1:00:00 5:00:00"),
+    text("seats={}", "1 2"),
+)
+SETTING = one(
+    text("set queue {} {}={}", QUEUE, "enabled started", "True False"),
+    text("set queue {} from_route_only={}", QUEUE, TRUTH),
+    text("set queue {} Priority={}", RUNS, "10 20 100"),
+    text("set queue {} {}={}", ROUTES, "route_held_jobs route_waiting_jobs", TRUTH),
+    text("set queue hub route_destinations{}{}", "= += -=", "fast slow workq gate"),
+    text("set {} resources_{}.{}", ANYWHERE, "max default", AMOUNT),
+    text("set queue {} resources_{}.{}", QUEUE, "min max", AMOUNT),
+    text("set {} resources_available.{}", WHERE_JOBS_RUN, "ncpus=2 mem=1gb seats=1 seats=2"),
+    text("set {} default_chunk.{}", WHERE_JOBS_RUN, "ncpus=2 mem=512mb"),
+    text("set {} max_array_size={}", ANYWHERE, "2 3"),
+    text('set {} max_run{}"[{}={}]"', WHERE_JOBS_RUN, "= +=", ENTITY, "0 1 1 2"),
+    text('set {} max_run_res.{}"[{}={}]"', WHERE_JOBS_RUN, "ncpus= seats+=", ENTITY, "1 2 3"),
+    text(
+        'set {} {}{}"[{}={}]"',
+        *(ANYWHERE, "max_queued queued_jobs_threshold", "= +=", ENTITY, "1 2 3"),
+    ),
+    text(
+        "set {} {}_res.{}",
+        ANYWHERE,
+        "max_queued queued_jobs_threshold",
+        one(text('ncpus="[{}={}]"', ENTITY, "2 3 4"), text('mem="[{}={}]"', ENTITY, "1gb 2gb")),
+    ),
+    text("set {} {}={}", WHERE_JOBS_RUN, "max_running max_user_run max_group_run", "1 2"),
+    text("set queue {} max_queuable={}", QUEUE, "1 2"),
+    text("unset {} {}", ANYWHERE, "max_queued queued_jobs_threshold resources_max max_run"),
+    text(
+        "set queue {} acl_user_enable={},acl_users{}",
+        *(QUEUE, TRUTH, '=pbsuser1 +=pbsuser2 ="-pbsuser1,+" ="pbsuser1@headnode,pbsuser4"'),
+    ),
+    text("set queue {} acl_group_enable={},acl_groups={}", QUEUE, TRUTH, "tstgrp00 tstgrp02"),
+    text("set queue {} acl_host_enable={},acl_hosts={}", QUEUE, TRUTH, NODE),
+    text("set server {}={}", "scheduling job_history_enable flatuid", "True False"),
+    text("set server default_queue={}", QUEUE),
+    text("set node {} {}", NODE, "state=offline state=free Priority=5 queue=fast"),
+    text("set node {} resources_available.{}", NODE, "ncpus=1 ncpus=4 mem=1gb"),
+    text("delete queue {}", QUEUE),
+)
+
+CHUNK = text("{}:ncpus={}{}", "1 1 2 3", "1 1 2", one("", "", ":mem=1gb", text(":host={}", NODE)))
+SELECT = text("-lselect={}", some(CHUNK, 1, 2, "+"))
+PLACE = text("-lplace={}", "free pack scatter scatter excl scatter:excl pack:shared")
+DEPEND = text("{}:{}", "after afterok afterok afternotok afterany", job(*"JJJQR"))
+COMMON = (
+    text("-l{}", AMOUNT),
+    text("-l{}", AMOUNT),
+    one(SELECT, text("{} {}", SELECT, PLACE)),
+    text("-P{}", "red blue"),
+    text("-a{}", "206801010000 206801010000 202001010000"),
+    one("-Nother", "-p10", "-Aacct", "-rn", "-Wgroup_list=tstgrp01"),
+)
+SUBMITTING = one(
+    *COMMON,
+    "-h",
+    text("-J{}", "1-2 1-3 0-4:2 1-3%1"),
+    text("-Wdepend={}", one(DEPEND, DEPEND, some(DEPEND, 2, 2, ","))),
+    text("-Wdepend={}", DEPEND),
+)
+ALTERING = one(*COMMON, PLACE, text("-h{}", "u n o"))
+DESTINATION = one("", "", text("-q{}", QUEUE), text("-q{}", QUEUE), "-qhub")
+SUBMITTER = one(*[USER] * 7, text("{}@headnode-m1", USER))
+QSUB = text("{} qsub {} {}", SUBMITTER, DESTINATION, some(SUBMITTING, 0, 3, key=flag))
+
+WHO = one("owner", "owner", "owner", "owner", "root", "root", "pbsoper", USER)
+ADMIN = one("root", "root", "root", "root", "pbsoper", "pbsoper", "owner")
+HOLDS = one("", "", "", text("-h{}", "u o s uo"))
+VNODES = text("-H({}:ncpus={})", NODE, "1 2")
+STEP = one(
+    *[QSUB] * 5,
+    *[text("{} qmgr -c '{}'", ADMIN, SETTING)] * 2,
+    text("{} qalter {} {}", WHO, some(ALTERING, 1, 2, key=flag), job(*"QQHJR*")),
+    text("{} qhold {} {}", WHO, HOLDS, job(*"QQJ*")),
+    text("{} qrls {} {}", WHO, HOLDS, job(*"HHH*")),
+    text("{} qdel {} {}", WHO, one("", "", "", "-Wforce", "-x"), job(*"JRQH[*")),
+    text("{} qmove {} {}", WHO, QUEUE, job(*"QQHH*")),
+    text("{} qrun {} {}", ADMIN, one("", "", VNODES), job(*"QQH[*")),
+    *[text("owner exit {} {}", "0 0 3", job("R"))] * 2,
+)
+
+OPENING = text(
+    'set queue hub route_destinations="{}"\n'
+    'set queue gate route_destinations="{}"\n'
+    "set server job_history_enable={}\n{}",
+    some(st.sampled_from([*EXECUTION, "gate"]), 1, 3, ","),
+    some(RUNS, 1, 2, ","),
+    TRUTH,
+    some(SETTING, 0, 4, "\n"),
+)
+CASES = st.builds(
+    lambda opening, first, rest: [opening, *first, *rest],
+    OPENING,
+    st.lists(QSUB, min_size=2, max_size=2),
+    st.lists(STEP, min_size=6, max_size=10),
+)
