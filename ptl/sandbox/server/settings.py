@@ -29,7 +29,7 @@ def _list(row: Attribute, old: str, change: Change) -> str:
         raise Refusal(Code.DUPLICATE, row.name)
     if row.name in ("managers", "operators") and not all("@" in item for item in named):
         raise Refusal(Code.BAD_HOST)
-    return ",".join(sorted(merged, key=lambda item: (item in "+-", item.lstrip("+-"))))
+    return ",".join(sorted(merged, key=lambda item: item.lstrip("+-")))
 
 
 def _limits(kind: str, old: str, change: Change) -> str:
