@@ -1,25 +1,19 @@
 """The MoMs' side of a run: hooks, the job's processes, its limits and its signals."""
 
 import asyncio
-import html
 import itertools
 import os
-import re
 import resource
-import shlex
-import shutil
 import signal
-import subprocess
 import time
 from collections.abc import Callable
 
-from ptl.lib.formats.text import decode
 from ptl.sandbox.hooks import events
-from ptl.sandbox.model import children, logs, values
+from ptl.sandbox.model import children, logs
 from ptl.sandbox.model.errors import Unmodelled
 from ptl.sandbox.model.objects import Job, Run
 from ptl.sandbox.model.world import World
-from ptl.sandbox.mom import statuses, usage
+from ptl.sandbox.mom import process, statuses, usage
 from ptl.sandbox.mom.files import JobFiles
 
 _POLL_SECONDS = 0.5
@@ -29,7 +23,6 @@ _SHORTEST_RUN = 0.2
 _START_DELAY, _END_DELAY = 1.5, 1.0
 #: A job that lasts this long loses too little of its time to the first delay for a test to tell.
 _LONG_RUN = 10
-_SLEEPS = re.compile(r"(?:\s*#.*\n)*\s*(?:[\w./-]*/)?(?:pbs_)?sleep +(\d+) *(?:[;\n]|$)")
 _CANNOT_EXECUTE = 254
 #: Linux gives no process an id as high as these.
 _made_up_sessions = itertools.count(2**22 + 1)
@@ -93,43 +86,12 @@ def resume(run: Run) -> None:
     run.suspended = 0.0
 
 
-def _command(files: JobFiles) -> list[str]:
-    attrs = files.job.attrs
-    if "executable" in attrs:
-        words = re.findall(">([^<]*)</", attrs["executable"] + attrs.get("argument_list", ""))
-        program, *arguments = map(html.unescape, words)
-        # PBS does not look for the program on PATH.
-        return [os.path.join(files.home, program), *arguments]
-    if shells := values.items(attrs.get("Shell_Path_List", "")):
-        return [shells[0].partition("@")[0], files.script]
-    return [shutil.which("bash") or "/bin/sh", "-c", shlex.quote(files.script)]
-
-
-def _spawn(files: JobFiles) -> None:
-    job, run = files.job, files.run
-    streams: list[int] = []
+def _spawn(world: World, files: JobFiles) -> None:
+    run = files.run
     try:
-        files.prepare()
-        streams += (files.open_stream(letter) for letter in "oe")
-    except OSError as error:
-        _log(job, run, f"Unable to open standard output/error: {error}", logs.ERROR)
-        _end(run, statuses.FAILED_TO_START)
-    else:
-        try:
-            run.session = children.spawn(
-                _command(files),
-                stdin=subprocess.DEVNULL,
-                stdout=streams[0],
-                stderr=streams[1],
-                cwd=files.home,
-                env=files.environment(),
-                umask=files.umask,
-            )
-        except (OSError, ValueError) as error:
-            files.add_line(f"pbs_mom: exec of {_command(files)[0]} failed: {error}")
-            _end(run, _CANNOT_EXECUTE)
-    for stream in streams:
-        os.close(stream)
+        run.session = process.spawn(files)
+    except Unmodelled as gap:
+        world.record(gap)
 
     def changed(status: int, used: resource.struct_rusage) -> None:
         if children.has_ended(status):
@@ -140,6 +102,8 @@ def _spawn(files: JobFiles) -> None:
 
     if run.session:
         children.watch(run.session, changed)
+    else:
+        _end(run, _CANNOT_EXECUTE)
 
 
 def _enforce(world: World, files: JobFiles) -> None:
@@ -160,13 +124,6 @@ def _enforce(world: World, files: JobFiles) -> None:
     _later(run, _POLL_SECONDS, _enforce, world, files)
 
 
-def _least_seconds(files: JobFiles) -> int:
-    """Return how long the job is sure to last, which is known if it begins with a sleep."""
-    job = files.job
-    text = shlex.join(_command(files)) if "executable" in job.attrs else decode(job.script or b"")
-    return int(sleep[1]) if (sleep := _SLEEPS.match(text)) else 0
-
-
 def _launch(world: World, files: JobFiles) -> None:
     job, run = files.job, files.run
     run.started = time.time()
@@ -176,8 +133,8 @@ def _launch(world: World, files: JobFiles) -> None:
         _later(run, lasts, _end, run, 0)
     else:
         _later(run, _POLL_SECONDS, _enforce, world, files)
-        _spawn(files)
-        session, lasts = run.session, _least_seconds(files)
+        _spawn(world, files)
+        session, lasts = run.session, process.least_seconds(files)
 
     def report() -> None:
         job.attrs |= {"session_id": str(session), "jobdir": files.home}
@@ -254,6 +211,8 @@ async def execute(world: World, job: Job, run: Run) -> int:
             job.attrs |= files.stage_out(succeeded=status == 0)
         except Unmodelled as gap:
             world.record(gap)
+        if job.parent and job.attrs.get("Stageout_status") == "1":
+            job.parent.attrs["Stageout_status"] = "1"
     if not files.mom.mock:
         files.clean()
     await _clean_up(world, files, job)

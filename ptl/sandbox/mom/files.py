@@ -3,8 +3,10 @@
 import contextlib
 import fnmatch
 import os
+import secrets
 import shutil
 from pathlib import Path
+from typing import BinaryIO
 
 from ptl.lib.core.chunks import parse_select
 from ptl.lib.core.types import PbsTypeVariableList
@@ -32,7 +34,11 @@ class JobFiles:
     def _mapped(self, host: str, path: str) -> str:
         for pattern, there, here in self.mom.shared_folders:
             if fnmatch.fnmatch(host, pattern) and path.startswith(there):
-                return here + path.removeprefix(there)
+                path = here + path.removeprefix(there)
+                break
+        layout = self.world.layout
+        if not layout.shape.owner and (place := layout.off_limits(path, self.job.attrs["euser"])):
+            raise Unmodelled(place)
         return path
 
     def _destination(self, letter: str) -> str:
@@ -52,9 +58,13 @@ class JobFiles:
         index = f".{attrs['array_index']}" if self.job.parent else ""
         return f"{self.home}/{attrs['Job_Name']}.{letter}{self.job.number}{index}"
 
-    def open_stream(self, letter: str) -> int:
-        mode = 0o666 & ~self.umask
-        return os.open(self.stream(letter), os.O_WRONLY | os.O_CREAT | os.O_APPEND, mode)
+    def open_stream(self, letter: str) -> BinaryIO:
+        path = Path(self.stream(letter))
+        if not path.exists():
+            path.touch()
+            kept = letter in self.keep and "d" not in self.keep
+            path.chmod((0o644 if kept else 0o666) & ~self.umask)
+        return path.open("ab")
 
     @property
     def umask(self) -> int:
@@ -62,7 +72,7 @@ class JobFiles:
 
     def add_line(self, message: str, letter: str = "e") -> None:
         """Add a line to the job's errors, or to its output."""
-        with contextlib.suppress(OSError), open(self.open_stream(letter), "ab") as file:
+        with contextlib.suppress(OSError), self.open_stream(letter) as file:
             file.write(encode(message + "\n"))
 
     def _chunks(self) -> list[Attrs]:
@@ -77,7 +87,7 @@ class JobFiles:
         for mom in self.run.moms:
             Path(mom.home, "aux", self.job.id).write_text("".join(hosts))
         os.makedirs(self.tmp, exist_ok=True)
-        if self.job.script is not None:
+        if self.job.script:
             Path(self.script).write_bytes(self.job.script)
             os.chmod(self.script, 0o700)
 
@@ -85,6 +95,8 @@ class JobFiles:
         job, attrs, layout = self.job, self.job.attrs, self.world.layout
         first = self._chunks()[0]
         threads = first.get("ompthreads", first.get("ncpus", "1"))
+        if first.get("mpiprocs") == "0":
+            raise Unmodelled("running a job whose first chunk has mpiprocs=0")
         env = self.world.environment(self.mom.host, attrs["euser"])
         env |= PbsTypeVariableList(attrs["Variable_List"])
         env |= layout.identity(self.mom.host, attrs["euser"])
@@ -93,6 +105,8 @@ class JobFiles:
             "PBS_ENVIRONMENT": "PBS_BATCH",
             "ENVIRONMENT": "BATCH",
             "PBS_JOBID": job.id,
+            "PBS_JOBCOOKIE": secrets.token_hex(16).upper(),
+            "SHELL": attrs.get("Shell_Path_List", "/bin/bash").partition("@")[0],
             "PBS_JOBNAME": attrs["Job_Name"],
             "PBS_JOBDIR": self.home,
             "PBS_QUEUE": attrs["queue"],
@@ -145,13 +159,18 @@ class JobFiles:
     def stage_out(self, succeeded: bool) -> Attrs:
         """Deliver the output files and those to stage out; return ``Stageout_status``."""
         removed = self.job.attrs.get("Remove_Files", "") if succeeded else ""
-        moves = self._staged("stageout")
+        if removed and "d" in self.keep:
+            raise Unmodelled("removing files that are written directly")
+        moves = []
         for letter in self.letters:
             if letter in removed:
                 Path(self.stream(letter)).unlink(missing_ok=True)
             elif letter not in self.keep and os.path.exists(self.stream(letter)):
                 moves.append((self.stream(letter), self._destination(letter)))
-        copied = [self._copy(source, target) for source, target in moves]
+        moves += self._staged("stageout")
+        copied: list[bool] = []
+        for source, target in moves:  # PBS gives up at the first that fails.
+            copied.append(all(copied) and self._copy(source, target))
         if moves:
             staged = f"Staged {sum(copied)}/{len(copied)} items out over 0:00:00"
             self.mom.log.write(logs.DEBUG, "Job", self.job.id, "copy file request received")
@@ -163,7 +182,7 @@ class JobFiles:
                 shutil.move(source, f"{self.mom.home}/undelivered/{os.path.basename(source)}")
         for here, there in self._staged("stagein"):
             self._remove_copy(here, there)
-        return {"Stageout_status": str(int(all(copied)))} if moves else {}
+        return {"Stageout_status": str(int(all(copied)))} if moves or "d" in self.keep else {}
 
     @staticmethod
     def _remove_copy(copy: str, original: str) -> None:

@@ -1,6 +1,5 @@
 """The exit statuses that PBS gives a job in place of its own."""
 
-FAILED_TO_START = -2
 RETRY = -3
 ABORTED_AT_START = -4
 REQUEUED = -11

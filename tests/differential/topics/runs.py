@@ -14,7 +14,7 @@ env | grep -E '^(PBS_|OMP_|NCPUS|TMPDIR|ENVIRONMENT|USER|LOGNAME|SHELL|HOME|X=)'
     grep -v ^PBS_CONF_FILE= | sed -E 's/(JOBCOOKIE)=.*/\\1/; s/^TMPDIR=.*pbs./TMPDIR=/' | sort
 pwd; umask; whoami; id -gn; hostname; cat $PBS_NODEFILE; wc -c; ls -A $TMPDIR
 """
-FILES = "find . -type f -not -path './.*' -printf '%p %m\\n' -exec cat {} ';'"
+FILES = "find . -type f -not -path './.*' -printf '\\0%p %m\\n' -exec cat {} ';'"
 
 
 def matrix():
@@ -22,6 +22,7 @@ def matrix():
     streams = itertools.product(keeping, ["", "-j oe", "-j eo"])
     options = [" ".join(each) for each in streams]
     options += ["-o sub", "-o sub/ -e sub/", "-o same -e same", "-o /dev/null", "-o missing/o"]
+    options += ["-e missing/e", "-o missing/o -W stageout=sub/given@headnode:kept", "-k oed -R oe"]
     options += ["-R o", "-R oe", "-R e -k e", "-R o -j oe", "-W umask=022", "-W umask=0 -k o"]
     options += ["-J 1-2", "-J 1-2 -o o^array_index^", "-J 1-2 -k oe", "-J 1-2 -o sub", "-S /bin/sh"]
     options += ["-S /missing", "-o headnode:/home/pbsuser/far", "-k oed -o missing/o"]
@@ -32,7 +33,12 @@ def matrix():
     jobs += [["-W stageout=made@headnode:sub/kept", f"echo x >made; exit {n}"] for n in (0, 1)]
     jobs += [["-W stageout=absent@headnode:sub/kept", BOTH]]
     jobs += [["-W stagein=copy@headnode:sub/given", "cat copy"]]
-    asked = ["", "-l select=2:ncpus=1:mpiprocs=2 -l place=scatter", "-l ncpus=2 -A a -N n -v X=1"]
+    asked = [
+        "",
+        "-S /bin/sh",
+        "-l select=2:ncpus=1:mpiprocs=2 -l place=scatter",
+        "-l ncpus=2 -A a -N n -v X=1",
+    ]
     asked += ["-l select=ncpus=2:mpiprocs=2", "-l select=ncpus=2:ompthreads=1", "-J 1-2"]
     asked += ["-l select=ncpus=0:mem=1mb", "-l select=ncpus=1:mpiprocs=0", "-W group_list=tstgrp01"]
     asked += ["-v PBS_JOBID=1,HOME=/,NCPUS=7,TMPDIR=/tmp", "-W umask=027"]
@@ -51,11 +57,14 @@ def run(side, options, script):
     files = side.run("pbsuser", ["bash", "-c", FILES])["out"]
     return {
         "status": {key: status.get(key) for key in SHOWN},
-        "files": sorted(re.split(r"(?m)^(?=\./)", files)),
+        "files": sorted(re.sub(r" +\d+ Killed", " PID Killed", files).split("\0")),
     }
 
 
 def observe(side, case):
     side.run("root", ["qmgr", "-c", "set server job_history_enable=1"])
     side.run("root", ["qmgr", "-c", "set node @default resources_available.ncpus=2"])
-    return {f"{options} <<{script[:30]}": side.probe(run, side, options, script) for options, script in case}
+    return {
+        f"{options} <<{script[:30]}": side.probe(run, side, options, script)
+        for options, script in case
+    }
