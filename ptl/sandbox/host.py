@@ -19,9 +19,10 @@ from ptl.lib.core.hostnames import short_name
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT, File, Host, Process, Result
 from ptl.lib.hosts.local import LocalHost
+from ptl.lib.hosts.partial import Coverage, PartialLogs
 from ptl.sandbox import client, processes
 from ptl.sandbox.layout import TEST_LOGIN, Layout
-from ptl.sandbox.unwritten import unwritten_topic
+from ptl.sandbox.written.judge import Judge
 
 _ALPS_COMMANDS = ("apstat", "aprun")
 
@@ -40,6 +41,7 @@ class Link:
     def __init__(self, layout: Layout, notes: Callable[[], Notes]) -> None:
         self.layout = layout
         self._notes = notes
+        self.judge = Judge(layout)
         self.hosts = {name: SandboxHost(self, name) for name in layout.shape.hosts}
         self._idle: dict[int, list[socket]] = {}
         self._lock = threading.Lock()
@@ -80,6 +82,18 @@ class Link:
         if (gaps := self.collect()) and not self._notes().chore:
             raise NotModelled(gaps[0])
 
+    def note_hooks(self) -> None:
+        """Have the judge of logs see the test's hooks, which it may yet delete."""
+        if not (notes := self._notes()).chore:
+            self.judge.note_hooks(notes)
+
+    def audit(self, event: str, args: tuple) -> None:
+        """As an audit hook, skip a test that opens a daemon's log by itself."""
+        if event == "open" and isinstance(args[0], str | bytes | os.PathLike):
+            reads = args[2] & os.O_ACCMODE != os.O_WRONLY
+            if reads and (what := self.judge.unsound_file(os.fsdecode(args[0]))):
+                self.hosts[self.layout.shape.server].skip(what)
+
     def ask(self, message: tuple, timeout: float | None) -> Result:
         """Have the engine run a command, without starting a process for it."""
         idle = self._idle.setdefault(os.getpid(), [])
@@ -106,7 +120,7 @@ class Link:
             connection.close()
 
 
-class SandboxHost(LocalHost):
+class SandboxHost(LocalHost, PartialLogs):
     """Runs everything on this machine, as the invoking user, under a host's and a user's name."""
 
     def __init__(self, link: Link, name: str) -> None:
@@ -137,16 +151,19 @@ class SandboxHost(LocalHost):
 
     def _guard(self, text: str, user: str | None) -> None:
         if what := self._layout.off_limits(text, user or self.login):
-            self._skip(what)
+            self.skip(what)
 
-    def _skip(self, what: str) -> NoReturn:
+    def skip(self, what: str) -> NoReturn:
         sentence = self._layout.report(what)
         self._link.collect()
         raise NotModelled(sentence)
 
-    def before_log_search(self, wanted: str) -> None:
-        if topic := unwritten_topic(wanted):
-            self._skip(f"the log lines about {topic}")
+    def coverage(self, folder: str, message: str, regexp: bool) -> Coverage:
+        self._link.note_hooks()
+        return self._link.judge.coverage(folder, message, regexp)
+
+    def reading_logs(self) -> contextlib.AbstractContextManager[None]:
+        return self._link.judge.reading()
 
     def _wrap(
         self, argv: Sequence[str], user: str | None, cwd: str | None, env: Mapping[str, str] | None
@@ -178,6 +195,8 @@ class SandboxHost(LocalHost):
             argv = [f"{self._layout.exec}/bin/{name}", *argv[1:]]
         if user is not None and user not in self._layout.groups:
             return Result(1, b"", os.fsencode(f"sudo: unknown user {user}\n"))
+        if name == "qmgr":
+            self._link.note_hooks()
         if argv[0] in self._served and (cwd is None or os.path.isdir(cwd)):
             environment = os.environ.copy() | self._variables(user, env)
             message = ([name, *argv[1:]], os.path.abspath(cwd or "."), environment, stdin, False)
@@ -185,12 +204,16 @@ class SandboxHost(LocalHost):
         else:
             script = decode(stdin.partition(b"\0")[0]) if b"\0" in stdin and "-c" in argv else ""
             self._guard(" ".join([*argv, script]), user)
+            if what := self._link.judge.unsound_command([*argv, script]):
+                self.skip(what)
             result = super().run(argv, user=user, stdin=stdin, cwd=cwd, env=env, timeout=timeout)
         self._link.check()
         return result
 
     def read(self, path: str, *, user: str | None = None, offset: int = 0) -> bytes:
         self._guard(path, None)
+        if what := self._link.judge.unsound_file(path):
+            self.skip(what)
         return super().read(path, offset=offset)
 
     def read_files(self, paths: Iterable[str], *, user: str | None = None) -> dict[str, File]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from ptl.lib.formats.logs import Line, day_name, stamp_lines
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT, Host
+from ptl.lib.hosts.partial import reading_logs
 
 _DAY_FILE = re.compile(r"\d{8}")
 # Connect, authenticate, disconnect and status requests: what the server logs for each poll.
@@ -28,7 +29,8 @@ class LogFolder:
     def read(self, day: str, offset: int = 0) -> bytes:
         """Return a day's file from ``offset`` on: as root, once that has proved necessary."""
         try:
-            return self.host.read(f"{self.path}/{day}", user=self._user, offset=offset)
+            with reading_logs(self.host):
+                return self.host.read(f"{self.path}/{day}", user=self._user, offset=offset)
         except FileNotFoundError:
             return b""
         except OSError:
@@ -52,7 +54,7 @@ class LogView:
     """
 
     def __init__(self, folder: LogFolder, marks: dict[str, int] | None = None) -> None:
-        self.path = folder.path
+        self.host, self.path = folder.host, folder.path
         self.marked_at = 0.0 if marks is None else time.time()
         self._folder = folder
         self._lock = threading.Lock()

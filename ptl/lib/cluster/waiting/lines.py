@@ -1,8 +1,10 @@
 """Waiting for a line in a daemon's log, the accounting log or a job's trace."""
 
 import difflib
+import functools
 import itertools
 import logging
+import os
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -15,6 +17,8 @@ from ptl.lib.cluster.process.daemon import Daemon
 from ptl.lib.cluster.waiting.settling import Settling
 from ptl.lib.core.errors import PtlLogMatchError
 from ptl.lib.formats.logs import Line, line_matcher, stamp_lines
+from ptl.lib.hosts.base import Host
+from ptl.lib.hosts.partial import Coverage, PartialLogs, is_partial
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +32,10 @@ _ATTEMPT_COST = 0.05
 USUAL_LINES = 50
 _ID = re.compile(r"[RSM]?\d+(\[[\d,:-]*\])?(\.[A-Za-z].*)?")
 _NAMES_ID = re.compile(r"\d(\\?\[\d*\\?\])?\\?\.[A-Za-z]")
+#: How long to wait, once all has settled, for a line that a partial log is not known to hold.
+_PATIENCE = 1.0
+#: How many lines PBS may write for each one in a partial log.
+_DENSITY = 3
 _NEAREST = 3
 _CANDIDATES = 500
 
@@ -35,6 +43,7 @@ _CANDIDATES = 500
 class Source(Protocol):
     """Somewhere to look for lines."""
 
+    host: Host
     path: str
     marked_at: float
 
@@ -53,7 +62,7 @@ class Trace:
     def __init__(self, daemon: Daemon, job: str | None) -> None:
         if job is None:
             raise ValueError("tracejob needs a job: pass id=")
-        self._daemon = daemon
+        self._daemon, self.host = daemon, daemon.host
         self._argv = [daemon.program("bin/tracejob"), str(job)]
         self.path = " ".join(self._argv)
 
@@ -110,6 +119,30 @@ class Search:
     def _within_n(self) -> list[Match]:
         return self._hits(window(self.source.fresh(), self.n, self.tail))
 
+    @functools.cached_property
+    def _coverage(self) -> Coverage:
+        if isinstance(host := self.source.host, PartialLogs):
+            return host.coverage(self.source.path, self.message, self.regexp)
+        return Coverage.EXACT
+
+    def _skip_unless(self, sound: bool, what: str) -> None:
+        if not sound and isinstance(host := self.source.host, PartialLogs):
+            log = os.path.basename(self.source.path)
+            host.skip(f"{what} lines in {log} that match {self.message[:200]!r}")
+
+    def _require(self, needed: Coverage) -> None:
+        """Skip the test if PBS's log might hold a match that this one lacks."""
+        what = "the number of" if needed is Coverage.EXACT else "all the"
+        self._skip_unless(self._coverage >= needed, what)
+
+    def _require_in_window(self, hits: list[Match]) -> None:
+        """Skip the test if the lines that this log lacks might push these out of the ``n`` read."""
+        partial = isinstance(self.source.host, PartialLogs) and is_partial(self.source.path)
+        if partial and str(self.n).upper() != "ALL":
+            near = window(self.source.fresh(), -(-int(self.n) // _DENSITY), self.tail)
+            found = len(self._hits(near)) >= len(hits)
+            self._skip_unless(found, f"whether the {self.n} lines read hold the")
+
     @property
     def _chose_n(self) -> bool:
         return (self.n, self.tail) != (USUAL_LINES, True)
@@ -120,8 +153,12 @@ class Search:
         if self.id is not None and not _ID.fullmatch(str(self.id)):
             self.context.run.doubt(f"id={self.id!r} is no job's or reservation's id")
         hits, anywhere = self._within_n(), self._hits(self.source.fresh())
-        if hits or (anywhere and self.starttime and not self._chose_n):
+        whole = self.starttime and not self._chose_n
+        if hits and not whole:
+            self._require_in_window(hits[:1])
+        if hits or (anywhere and whole):
             raise self._failure("has a line that should not be there", [anywhere[-1][1]])
+        self._require(Coverage.ALWAYS)
         # Suites count on a line's scrolling away, where they give no time to look from.
         if anywhere and (self.starttime or not self._chose_n):
             self.context.run.doubt(
@@ -130,10 +167,16 @@ class Search:
 
     def present(self, attempts: int, interval: float) -> Match | list[Match]:
         """Return the match as soon as there is one, or every match when PBS has settled."""
+        if self.allmatch:
+            self._require(Coverage.EXACT)
         hits, own = self._wait(attempts, interval)
         if self.allmatch and own:
             self.settling.wait(starts=False)
-            hits = (self._chose_n and self._within_n()) or self._hits(self.source.fresh())
+            if hits := self._within_n() if self._chose_n else []:
+                self._require_in_window(hits)
+            hits = hits or self._hits(self.source.fresh())
+        elif attempts <= 1:
+            self._require_in_window(hits)
         return self._answer(hits)
 
     def _wait(self, attempts: int, interval: float) -> tuple[list[Match], bool]:
@@ -141,6 +184,9 @@ class Search:
         if hits := self._within_n():
             return hits, True
         seconds = attempts * (interval + _ATTEMPT_COST) - interval if attempts > 1 else 0.3
+        if self._coverage is Coverage.UNKNOWN:
+            self.settling.wait(starts=True)
+            seconds = min(seconds, _PATIENCE)
         look_back = attempts > 1 and (self.starttime or 0) < self.source.marked_at - 1
         look_back |= not self.source.marked_at and self.starttime is not None
         whole = attempts > 1 or (self.allmatch and not self._chose_n)
@@ -161,6 +207,7 @@ class Search:
         # Suites repeat a check with another id, and count on the first one's line.
         if attempts > 1 and (hits := self._hits(lines, any_id=True)):
             return hits, False
+        self._require(Coverage.ALWAYS)
         raise self._failure(f"has no such line after {waited:.1f} s", self._nearest())
 
     def _nearest(self) -> list[str]:

@@ -1,0 +1,1 @@
+"""Which of PBS's log lines the sandbox is known to write."""
