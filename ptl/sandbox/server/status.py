@@ -56,7 +56,10 @@ def node(world: World, vnode: Node, level: int = MANAGER) -> Attrs:
             amount = values.written(resource.kind, vnode.assigned.get(name, 0))
             attrs[f"resources_assigned.{name}"] = amount
     if held := vnode.cpus.held:
-        slots = sorted((cpu, job.id) for job, cpus in held.items() for cpu in cpus or [0])
+        # Jobs that ``qrun -H`` has put on a full vnode share its last CPU.
+        last = max(0, int(vnode.available.get("ncpus", 0)) - 1)
+        slots = [(min(cpu, last), job.id) for job, cpus in held.items() for cpu in cpus or [0]]
+        slots = sorted(reversed(slots), key=lambda slot: slot[0])
         attrs["jobs"] = ", ".join(f"{job_id}/{cpu}" for cpu, job_id in slots)
     return _shown("node", attrs, level)
 

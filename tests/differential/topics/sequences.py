@@ -3,7 +3,8 @@
 A case is input for ``qmgr``, followed by steps such as ``pbsuser1@headnode-m1 qhold -h u %Q0``.
 ``%Q0`` is the first job in state Q, counting round; besides a state there is ``J`` for the jobs
 that aren't over, ``[`` for subjobs and ``*`` for all. ``owner`` is that job's owner. A job runs
-until the step ``exit STATUS JOB``. ``await STATE JOB`` waits for what takes PBS some seconds.
+until the step ``exit STATUS JOB``. ``await STATE JOB`` waits for what takes PBS some seconds, and
+``hook EVENT CODE`` installs a hook.
 After each step the cluster settles, and what has changed is noted.
 """
 
@@ -11,13 +12,14 @@ import re
 import shlex
 
 from differential.comparing import SKIPPED
-from differential.topics import sequence_steps
+from differential.topics import sequence_cases, sequence_steps
 from ptl.lib.core.constants import JOB, NODE, QUEUE, SERVER
 from ptl.lib.core.waiting import wait_until
 
 MOMS = 3
 LEAST_COMPARED = 0.9
 CASES = sequence_steps.CASES
+matrix = sequence_cases.matrix
 
 #: Nothing is routed again unless a case asks, since the two clocks don't keep step.
 _SITE = """\
@@ -35,11 +37,12 @@ set queue hub,gate enabled=True,started=True
 _SCRIPT = 'sleep 100000; read status <"$PBS_JOBID.status"; exit $status\n'
 #: Takes a job's id, status and session, and ends the ``sleep`` that the session began with.
 _EXIT = """\
-echo "$1" >"$0.status"; pid=$2
-while read name </proc/$pid/comm && [ "$name" != sleep ]; do
-    read child others </proc/$pid/task/$pid/children; pid=${child:-$pid}
-done
-[ "$name" = sleep ] && kill $pid
+end() {
+    read name </proc/$1/comm; [ "$name" = sleep ] && kill $1 && return
+    read children </proc/$1/task/$1/children
+    for child in $children; do end $child && return; done; false
+}
+echo "$1" >"$0.status"; until end $2; do [ -d /proc/$2 ] || exit 1; done
 """
 _REFERENCE = re.compile(r"%([A-Z*[])(\d)")
 _KINDS = {
@@ -114,6 +117,10 @@ class _Sequence:
             return self._exit(named[0], argv[1])
         if argv[0] == "await":
             return self._await(lambda states: states.get(named[0]["id"], "F") == argv[1])
+        if argv[0] == "hook":
+            self.side.run(user, ["qmgr", "-c", f"create hook site event={argv[1]}"])
+            load = ["qmgr", "-c", "import hook site application/x-python default -"]
+            return self.side.run(user, load, f"import pbs\ne = pbs.event()\n{argv[2]}\n")
         if argv[0] == "qdel":
             return self._qdel(user, argv)
         if argv[0] == "qsub":

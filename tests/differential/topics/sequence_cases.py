@@ -1,0 +1,73 @@
+"""The fixed cases of ``sequences``: what the generator can't reach, or seldom does."""
+
+HISTORY = "set server job_history_enable=True\n"
+ONE_CPU = """\
+set node headnode resources_available.ncpus=1
+set node headnode-m1,headnode-m2 state=offline
+"""
+CASES = {
+    "no destination accepts the job": [
+        HISTORY + "set queue fast resources_max.ncpus=1",
+        "pbsuser1 qsub -qhub -lncpus=2",
+        "pbsuser1 qsub -qhub -lncpus=2 -- /bin/sleep 100000",
+        "pbsuser1 qsub -qhub -lncpus=2 -h",
+        "owner qrls %H0",
+    ],
+    "routing is tried again only after route_retry_time": [
+        "set queue fast enabled=False\nset queue gate route_retry_time=2,route_destinations=fast",
+        "pbsuser1 qsub -qhub",
+        "pbsuser1 qsub -qgate",
+        "root qmgr -c 'set queue fast enabled=True'",
+        "owner await R %*1",
+    ],
+    "held and waiting jobs are routed if their queue says so": [
+        "",
+        "pbsuser1 qsub -qhub -h",
+        "pbsuser1 qsub -qhub -a206801010000",
+        "root qmgr -c 'set queue hub route_held_jobs=True'",
+        "root qmgr -c 'set queue hub route_waiting_jobs=True'",
+    ],
+    "limits are set while jobs are queued": [
+        ONE_CPU,
+        "pbsuser1 qsub -J1-2",
+        "pbsuser1 qsub -h -Pred",
+        "root qmgr -c 'set server max_queued=\"[u:PBS_GENERIC=3],[p:red=1]\"'",
+        "owner qalter -Pblue %H0",
+        "pbsuser2 qsub -Pred",
+        "pbsuser1 qsub",
+        "pbsuser1 qsub",
+    ],
+    "an aborted job takes its dependents with it": [
+        HISTORY,
+        "pbsuser1 qsub",
+        "pbsuser1 qsub -Wdepend=afterok:%*0",
+        "pbsuser1 qsub -Wdepend=afterany:%*1",
+        "owner qdel %R0",
+    ],
+    "an array takes its last subjob's status": [
+        HISTORY + ONE_CPU,
+        "pbsuser1 qsub -J1-2",
+        "owner exit 3 %R0",
+        "owner exit 0 %R0",
+    ],
+    "a job comes from another host": [
+        "set server flatuid=False",
+        "pbsuser1@headnode-m1 qsub -h",
+        "pbsuser1 qsub -h",
+        "pbsuser1@headnode-m1 qrls %*1",
+        "pbsuser1@headnode-m1 qdel %*0",
+    ],
+}
+REFUSALS = ("e.reject('not here')", "e.job.delete(); e.reject('never')", "e.job.rerun(); e.reject()")
+
+
+def matrix():
+    yield from CASES.values()
+    for event, code in [("runjob", REFUSALS[0]), *(("execjob_begin", each) for each in REFUSALS)]:
+        yield [
+            HISTORY + "set server scheduling=False",
+            f'root hook {event} "{code}"',
+            *["pbsuser1 qsub"] * 2,
+            "root qrun %*0",
+            "root qrun -H(headnode:ncpus=1) %*1",
+        ]
