@@ -170,6 +170,8 @@ class Run:
     #: Set when the mother superior has taken or refused the job; and her hook's words, if any.
     answered: asyncio.Event = field(default_factory=asyncio.Event)
     objection: str | None = None
+    #: Whether that hook asked for the job to be run again, as against only rejecting it.
+    rerun_asked: bool = False
     #: When the server sent the job, and when its MoM started it.
     sent: float = field(default_factory=time.time)
     started: float = 0.0

@@ -37,7 +37,8 @@ def find(world: World, who: Requester, job_id: str, *, history: bool = False) ->
         raise Refusal(Code.UNKNOWN_JOB)
     if (job.parent or job).state == "F" and not history:
         raise Refusal(Code.FINISHED)
-    if job.owner != who.user:
+    is_flat = world.server.get("flatuid") == "True"
+    if job.attrs["Job_Owner"] != str(who) and not (is_flat and job.owner == who.user):
         who.require(OPERATOR)
     return job
 

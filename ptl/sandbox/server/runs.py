@@ -107,6 +107,8 @@ async def conclude(world: World, job: Job, run: Run, status: int) -> None:
         await events.jobobit(world, job)
     else:
         attrs["comment"] = _REJECTED
+        drop(attrs, "exec_host", "exec_vnode", "stime")
+        attrs["resources_used.walltime"] = "00:00:00"
         if job.parent and job.parent.state == "Q":
             job.parent.attrs["comment"] = _REJECTED
     allocation.release(world, job, run)
@@ -139,8 +141,11 @@ def _ending(run: Run, status: int) -> tuple[int, str]:
 
 def _requeue(world: World, job: Job, run: Run) -> None:
     attrs = job.attrs
-    drop(attrs, "exec_host", "exec_vnode", "stime", "jobdir", "resources_used")
-    drop(attrs, "comment" if run.recorded else "Exit_status")
+    drop(attrs, "exec_host", "exec_vnode", "stime", "jobdir")
+    if run.recorded:
+        drop(attrs, "comment", "resources_used")
+    elif not run.rerun_asked:
+        drop(attrs, "Exit_status")
     if not run.started and int(attrs["run_count"]) > _MOST_RUNS:
         for member in filter(None, (job, job.parent)):
             member.attrs["Hold_Types"] = "s" + member.holds.replace("s", "")

@@ -50,6 +50,11 @@ CASES = {
         "owner exit 3 %R0",
         "owner exit 0 %R0",
     ],
+    "output goes back to the host that a script came from": [
+        HISTORY,
+        "pbsuser1@headnode-m1 qsub -kn",
+        "owner exit 0 %R0",
+    ],
     "a job comes from another host": [
         "set server flatuid=False",
         "pbsuser1@headnode-m1 qsub -h",
@@ -58,12 +63,19 @@ CASES = {
         "pbsuser1@headnode-m1 qdel %*0",
     ],
 }
-REFUSALS = ("e.reject('not here')", "e.job.delete(); e.reject('never')", "e.job.rerun(); e.reject()")
+HOOKS = [
+    ("runjob", "e.reject('not here')"),
+    ("execjob_begin", "e.reject('not here')"),
+    ("execjob_begin", "e.job.delete(); e.reject('never')"),
+    ("execjob_begin", "e.job.rerun(); e.reject()"),
+    ("execjob_begin", "1 / 0"),
+    ("execjob_prologue", "e.reject('not here')"),
+]
 
 
 def matrix():
     yield from CASES.values()
-    for event, code in [("runjob", REFUSALS[0]), *(("execjob_begin", each) for each in REFUSALS)]:
+    for event, code in HOOKS:
         yield [
             HISTORY + "set server scheduling=False",
             f'root hook {event} "{code}"',
