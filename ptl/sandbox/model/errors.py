@@ -64,6 +64,7 @@ class Code(Enum):
     SCRIPT_SIZE = 15175, "jobscript size exceeded the jobscript_max_size"
     SCHEDULER_STAYS = 15214, "Can not delete Scheduler"
     UNSATISFIED = 15229, "Finished job did not satisfy dependency"
+    NOT_AN_ARRAY = 15231, "Attribute has to be set on an array job"
 
 
 class Refusal(Exception):

@@ -18,7 +18,7 @@ def _for_this_host(world: World, listed: str) -> str | None:
 def identity(world: World, attrs: Attrs) -> Attrs:
     """Return the job's ``euser`` and ``egroup``."""
     owner, _, host = attrs["Job_Owner"].partition("@")
-    user = _for_this_host(world, attrs.get("User_List", "")) or owner
+    user = _for_this_host(world, attrs.get("User_List", owner)) or ""
     groups = world.layout.groups.get(user)
     trusted = world.server.get("flatuid") == "True" or host == world.host
     if not groups or user != owner or not trusted:

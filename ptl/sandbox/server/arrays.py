@@ -76,9 +76,12 @@ def _progress(array: Job) -> Attrs:
     left = [int(j.attrs["array_index"]) for j in array.subjobs.values() if j.state == "Q"]
     step = array.attrs["array_indices_submitted"].partition(":")[2]
     counts = f"Queued:{len(left)} Running:{letters['R']} Exiting:{letters['E']}"
+    remaining = _ranges(left, int(step or 1))
+    if len(left) == len(array.subjobs):
+        remaining = array.attrs["array_indices_submitted"].removesuffix(":1")
     return {
         "array_state_count": f"{counts} Expired:{letters['X']}",
-        "array_indices_remaining": _ranges(left, int(step or 1)),
+        "array_indices_remaining": remaining,
     }
 
 

@@ -134,6 +134,8 @@ async def alter(world: World, who: Requester, job: Job, asked: Attrs) -> None:
     hooked = await events.modifyjob(world, who, job, asked)
     _whole(job)
     asked = {key: value for key, value in asked.items() if key not in hooked}
+    for name in (name for name in under(asked, "Resource_List") if not world.resource(name)):
+        raise Refusal(Code.UNKNOWN_RESOURCE, f"Resource_List.{name}")
     unset = {key: "" for key, value in asked.items() if not value and "." in key}
     changes = request.checked(world, {k: v for k, v in asked.items() if k not in unset}, who.level)
     changes |= request.checked(world, {k: v for k, v in hooked.items() if v}, MANAGER)
@@ -141,6 +143,10 @@ async def alter(world: World, who: Requester, job: Job, asked: Attrs) -> None:
     if changes.keys() & {"depend", "array_indices_submitted"}:
         raise Unmodelled("altering a job's dependencies or array indices")
     _check_alterable(world, job, changes)
+    if "run_count" in asked and int(changes["run_count"]) < int(job.attrs.get("run_count", 0)):
+        who.require(OPERATOR)
+    if "max_run_subjobs" in changes and not job.subjobs:
+        raise Refusal(Code.NOT_AN_ARRAY)
     attrs = {key: value for key, value in (job.attrs | changes).items() if key not in unset}
     altered = Job(job.id, attrs, subjobs=job.subjobs)
     new = under(changes | unset, "Resource_List")

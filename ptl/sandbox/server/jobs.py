@@ -29,6 +29,8 @@ def _due(job: Job) -> tuple[str, int]:
         return "H", 22 if job.attrs.get("substate") == "22" else 20
     if int(job.attrs.get("Execution_Time", 0)) > time.time():
         return "W", 30
+    if "stagein" in job.attrs:
+        return "Q", 11
     return ("B", 70) if arrays.has_begun(job) else ("Q", 10)
 
 

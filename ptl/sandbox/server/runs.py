@@ -5,24 +5,28 @@ import asyncio
 from ptl.sandbox.hooks import events
 from ptl.sandbox.model import logs, select
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
-from ptl.sandbox.model.objects import Job, Placement, Requester, Run, drop, now
+from ptl.sandbox.model.objects import Job, Placement, Requester, Run, drop, now, under
 from ptl.sandbox.model.world import World
 from ptl.sandbox.mom import execution, statuses, usage
 from ptl.sandbox.server import accounting, admission, allocation, arrays, jobs, nodes, quotas
 
 _MOST_RUNS = 20
+_MEASURED = {"cpupercent", "cput", "mem", "ncpus", "vmem"}
+_HOOK_FAILED = "request rejected as filter hook"
 _REJECTED = f"Not Running: PBS Error: {Code.MOM_REFUSED.value[1]}"
 
 
-async def start(world: World, job: Job, placement: Placement, who: Requester) -> None:
-    """Run a job on these vnodes, unless a hook refuses."""
+async def start(
+    world: World, job: Job, placement: Placement, who: Requester, typed: str = ""
+) -> None:
+    """Run a job on these vnodes, unless a hook refuses. ``typed`` is how ``qrun -H`` gave them."""
     moms = list(dict.fromkeys(share.node.mom for chunk in placement for share in chunk))
     if not all(nodes.reachable(world, mom) for mom in moms):
         raise Refusal(Code.NO_MOM)
     chunks = [chunk for chunk in placement if any(share.amounts for share in chunk)]
     if who.user != "Scheduler" and len(chunks) not in (0, int(job.resources["nodect"])):
         raise Unmodelled("qrun -H with more or fewer chunks than the job asks for")
-    exec_vnode = select.format_exec_vnode(world, placement)
+    exec_vnode = typed or select.format_exec_vnode(world, placement)
     if job.parent:
         arrays.put_on_record(job)
         admission.add_defaults(world, job)
@@ -93,6 +97,10 @@ async def conclude(world: World, job: Job, run: Run, status: int) -> None:
     again = status in statuses.RERUN and not run.deleted_by
     again = again and (attrs.get("Rerunable") != "False" or not run.started or run.forced_again)
     attrs["Exit_status"] = str(status)
+    if not run.started and not (run.objection or "").startswith(_HOOK_FAILED):
+        for name in set(under(attrs, "resources_used")) & _MEASURED:
+            del attrs[f"resources_used.{name}"]
+        attrs["resources_used.walltime"] = "00:00:00"
     if run.recorded:
         attrs["obittime"] = now()
         for node, _ in run.shares:
@@ -108,7 +116,6 @@ async def conclude(world: World, job: Job, run: Run, status: int) -> None:
     else:
         attrs["comment"] = _REJECTED
         drop(attrs, "exec_host", "exec_vnode", "stime")
-        attrs["resources_used.walltime"] = "00:00:00"
         if job.parent and job.parent.state == "Q":
             job.parent.attrs["comment"] = _REJECTED
     allocation.release(world, job, run)
@@ -143,7 +150,7 @@ def _requeue(world: World, job: Job, run: Run) -> None:
     attrs = job.attrs
     drop(attrs, "exec_host", "exec_vnode", "stime", "jobdir")
     if run.recorded:
-        drop(attrs, "comment", "resources_used")
+        drop(attrs, "resources_used", *["comment"] * bool(run.started))
     elif not run.rerun_asked:
         drop(attrs, "Exit_status")
     if not run.started and int(attrs["run_count"]) > _MOST_RUNS:

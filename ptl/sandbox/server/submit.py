@@ -17,9 +17,10 @@ def _add_paths(job: Job, who: Requester) -> None:
     folder = PbsTypeVariableList(job.attrs["Variable_List"]).get("PBS_O_WORKDIR", "")
     index = ".^array_index^" if job.subjobs else ""
     for key in ("Output_Path", "Error_Path"):
-        letter = key[0].lower()
-        if key not in job.attrs:
-            name = f"{job.attrs['Job_Name']}.{letter}{job.number}{index}"
+        name = f"{job.attrs['Job_Name']}.{key[0].lower()}{job.number}{index}"
+        if job.attrs.get(key, "").endswith(":"):
+            job.attrs[key] += name
+        elif key not in job.attrs:
             job.attrs[key] = f"{who.host}:{folder.rstrip('/')}/{name}"
 
 
@@ -61,6 +62,8 @@ async def submit(
     attrs.setdefault("project", "_pbs_project_default")
     attrs.setdefault("Hold_Types", "n")
     attrs["Variable_List"] += f",PBS_O_QUEUE={destination.partition('@')[0]},PBS_O_HOST={who.host}"
+    if "max_run_subjobs" in attrs and not is_array:
+        raise Refusal(Code.NOT_AN_ARRAY)
     if is_array:
         arrays.add_subjobs(world, job)
     _add_paths(job, who)

@@ -79,7 +79,9 @@ def matrix():
         yield [
             HISTORY + "set server scheduling=False",
             f'root hook {event} "{code}"',
-            *["pbsuser1 qsub"] * 2,
+            *["pbsuser1 qsub -qfast"] * 2,
             "root qrun %*0",
             "root qrun -H(headnode:ncpus=1) %*1",
+            # A hook that deletes a job leaves PBS's state_count of its queue wrong for good.
+            "root qmgr -c 'delete queue fast'",
         ]
