@@ -1,237 +1,240 @@
 """The jobs, queues, vnodes and server that a hook sees. Each notes what the hook sets on it."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from __future__ import annotations
 
-from ptl.lib.core.attributes import NOBODY, Attribute, Resource
-from ptl.sandbox.hooks import constants, types
-from ptl.sandbox.model import schema, values
-from ptl.sandbox.model.errors import Unmodelled
-from ptl.sandbox.model.objects import Attrs, under
-from ptl.sandbox.model.world import World
-from ptl.sandbox.server import status
+from collections.abc import Iterable
+from typing import Any, ClassVar, NoReturn
 
-_NAMED_TYPES = """
-    Job_Name:name Checkpoint:checkpoint Error_Path:path Output_Path:path Hold_Types:hold_types
-    Join_Path:join_path Keep_Files:keep_files Mail_Points:mail_points Mail_Users:email_list
-    Shell_Path_List:path_list depend:depend exec_host:exec_host project:project schedselect:select
-    select:select place:place group_list:group_list User_List:user_list stagein:staging_list
-    stageout:staging_list pbs_version:version array_indices_submitted:range software:software
-    route_destinations:route_destinations state_count:state_count license_count:license_count
-    managers:acl operators:acl acl_users:acl acl_groups:acl acl_hosts:acl acl_roots:acl
-"""
-_READERS: dict[str, Callable[[str], Any]] = {
-    **{w.split(":")[0]: types.TEXT_TYPES[w.split(":")[1]] for w in _NAMED_TYPES.split()},
-    "exec_vnode": types.exec_vnode,
-    "Variable_List": types.pbs_env,
-    "job_state": types.coded("job_state", constants.JOB_STATES),
-    "state": types.coded("vnode_state", constants.NODE_STATES),
-    "sharing": types.coded("vnode_sharing", constants.SHARING),
-    "ntype": types.coded("vnode_ntype", {"PBS": 0}),
-    "queue_type": types.coded("queue_type", {"Execution": 1, "E": 1, "Route": 2, "R": 2}),
-    "server_state": types.coded("server_state", {"Idle": 0, "Active": 0, "Scheduling": 0}),
-    "Mom": types.pbs_str,
-}
-
-
-def unmodelled(world: World, what: str) -> NoReturn:
-    """Report a gap at once, in case the hook catches the error."""
-    world.layout.report(what)
-    raise Unmodelled(what)
-
-
-def _typed(name: str, kind: str, text: str | None) -> Any:
-    if not text:
-        return None
-    return (_READERS.get(name) or types.BY_KIND.get(kind, types.pbs_str))(text)
-
-
-@dataclass
-class Backing:
-    """The attributes behind a hook's object."""
-
-    world: World
-    kind: str
-    name: str
-    attrs: Attrs
-    #: What may be set: ``None`` for whatever users and managers may, or else these attributes.
-    writable: tuple[str, ...] | None = ()
-    #: Whether PBS refuses the rest. If not, it would act on it, which the sandbox does not.
-    strict: bool = True
-    changes: Attrs = field(default_factory=dict)
-    variables: types.pbs_env | None = None
-
-    def put(self, row: Attribute, key: str, text: str) -> None:
-        settable = row.writer < NOBODY or row.name == "queue"
-        if not (settable if self.writable is None else row.name in self.writable):
-            if settable and not self.strict:
-                unmodelled(self.world, f"setting a {self.kind}'s {row.name} in this hook event")
-            raise types.BadAttributeValueError(f"{self.kind} attribute '{row.name}' is readonly")
-        self.attrs[key] = self.changes[key] = text
-
-    def collect(self) -> Attrs:
-        before = types.pbs_env(self.attrs.get("Variable_List", ""))
-        if self.variables is not None and self.variables != before:
-            self.put(schema.attribute("job", "Variable_List"), "Variable_List", str(self.variables))
-        return self.changes
-
-
-class pbs_resource:
-    """One attribute's resources. An unset one reads as None."""
-
-    _backing: Backing
-    _row: Attribute
-
-    def __init__(self, backing: Backing, row: Attribute) -> None:
-        vars(self).update(_backing=backing, _row=row)
-
-    def _resource(self, name: str) -> Resource:
-        if (resource := self._backing.world.resource(name)) is None:
-            raise types.UnsetResourceNameError(f"resource attribute '{name}' not found")
-        return resource
-
-    def __getitem__(self, name: str) -> Any:
-        resource = self._resource(name)
-        text = self._backing.attrs.get(f"{self._row.name}.{resource.name}")
-        return _typed(resource.name, resource.kind, text)
-
-    def __setitem__(self, name: str, value: object) -> None:
-        resource = self._resource(name)
-        try:
-            text = "" if value is None else values.normal(resource.kind, str(value))
-        except ValueError:
-            raise types.BadResourceValueError(f"bad value {value!r} for {name}") from None
-        self._backing.put(self._row, f"{self._row.name}.{resource.name}", text)
-
-    __getattr__ = __getitem__
-    __setattr__ = __setitem__
-
-    def __contains__(self, name: str) -> bool:
-        return self._backing.world.resource(name) is not None
-
-    def keys(self) -> list[str]:
-        known = under(self._backing.attrs, self._row.name)
-        order = self._backing.world.resources.values()
-        return [resource.name for resource in order if known.get(resource.name)]
-
-    def __str__(self) -> str:
-        known = under(self._backing.attrs, self._row.name)
-        return ",".join(f"{name}={known[name]}" for name in self.keys())
+from ptl.sandbox.hooks import constants, errors, rules, tables, types
+from ptl.sandbox.hooks.link import View, ask, run, unchecked, unmodelled
+from ptl.sandbox.hooks.resources import exec_vnode, loaded, pbs_resource, resources_of, vchunk
+from ptl.sandbox.model.objects import Attrs
 
 
 class _Object:
-    _backing: Backing
+    """Attributes become values as they are first read."""
 
-    def __init__(self, backing: Backing, **fixed: object) -> None:
-        vars(self).update(fixed, _backing=backing)
+    attributes: ClassVar[dict[str, None]]
+    _table: ClassVar[dict[str, str]]
+    _view: View
+    _set: dict[str, None]
+    #: Whether it is one of the server's own objects, as against a request or a MoM's copy.
+    _live: bool
+    _fixed: bool
+
+    def __init_subclass__(cls) -> None:
+        cls.__module__ = "pbs.v1._svr_types"
+        cls.attributes = dict.fromkeys(getattr(cls, "_table", ()))
+
+    def __init__(self, name: str, _: object = None) -> None:
+        vars(self).update(_view={}, _set={}, _live=False, _fixed=False)
+        if run.checking:
+            rules.check_target(type(self).__name__, next(iter(self._table)), readonly=False)
+        vars(self)[next(iter(self._table))] = name
 
     def __str__(self) -> str:
-        return self._backing.name
+        return str(vars(self)[next(iter(self._table))])
 
-    def _row(self, name: str) -> Attribute:
-        backing = self._backing
-        if name.startswith("__"):
-            raise AttributeError(name)
-        if (row := schema.TABLES[backing.kind].get(name.lower())) is None:
-            unmodelled(backing.world, f"a {backing.kind}'s {name} in hooks")
-        return row
+    def _read(self, name: str) -> Any:
+        kind, text = self._table[name], self._view.get(name, "")
+        if text is None:
+            unmodelled(f"a {type(self).__name__[1:]}'s {name} in {run.event.name} hooks")
+        if kind == "pbs_resource":
+            return resources_of(name, self._view, lazy=self._live, fixed=self._fixed)
+        if self._live and text and name in ("queue", "server"):
+            return find(kind[1:], text)
+        if kind == "list":
+            return text.split() if name in self._view else None
+        if kind == "pbs_env" and not text:
+            return types.pbs_env("") if name in self._view else None
+        return loaded(TYPES[kind], text) if name in self._view else None
 
     def __getattr__(self, name: str) -> Any:
-        backing, row = self._backing, self._row(name)
-        text = backing.attrs.get(row.name)
-        if row.per_resource:
-            return pbs_resource(backing, row)
-        if row.name == "Variable_List":
-            if backing.variables is None:
-                backing.variables = types.pbs_env(text or "")
-            return backing.variables
-        if row.name in ("queue", "default_queue") and text in backing.world.queues:
-            return queue(backing.world, text)
-        if row.name == "queue" and backing.kind == "job":
-            return text or ""
-        if row.name == "server":
-            return server(backing.world)
-        if row.name == "Priority" and backing.kind == "job" and text:
-            return types.priority(text)
-        return _typed(row.name, row.kind, text)
+        if name in self._table:
+            return vars(self).setdefault(name, self._read(name))
+        if name.startswith(("_readonly", "_attributes_")):
+            unmodelled(f"{name}, which is private to the pbs module")
+        raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        row = self._row(name)
-        if row.name == "state":
-            if value not in (0, 1):
-                unmodelled(self._backing.world, "hooks that set states other than offline and free")
-            value = "offline" if value else "free"
-        elif row.name == "Execution_Time" and value is not None:
-            value = int(value)
-        self._backing.put(row, row.name, "" if value is None else str(value))
+        owner = type(self).__name__
+        if name.startswith("_"):
+            unmodelled(f"{name}, which is private to the pbs module")
+        if name not in self._table:
+            raise errors.UnsetAttributeNameError(f"{owner[1:]} attribute '{name}' not found")
+        rules.check_target(owner, name, readonly=self._fixed)
+        vars(self)[name] = rules.converted(owner, name, TYPES[self._table[name]], value)
+        self._set[name] = None
+
+    def __delattr__(self, name: str) -> NoReturn:
+        unmodelled("del on an attribute in a hook")
+
+    def __dir__(self) -> NoReturn:
+        unmodelled("dir() of a hook's objects")
+
+
+def changes(thing: _Object) -> Attrs:
+    """Return what hooks have set on an object, as text."""
+    held = vars(thing)
+    found = {name: str(held[name]) for name in held["_set"]}
+    for name, value in held.items():
+        if isinstance(value, pbs_resource):
+            found |= {f"{name}.{key}": str(vars(value)[key]) for key in vars(value)["_set"]}
+    before = types.pbs_env(held["_view"].get("Variable_List") or "")
+    if held.get("Variable_List") is not None and held["Variable_List"] != before:
+        found["Variable_List"] = str(held["Variable_List"])
+    return found
 
 
 class _job(_Object):
-    pass
+    _table = tables.JOB
+
+    _rerun = _delete = _checkpointed = False
+    _msmom = property(lambda self: self._view.get("_msmom", False))
+    _stdout_file = property(lambda self: self._view.get("_stdout_file"))
+    _stderr_file = property(lambda self: self._view.get("_stderr_file"))
+
+    def _ask_for(self, action: str) -> None:
+        if not run.event.on_mom:
+            raise NotImplementedError(f"{action}(): only for mom hooks")
+        vars(self)[f"_{action}"], self._set[f"_{action}"] = True, None
+
+    def rerun(self) -> None:
+        self._ask_for("rerun")
+
+    def delete(self) -> None:
+        self._ask_for("delete")
+
+    def is_checkpointed(self) -> bool:
+        return False
+
+    def in_ms_mom(self) -> str | bool:
+        return self._msmom
+
+    def stdout_file(self) -> str | None:
+        return self._stdout_file
+
+    def stderr_file(self) -> str | None:
+        return self._stderr_file
+
+    def release_nodes(self, node_list: object = None, keep_select: object = None) -> None:
+        if run.event.name == "execjob_prologue":
+            unmodelled("releasing a job's nodes")
 
 
 class _vnode(_Object):
-    pass
+    _table = tables.VNODE
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if not str(value):
+            raise AssertionError("mark_vnode_set: bad parameter!")
+        if self._live:
+            run.outcome.vnodes.setdefault(self.name, {})[name] = str(getattr(self, name))
+
+    def extract_state_ints(self) -> list[int]:
+        if self.state == 0:
+            return [0]
+        return [bits for bits in sorted(constants.named("ND_STATE_")) if self.state & bits]
+
+    def extract_state_strs(self) -> list[str]:
+        return [constants.named("ND_STATE_")[bits] for bits in self.extract_state_ints()]
 
 
-def seen_job(backing: Backing, **calls: object) -> _job:
-    return _job(backing, id=backing.name, **calls)
+class pbs_iter:
+    __module__ = "pbs.v1._svr_types"
+
+    def __init__(self, kind: str, queue: str = "") -> None:
+        names: Iterable[str] = ask("look", f"{kind}s", queue)
+        self._rest = filter(None, (find(kind, name) for name in names))
+
+    def __iter__(self) -> pbs_iter:
+        return self
+
+    def __next__(self) -> Any:
+        return next(self._rest)
 
 
-def seen_vnode(backing: Backing) -> _vnode:
-    return _vnode(backing, name=backing.name)
+def _job_named(jobid: Any) -> Any:
+    return find(
+        "job", jobid + "." + ask("look", "server name", "") if jobid.find(".") < 0 else jobid
+    )
 
 
-def job(world: World, job_id: str) -> _job | None:
-    found = world.find_job(str(job_id))
-    if found is None or found.state == "F":
+class _queue(_Object):
+    _table = tables.QUEUE
+
+    def job(self, jobid: str) -> _job | None:
+        found = _job_named(jobid)
+        return found if found and str(found.queue) == self.name else None
+
+    def jobs(self) -> pbs_iter:
+        if run.event.on_mom:
+            unmodelled("a queue's jobs() in a MoM's hook")
+        return pbs_iter("job", self.name)
+
+
+class _server(_Object):
+    _table = tables.SERVER
+
+    def job(self, jobid: str) -> _job | None:
+        return _job_named(jobid)
+
+    def queue(self, qname: str) -> _queue | None:
+        if qname.find("@") >= 0:
+            raise AssertionError(f"Got '{qname}', please specify a queue name only (no @)")
+        return find("queue", qname)
+
+    def vnode(self, vname: str) -> _vnode | None:
+        return find("vnode", vname)
+
+    def resv(self, resvid: str) -> None:
+        """There are no reservations."""
+
+    def jobs(self) -> pbs_iter:
+        return pbs_iter("job")
+
+    def queues(self) -> pbs_iter:
+        return pbs_iter("queue")
+
+    def vnodes(self) -> pbs_iter:
+        return pbs_iter("vnode")
+
+    def resvs(self) -> pbs_iter:
+        return pbs_iter("resv")
+
+    def scheduler_restart_cycle(self) -> None:
+        run.outcome.restart_cycle = True
+
+
+class _resv(_Object):
+    _table: ClassVar = {"resvid": "str"}
+
+
+TYPES: dict[str, Any] = types.ALL | {
+    kind.__name__: kind
+    for kind in (_job, _vnode, _queue, _server, _resv, pbs_resource, exec_vnode, vchunk, str, list)
+}
+
+
+def find(kind: str, name: str = "") -> Any:
+    """Return one of the server's objects, or None. A MoM's hook gets a copy each time."""
+    live, key = not run.event.on_mom, (kind, name if kind == "queue" else "")
+    if not live and not (isinstance(name, str) and name) and kind != "server":
+        unmodelled(f"asking for a {kind} with no name in a MoM's hook")
+    errors.text(name, f"get_{kind}", 1)
+    if key in run.kept:
+        return run.kept[key]
+    if (view := ask("look", kind, str.__str__(name))) is None:
         return None
-    return seen_job(Backing(world, "job", found.id, status.job(world, found)))
+    made = seen(kind, view, live=live, fixed=live and kind != "vnode")
+    if live and kind in ("queue", "server"):
+        run.kept[key] = made
+    return made
 
 
-def node_backing(world: World, name: str, writable: tuple[str, ...] = ()) -> Backing:
-    attrs = status.node(world, world.nodes[name])
-    return Backing(world, "node", name, attrs, writable, strict=False)
-
-
-class _Jobs(_Object):
-    def job(self, job_id: str) -> _job | None:
-        return job(self._backing.world, job_id)
-
-    def jobs(self) -> Iterator[_job | None]:
-        backing = self._backing
-        for each in backing.world.live_jobs():
-            if backing.kind == "server" or each.attrs["queue"] == backing.name:
-                yield job(backing.world, each.id)
-
-
-class _queue(_Jobs):
-    pass
-
-
-def queue(world: World, name: str) -> _queue:
-    return _queue(Backing(world, "queue", name, status.queue(world, name)), name=name)
-
-
-class _server(_Jobs):
-    def queue(self, name: str) -> _queue | None:
-        world = self._backing.world
-        return queue(world, str(name)) if str(name) in world.queues else None
-
-    def queues(self) -> Iterator[_queue]:
-        return (queue(self._backing.world, name) for name in self._backing.world.queues)
-
-    def vnode(self, name: str) -> _vnode | None:
-        world = self._backing.world
-        return seen_vnode(node_backing(world, name)) if name in world.nodes else None
-
-    def vnodes(self) -> Iterator[_vnode]:
-        return filter(None, map(self.vnode, self._backing.world.nodes))
-
-    def resvs(self) -> Iterator[object]:
-        return iter(())
-
-
-def server(world: World) -> _server:
-    return _server(Backing(world, "server", world.name, status.server(world)), name=world.name)
+def seen(kind: str, view: View, *, live: bool = False, fixed: bool = False) -> Any:
+    with unchecked():
+        made = TYPES[f"_{kind}"](view["id" if kind == "job" else "name"])
+    vars(made).update(_view=view, _live=live, _fixed=fixed)
+    return made

@@ -5,7 +5,7 @@ from pathlib import Path
 from ptl.lib.core import constants as c
 from ptl.lib.core.attributes import fixed_defaults
 from ptl.lib.formats.text import encode
-from ptl.sandbox.hooks import constants, events
+from ptl.sandbox.hooks import constants, events, script
 from ptl.sandbox.model import logs, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Daemon, Hook, Requester
@@ -162,7 +162,12 @@ def listening(world: World) -> list[Daemon]:
 
 
 def publish_resources(world: World) -> None:
-    """Write ``resourcedef`` again, wherever it is kept."""
+    """Act on a change to the custom resources. The server starts its interpreter afresh."""
+    script.forget(world.daemon)
+    _write_definitions(world)
+
+
+def _write_definitions(world: World) -> None:
     for folder in ("", "hooks"):
         Path(world.daemon.priv, folder, "resourcedef").write_text(definitions(world))
     for mom in listening(world):
@@ -177,7 +182,7 @@ def _publish(world: World, who: Requester, hook: Hook, action: str, *again: str)
         world.record(Unmodelled("changing a hook that a stopped MoM holds"))
     for daemon in (world.daemon, *live):
         _send(world, hook, daemon, again=again)
-    publish_resources(world)
+    _write_definitions(world)
     events.reschedule(world, hook)
 
 
