@@ -62,7 +62,7 @@ async def delete(world: World, who: Requester, job: Job, *, force: bool, history
     if job.parent and (job.state == "X" or job.parent.state == "F"):
         raise Refusal(Code.FINISHED_SUBJOB)
     if job.state == "F":
-        world.log_job(job, f"Deleting job history upon request from {who}")
+        world.log_job(job, f"Deleting job history upon request from {who}", logs.DEBUG)
         jobs.purge(world, job)
         return
     world.log_job(job, "delete job request received", logs.DEBUG)
@@ -169,7 +169,9 @@ async def alter(world: World, who: Requester, job: Job, asked: Attrs) -> None:
         quotas.alter(world, job, altered)
     job.attrs, job.asked = attrs | {"mtime": now()}, kept
     world.log_job(job, f"Job Modified at request of {who}")
-    accounting.altered(world, job, {key: attrs.get(key, "UNSET") for key in changes | unset})
+    accounting.altered(
+        world, job, {key: attrs.get(key, "UNSET") for key in hooked | changes | unset}
+    )
     if job.run:
         jobs.watch_start_time(world, job)
     else:
@@ -234,6 +236,7 @@ def resume(world: World, job: Job, run: Run) -> None:
     world.set_state(job, "R", 42)
     job.attrs["comment"] = f"Job run at {jobs.when()} on {job.attrs['exec_vnode']}"
     accounting.record(world, "r", job, "")
+    world.log_job(job, f"job signaled with resume by Scheduler@{world.host}")
 
 
 def _signal_number(name: str) -> int:
@@ -264,7 +267,8 @@ def send_signal(world: World, who: Requester, job: Job, name: str) -> None:
             world.set_state(member, "S", 45)
         else:
             execution.send_signal(member, run, name, _signal_number(name))
-        world.log_job(member, f"job signaled with {name} by {who}")
+        if name != "resume":
+            world.log_job(member, f"job signaled with {name} by {who}")
     if name in ("suspend", "resume"):
         world.want_cycle()
 
@@ -279,7 +283,7 @@ async def rerun(world: World, who: Requester, job: Job, *, force: bool) -> None:
         if run := member.run:
             if not force and not nodes.reachable(world, run.moms[0]):
                 raise Refusal(Code.NO_MOM)
-            world.log_job(member, "Job Rerun")
+            world.log_job(member, f"Job Rerun at request of {who}")
             run.forced_again = force
             await runs.cut_short(world, member, run, statuses.REQUEUED)
         elif member.state == "X":

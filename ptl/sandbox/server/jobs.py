@@ -27,7 +27,7 @@ def when(moment: float | None = None) -> str:
 def _due(job: Job) -> tuple[str, int]:
     if job.holds:
         return "H", 22 if job.attrs.get("substate") == "22" else 20
-    if int(job.attrs.get("Execution_Time", 0)) > time.time():
+    if "Execution_Time" in job.attrs:
         return "W", 30
     if "stagein" in job.attrs:
         return "Q", 11
@@ -37,6 +37,7 @@ def _due(job: Job) -> tuple[str, int]:
 def settle(world: World, job: Job) -> None:
     """Put a job that is not running in the state that its holds and start time call for."""
     before = job.state
+    watch_start_time(world, job)
     world.set_state(job, *_due(job))
     if job.state in "HW":
         drop(job.attrs, "etime")
@@ -45,20 +46,21 @@ def settle(world: World, job: Job) -> None:
         drop(job.attrs, "stime")
         world.want_cycle()
     arrays.refresh(job)
-    watch_start_time(world, job)
 
 
 def watch_start_time(world: World, job: Job) -> None:
     """When a job's ``Execution_Time`` comes, unset it and let the job run."""
-    if start := job.attrs.get("Execution_Time"):
-        asyncio.get_running_loop().call_later(int(start) - time.time(), _wake, world, job, start)
+    if (wait := int(job.attrs.get("Execution_Time", 0)) - time.time()) > 0:
+        asyncio.get_running_loop().call_later(wait, _wake, world, job, job.attrs["Execution_Time"])
+    else:
+        job.attrs.pop("Execution_Time", None)
 
 
 def _wake(world: World, job: Job, start: str) -> None:
-    if job.state != "F" and job.attrs.get("Execution_Time") == start:
-        if int(start) <= time.time():
-            del job.attrs["Execution_Time"]
-        if not job.run and job.id in world.jobs:
+    if job.state != "F" and job.attrs.get("Execution_Time") == start and job.id in world.jobs:
+        if job.run:
+            watch_start_time(world, job)
+        else:
             settle(world, job)
             route(world, job)
 
@@ -73,6 +75,7 @@ def enqueue(world: World, job: Job, attrs: Attrs) -> None:
     job.next_routing = 0
     quotas.count(world, job, 1, attrs["queue"], *[None] * (job.id not in world.jobs))
     world.jobs[job.id] = job
+    watch_start_time(world, job)
     entered = f"enqueuing into {attrs['queue']}, state {_due(job)[0]} hop 1"
     world.log_job(job, entered, logs.DEBUG2)
     if runs_here:
@@ -162,19 +165,21 @@ def _hold_for_links(world: World, job: Job) -> None:
 
 def _register(world: World, job: Job) -> None:
     """Tell the jobs that this one is linked to. What has already happened to them counts."""
-    started, refusals, logged = [], [], ""
+    started, refused, logged, replies = [], False, "", ""
     for kind, name in depend.links(job.attrs):
         other = world.find_job(name)
         if code := depend.objection(job, kind, other):
-            refusals.append(Refusal(code))
+            replies += f" {code.value[1]}" * (not refused)
+            refused = True
             user = job.owner * (code in (Code.PERMISSION, Code.BAD_DEPENDENCY))
-            logged = world.log_refusal(refusals[-1], 52, Requester(user, world.host, USER))
+            logged = world.log_refusal(Refusal(code), 52, Requester(user, world.host, USER))
             said = f"Dependency request for job rejected by {name}"
             world.log_job(job, f"{name} {code.value[1]}" if code is Code.UNSATISFIED else said)
         elif other and other.state == "F":
             logged = world.log_refusal(Refusal(Code.FINISHED), 52, Requester("", world.host, USER))
             world.log_job(job, f"{name} Job has finished, dependency satisfied")
-            if not refusals:
+            if not refused:
+                replies += f" {Code.FINISHED.value[1]}"
                 depend.remove(world, job, (kind, name))
                 _hold_for_links(world, job)
         elif other and kind.startswith("after"):
@@ -182,9 +187,9 @@ def _register(world: World, job: Job) -> None:
             depend.write(world, other.attrs, known + [before] * (before not in known))
             if kind == "after" and (other.state == "B" or (other.run and other.run.recorded)):
                 started.append(other)
-    if refusals:
+    if refused:
         # PBS's record has whatever the server last logged in front of the reason.
-        abort(world, job, f"{logged} {refusals[0].text}")
+        abort(world, job, logged + replies)
     for other in started:
         _release(world, other, "after", job)
     for other in started:
@@ -247,12 +252,12 @@ def finish(world: World, job: Job, substate: int, ending: str = "") -> None:
             subjob.attrs["job_state"] = "F"
     if job.over and not job.over.done():
         job.over.set_result(int(job.attrs["Exit_status"]) if "Exit_status" in job.attrs else None)
-    _keep_or_purge(world, job)
+    _keep_or_purge(world, job, "E")
 
 
-def _keep_or_purge(world: World, job: Job) -> None:
+def _keep_or_purge(world: World, job: Job, state: str = "F") -> None:
     if job.forgotten or not world.keeps_history:
-        purge(world, job)
+        purge(world, job, state)
     elif kept := world.server.get("job_history_duration"):
         due = int(job.attrs["history_timestamp"]) + duration_seconds(kept) + 1
         asyncio.get_running_loop().call_later(due - time.time(), _expire, world, job)
@@ -272,6 +277,6 @@ def review_history(world: World) -> None:
         subjob.on_record &= world.keeps_history or subjob.state != "X"
 
 
-def purge(world: World, job: Job) -> None:
+def purge(world: World, job: Job, state: str = "F") -> None:
     if world.jobs.pop(job.id, None):
-        world.log_job(job, f"dequeuing from {job.attrs['queue']}, state E", logs.DEBUG2)
+        world.log_job(job, f"dequeuing from {job.attrs['queue']}, state {state}", logs.DEBUG2)

@@ -76,7 +76,12 @@ async def _follow(world: World, job: Job, run: Run) -> None:
         run.task = None
         hops = "momhop:{0} serverhop:{0}".format(job.attrs["run_version"])
         if run.recorded:
-            world.log_job(job, f"Obit received {hops} state:R substate:42", logs.DEBUG)
+            substate = 42 if "session_id" in job.attrs else 41
+            world.log_job(job, f"Obit received {hops} state:R substate:{substate}", logs.DEBUG)
+        elif run.objection and not run.objection.startswith(_HOOK_FAILED):
+            number = 15171 if status == statuses.HOOK_DELETE else 15169 + run.rerun_asked
+            failed = f"send of job to {run.moms[0].host} failed error = {number}"
+            world.log_job(job, f"{failed} reject_msg=,{run.objection}")
         await conclude(world, job, run, status)
 
 

@@ -58,8 +58,9 @@ def node(world: World, vnode: Node, level: int = MANAGER) -> Attrs:
     if held := vnode.cpus.held:
         # Jobs that ``qrun -H`` has put on a full vnode share its last CPU.
         last = max(0, int(vnode.available.get("ncpus", 0)) - 1)
-        slots = [(min(cpu, last), job.id) for job, cpus in held.items() for cpu in cpus or [0]]
-        slots = sorted(reversed(slots), key=lambda slot: slot[0])
+        newest = reversed(held.items())
+        slots = [(min(cpu, last), job.id) for job, cpus in newest for cpu in cpus or [0]]
+        slots.sort(key=lambda slot: slot[0])
         attrs["jobs"] = ", ".join(f"{job_id}/{cpu}" for cpu, job_id in slots)
     return _shown("node", attrs, level)
 

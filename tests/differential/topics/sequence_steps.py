@@ -139,5 +139,5 @@ CASES = st.builds(
     lambda opening, first, rest: [opening, *first, *rest],
     OPENING,
     st.lists(QSUB, min_size=2, max_size=2),
-    st.lists(STEP, min_size=6, max_size=10),
+    st.lists(STEP, min_size=7, max_size=11),
 )

@@ -5,7 +5,8 @@ A case is input for ``qmgr``, followed by steps such as ``pbsuser1@headnode-m1 q
 that aren't over, ``[`` for subjobs and ``*`` for all. ``owner`` is that job's owner. A job runs
 until the step ``exit STATUS JOB``. ``await STATE JOB`` waits for what takes PBS some seconds, and
 ``hook EVENT CODE`` installs a hook.
-After each step the cluster settles, and what has changed is noted.
+A step, or a dependency, is left out if there is no such job. After each step the cluster settles,
+and what has changed is noted.
 """
 
 import re
@@ -53,6 +54,8 @@ _KINDS = {
 }
 #: Whether a total of nothing is listed, and in which unit, depends on the cases before.
 _LEFT = re.compile(r"resources_assigned\.\w+ = 0\D*$")
+#: PBS leaves these out of ``depend`` for a rank that has read it before. A user reads it last.
+_LATER_DEPENDENTS = re.compile(r"(before\w*:[^:,]+)[^,]*")
 _OF_THE_SERVER = re.compile(r"total_jobs|resources_|default_|max_|queued_|scheduling")
 _OF_A_NODE = re.compile(r"state|jobs|queue|resources_assigned")
 
@@ -66,8 +69,8 @@ class _Sequence:
         def in_state(job):
             return job["job_state"] == kind and not _KINDS["["](job)
 
-        found = list(filter(_KINDS.get(kind, in_state), self.jobs)) or self.jobs
-        return found[int(number) % len(found)]
+        found = list(filter(_KINDS.get(kind, in_state), self.jobs))
+        return found[int(number) % len(found)] if found else None
 
     def _exit(self, job, status):
         if job["job_state"] == "R":
@@ -104,11 +107,7 @@ class _Sequence:
         return answer
 
     def _command(self, step):
-        if not self.jobs:
-            step = re.sub(r"-Wdepend=\S*%\S*", "", step)
-        named = [self._pick(*each) for each in _REFERENCE.findall(step) if self.jobs]
-        if _REFERENCE.search(step) and not named:
-            return None
+        named = [self._pick(*each) for each in _REFERENCE.findall(step)]
         who, *argv = shlex.split(_REFERENCE.sub(lambda m: self._pick(*m.groups())["id"], step))
         user, _, host = who.partition("@")
         if user == "owner":
@@ -125,7 +124,10 @@ class _Sequence:
             return self._qdel(user, argv)
         if argv[0] == "qsub":
             argv[1:1] = ["-f", "-koe", "-S/bin/sh"]
-        return self.side.run(user, argv, _SCRIPT * (argv[0] == "qsub"), host or None)
+        answer = self.side.run(user, argv, _SCRIPT * (argv[0] == "qsub"), host or None)
+        if "set server" in step:
+            self.server = self.side.server.status(SERVER)[0]
+        return answer
 
     def _changes(self, objects):
         """Return the attributes that differ from the last look; ``None`` for what has gone."""
@@ -145,7 +147,6 @@ class _Sequence:
     def _look(self):
         side = self.side
         side.settle()
-        self.server = side.server.status(SERVER)[0]
         history = self.server.get("job_history_enable") == "True"
         self.jobs = side.server.status(JOB, extend="xt" if history else "t")
         self.jobs.sort(key=lambda job: [int(n) for n in re.findall(r"\d+", job["id"])])
@@ -154,17 +155,28 @@ class _Sequence:
         # PBS deals with several jobs at once, so only each job's own records have an order.
         fresh.sort(key=lambda line: line.split(";")[1])
         jobs = {side.mask(job["id"]): self._masked(job) for job in self.jobs}
+        for job in (job for job in jobs.values() if "depend" in job):
+            job["depend"] = _LATER_DEPENDENTS.sub(r"\1", job["depend"])
         return {"jobs": self._changes(jobs), "accounting": fresh}
 
     def step(self, step):
+        if not all(self._pick(*each) for each in _REFERENCE.findall(step)):
+            if "-Wdepend" not in step:
+                return None
+            step = re.sub(r"-Wdepend=\S*", "", step)
         return {"step": step, "answer": self._command(step), **self._look()}
 
     def opening(self, directives):
-        return self.side.run("root", ["qmgr"], f"{_SITE}{directives}\n")
+        answer = self.side.run("root", ["qmgr"], f"{_SITE}{directives}\n")
+        self.server = self.side.server.status(SERVER)[0]
+        return answer
 
     def closing(self):
         status = self.side.server.status
-        seen = {"server": self._masked(self.server, _OF_THE_SERVER)}
+        seen = {"server": self._masked(status(SERVER)[0], _OF_THE_SERVER)}
+        if any("before" in job.get("depend", "") for job in self.jobs):
+            listing = self.side.run("pbsuser", ["qstat", "-fw"])["out"]
+            seen["depend"] = re.findall(r"Job Id: .*|depend = .*", listing)
         seen |= {queue["id"]: self._masked(queue) for queue in status(QUEUE)}
         return seen | {node["id"]: self._masked(node, _OF_A_NODE) for node in status(NODE)}
 
