@@ -162,6 +162,9 @@ class SandboxHost(LocalHost, PartialLogs):
         self._link.note_hooks()
         return self._link.judge.coverage(folder, message, regexp)
 
+    def raised_at(self, hook: str, text: str) -> list[int]:
+        return self._layout.raised_at(hook, text)
+
     def reading_logs(self) -> contextlib.AbstractContextManager[None]:
         return self._link.judge.reading()
 

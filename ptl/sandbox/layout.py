@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import re
+import traceback
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -57,6 +58,8 @@ class Layout:
         self.tmp = f"{root}/tmp"
         #: One line for each thing that was asked for and is not modelled.
         self.unmodelled = f"{root}/unmodelled"
+        #: A line of JSON for each exception that has ended a hook.
+        self._raised = Path(root, "raised")
         #: The traceback of each fault in the sandbox itself.
         self.faults = f"{root}/faults"
 
@@ -112,6 +115,19 @@ class Layout:
         pattern = _NOT_FOR_ROOT if user == "root" else _NOT_FOR_USERS
         match = pattern.search(text.replace(self.root, "."))
         return match and f"this machine's /{match[1]}"
+
+    def note_raised(self, hook: str, error: BaseException) -> None:
+        """Record the line of its script at which a hook raised. Like PBS's, no log tells it."""
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if frame.filename.endswith(f"{hook}.PY")]
+        with self._raised.open("a") as file:
+            file.write(json.dumps([hook, str(error), lines[-1:]]) + "\n")
+
+    def raised_at(self, hook: str, text: str) -> list[int]:
+        """Return the line that was last recorded for a hook and an exception's text, if any."""
+        rows = self._raised.read_text().split("\n")[:-1] if self._raised.exists() else []
+        found = map(json.loads, reversed(rows))
+        return next((lines for *about, lines in found if about == [hook, text]), [])
 
     def report(self, what: str) -> str:
         """Record that something is not modelled, and return the sentence that says so."""

@@ -1,4 +1,4 @@
-"""Noticing what went wrong behind a test's back: dead daemons and core files."""
+"""Noticing what went wrong behind a test's back: dead daemons, core files, hooks that raised."""
 
 import json
 import os
@@ -11,13 +11,33 @@ from ptl.lib.cluster.process.daemons import Daemons
 from ptl.lib.core import constants as c
 from ptl.lib.core.errors import PtlException
 from ptl.lib.core.threads import at_once
+from ptl.lib.formats.hook_errors import Raised, find_raised, suspects
+from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT, Host
+from ptl.lib.hosts.partial import PartialLogs
 
 _CORE = re.compile(r"core(\.\S+|_\d+)?")
+_MOST_SHOWN = 5
 
 
 def _cores(sizes: dict[str, int]) -> set[str]:
     return {path for path in sizes if _CORE.fullmatch(os.path.basename(path))}
+
+
+def _explain(daemon: Daemon, error: Raised) -> str:
+    """Return a hook's exception, with its line as far as that can be told."""
+    who = f"The {error.event} hook {error.hook!r}" if error.hook else "A hook"
+    said = f"{who} raised on {daemon.shortname}:\n  {error.kind}: {error.text}".removesuffix(": ")
+    path, host = f"{daemon.priv_dir}/hooks/{error.hook}.PY", daemon.host
+    if not (file := host.read_files([path], user=ROOT).get(path)):
+        return said
+    known = host.raised_at(error.hook, error.text) if isinstance(host, PartialLogs) else []
+    rows = dict(enumerate(map(decode, file.data.splitlines()), 1))
+    numbers = known or suspects(file.data, error)
+    if len(numbers) > _MOST_SHOWN or not numbers:
+        return f"{said}\n  PBS logs no line number. In the sandbox, the failure shows the line."
+    lines = "\n  or ".join(f"line {n}: {rows.get(n, '').strip()}" for n in numbers)
+    return f"{said}\n  at {lines}" + "\n  (inferred: PBS logs no line number)" * (not known)
 
 
 class Watch:
@@ -65,6 +85,15 @@ class Watch:
         run, groups = self._context.run, self._daemons.by_host()
         at_once(on_host, groups if self._watched else ())
         self._watched = []
+
+    def hook_errors(self) -> list[str]:
+        """Describe the exceptions that have ended hooks in this test, each where it first did."""
+        found: dict[Raised, Daemon] = {}
+        for daemon in self._daemons.every():
+            if daemon.kind in ("server", "mom") and daemon.log.marked_at:
+                for error in find_raised("".join(f"{line.text}\n" for line in daemon.log.fresh())):
+                    found.setdefault(error, daemon)
+        return [_explain(daemon, error) for error, daemon in list(found.items())[:_MOST_SHOWN]]
 
     def evidence(self) -> dict[str, str]:
         """Return, by file name, this test's slice of each log and the state of each server."""

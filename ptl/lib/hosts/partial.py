@@ -28,6 +28,10 @@ class PartialLogs(abc.ABC):
         """Return how far the log in a folder can answer a search."""
 
     @abc.abstractmethod
+    def raised_at(self, hook: str, text: str) -> list[int]:
+        """Return the line at which a hook last raised an exception with this text, if it did."""
+
+    @abc.abstractmethod
     def skip(self, what: str) -> NoReturn:
         """End the test, for something that is not modelled."""
 

@@ -41,8 +41,11 @@ def phrases(script: bytes) -> frozenset[str]:
             nodes = list(ast.walk(ast.parse(script)))
     except (SyntaxError, ValueError):
         return frozenset()
-    # A string that is a statement is documentation.
-    idle = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    # A string that is a statement is documentation. PBS logs an attribute's value in its own way.
+    idle: set[ast.AST] = {node.value for node in nodes if isinstance(node, ast.Expr)}
+    for node in nodes:
+        if isinstance(node, ast.Assign) and not isinstance(node.targets[0], ast.Name):
+            idle.update(ast.walk(node))
     texts: list[str] = []
     for node in nodes:
         if isinstance(node, ast.Call) and ast.unparse(node.func).endswith(_SPEAKING):

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 
 #: What starts the message of a skip that stands for an expected failure.
 EXPECTED = "expected failure\n"
+#: And that of a skip for something that is not modelled.
+UNMODELLED = "the sandbox does not model "
 
 
 @contextlib.contextmanager

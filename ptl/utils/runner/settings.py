@@ -3,6 +3,8 @@
 import math
 import os
 import shlex
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,6 +38,18 @@ _RERUN = (
 
 def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def on_real_pbs(command: Sequence[str]) -> str:
+    """Return a command for the sandbox as one for a private cluster, which only root can make."""
+    program, *args = command
+    for place, word in enumerate(args):
+        if word in ("--cluster", "--ptl-cluster"):
+            args[place + 1] = "private"
+    # sudo has a PATH of its own.
+    module = {"pbs_benchpress": "ptl.bin.pbs_benchpress"}.get(program, program)
+    start = ["sudo", sys.executable, "-m", module] if os.geteuid() else [program]
+    return shlex.join([*start, *args])
 
 
 @dataclass
@@ -212,10 +226,10 @@ class Settings:
         pairs = ",".join(f"{key}={value}" for key, value in self.params.items())
         return args + (["-p", pairs] if pairs else [])
 
-    def rerun_command(self, path: str, name: str) -> str:
+    def rerun_command(self, path: str, name: str) -> list[str]:
         """Return the command that runs one test, or one suite, again."""
         file = min(os.path.relpath(path), path, key=len)
-        return shlex.join(["pbs_benchpress", *self.cluster_args, "-f", file, "-t", name])
+        return ["pbs_benchpress", *self.cluster_args, "-f", file, "-t", name]
 
     @property
     def results_path(self) -> Path:

@@ -145,6 +145,7 @@ def test_only_text_that_every_match_holds_is_fixed(pattern, readings):
         ("pbs.logmsg(4, 'rejected')", "reject", Coverage.SOMETIMES),
         ("pbs.logmsg(4, 'sent to gpuq')", "gpuq", Coverage.SOMETIMES),
         ("pbs.logmsg(4, '%s' % job.Resource_List['zebra'])", "zebra", Coverage.UNKNOWN),
+        ("job.comment = 'a zebra'", "a zebra", Coverage.UNKNOWN),
         ("if job.project == 'zebra': pass", "zebra", Coverage.UNKNOWN),
         ("'''About a zebra.'''", "a zebra", Coverage.UNKNOWN),
         ("pbs.logmsg(4, 'zebra'", "zebra", Coverage.UNKNOWN),

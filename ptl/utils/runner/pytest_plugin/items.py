@@ -17,7 +17,7 @@ import pytest
 
 from ptl.utils.runner.errors import UsageError
 from ptl.utils.runner.inputs import given_params
-from ptl.utils.runner.outcomes import EXPECTED, full_name
+from ptl.utils.runner.outcomes import EXPECTED, UNMODELLED, full_name
 from ptl.utils.runner.pytest_plugin import SETTINGS, guest, is_suite
 from ptl.utils.runner.pytest_plugin.driver import Driver
 from ptl.utils.runner.reports.common import difference, failure_log, headline, printable
@@ -25,7 +25,7 @@ from ptl.utils.runner.results.model import Case, Result, Status
 from ptl.utils.runner.schedule.planning import Planned, plan
 from ptl.utils.runner.select.collection import Suite, Test, collect
 from ptl.utils.runner.select.parameters import check_keys
-from ptl.utils.runner.settings import Settings
+from ptl.utils.runner.settings import Settings, on_real_pbs
 
 _SHOWN_LOG_LINES = 40
 #: Where a log goes on to repeat the failure.
@@ -76,6 +76,21 @@ class Plugin:
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self.settings.clock_warning:
             terminalreporter.write_line(f"PTL: {self.settings.clock_warning}")
+        # Under xdist, only the reports tell what the workers met.
+        reasons = (str(each.longrepr[2]) for each in terminalreporter.stats.get("skipped", ()))
+        if gaps := [each for each in reasons if each.startswith(f"Skipped: {UNMODELLED}")]:
+            terminalreporter.write_sep("-", f"PTL: {len(gaps)} skipped as not modelled")
+            for reason in gaps:
+                terminalreporter.write_line(printable(reason.removeprefix("Skipped: ")))
+
+    def on_real_pbs(self, item: pytest.Item) -> str:
+        """Return the command that runs a test on a private cluster."""
+        config, args = self._config, self.settings.cluster_args
+        flags = {"-p": "--ptl-param"} | {w: f"--ptl-{w[2:]}" for w in args if w.startswith("--")}
+        chosen = ["-c", str(config.inipath)] * bool(config.getoption("inifilename"))
+        file = os.path.relpath(item.path, config.invocation_params.dir)
+        test = f"{file}::{item.nodeid.partition('::')[2]}"
+        return on_real_pbs(["pytest", *chosen, *(flags.get(word, word) for word in args), test])
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_pycollect_makeitem(self, collector: pytest.Collector, name: str, obj: Any) -> Any:
@@ -217,6 +232,8 @@ class ClusterItem(pytest.Item):
             self.warn(pytest.PytestWarning(f"doubtful pass: {warning}"))
         if result.expected_failure:
             pytest.xfail(headline(result.message.removeprefix(EXPECTED)))
+        if result.unmodelled:
+            self._skip(f"{result.message}\n    On real PBS: {self._plugin.on_real_pbs(self)}")
         if result.status is Status.SKIP:
             self._skip(result.message)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ptl.utils.runner.results import results_file
 from ptl.utils.runner.results.model import Attempt, Result, Run
+from ptl.utils.runner.settings import on_real_pbs
 
 #: The most bytes of one log that go in a report. They are its last.
 LOG_LIMIT = 256 * 1024
@@ -91,6 +92,7 @@ def facts(run: Run) -> dict[str, str]:
         "Cluster": run.cluster or "existing",
         "Clock": run.clock,
         "Clocks differ on": ", ".join(r.case.id for r in run.results if r.clocks_differ),
+        "Skipped as not modelled": str(sum(r.unmodelled for r in run.results) or ""),
         "Clusters at once": run.jobs,
         "PBS version": run.product_version,
         "Hosts": ", ".join(run.machines),
@@ -141,9 +143,10 @@ def _log_end(path: str) -> str:
 
 
 def rerun(run: Run, result: Result) -> str:
-    """Return the command that runs a test again."""
+    """Return the command that runs a test again: on real PBS, if it is not modelled."""
     file = result.case.path or result.case.file
-    return shlex.join(["pbs_benchpress", *run.cluster_args, "-f", file, "-t", result.case.selector])
+    command = ["pbs_benchpress", *run.cluster_args, "-f", file, "-t", result.case.selector]
+    return on_real_pbs(command) if result.unmodelled else shlex.join(command)
 
 
 def replace(path: Path, text: str) -> None:

@@ -117,7 +117,9 @@ class Display:
             self.say(f"Incomplete: {run.stopped}")
         expected = sum(result.expected_failure for result in run.results)
         counts = {word: run.counts[status] for status, word in _WORDS.items()}
-        counts["skipped"] -= expected
+        unmodelled = sum(result.unmodelled for result in run.results)
+        counts["skipped"] -= expected + unmodelled
+        counts["skipped as not modelled"] = unmodelled
         counts["failed as expected"] = expected
         counts["flaky"] = sum(result.flaky for result in run.results)
         counts["with warnings"] = sum(bool(result.warnings) for result in run.results)

@@ -33,7 +33,7 @@ def _counts(results: Sequence[Result]) -> dict[str, str]:
     }
 
 
-def _add_case(suite: Element, result: Result) -> None:
+def _add_case(suite: Element, run: Run, result: Result) -> None:
     case = result.case
     element = _add(
         suite,
@@ -52,6 +52,8 @@ def _add_case(suite: Element, result: Result) -> None:
     if log := common.failure_log(result):
         _add(element, "system-out", log)
     notes = [f"warning: {text}\n" for text in result.warnings]
+    if result.unmodelled:
+        notes.append(f"On real PBS: {common.rerun(run, result)}\n")
     if result.other and result.clocks_differ:
         notes += [f"the clocks differ: {common.difference(result)}\n", result.other.message]
         notes.append(common.other_log(result))
@@ -89,6 +91,6 @@ def write(run: Run, path: Path) -> None:
         for key, value in _properties(run, members):
             _add(properties, "property", name=key, value=value)
         for result in members:
-            _add_case(suite, result)
+            _add_case(suite, run, result)
     indent(root)
     common.replace(path, f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, "unicode")}\n')

@@ -8,6 +8,8 @@ import time
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from ptl.utils.runner.outcomes import UNMODELLED
+
 #: The name under which a suite's failed tear-down is reported.
 TEAR_DOWN = "tearDownClass"
 #: What starts the reason for skipping the rest of a suite that keeps failing.
@@ -109,6 +111,11 @@ class Result:
     def given_up(self) -> bool:
         """Whether the test was not run because its suite kept failing."""
         return self.status is Status.SKIP and self.message.startswith(GIVEN_UP)
+
+    @property
+    def unmodelled(self) -> bool:
+        """Whether the test was skipped for something that the sandbox does not model."""
+        return self.status is Status.SKIP and self.message.startswith(UNMODELLED)
 
     @property
     def clocks_differ(self) -> bool:

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import shlex
 import threading
 import time
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ from ptl.utils.runner.reports.display import Display, counted
 from ptl.utils.runner.reports.outputs import Outputs
 from ptl.utils.runner.results import results_file
 from ptl.utils.runner.results.model import GIVEN_UP, Result, Run
-from ptl.utils.runner.settings import Settings
+from ptl.utils.runner.settings import Settings, on_real_pbs
 
 #: What the results say until the run replaces them at its end.
 UNFINISHED = "the run was killed, or is still going on"
@@ -115,6 +116,9 @@ class Recorder:
             self.run.additional_data.update(data := dict(additional_data or {}))
             results_file.append(self.run, result, data, self._settings.results_path)
             footnotes = self._count_failure(result, evidence) if result.status.failed else []
+            if result.unmodelled:
+                again = self._settings.rerun_command(result.case.path, result.case.selector)
+                footnotes.append(f"On real PBS: {on_real_pbs(again)}")
             self.save_if_due()
             self._display.result(result, self._total - self.run.not_run, self._total, footnotes)
 
@@ -138,7 +142,10 @@ class Recorder:
         if settings.post_analysis_data and (not kept or self._failures[case.suite] <= kept):
             texts = {**(evidence or {}), "failure.txt": result.message}
             footnotes.append(f"Evidence: {self._outputs.keep_evidence(case.id, texts)}")
-        return [*footnotes, f"Rerun: {settings.rerun_command(case.path, case.selector)}"]
+        return [
+            *footnotes,
+            f"Rerun: {shlex.join(settings.rerun_command(case.path, case.selector))}",
+        ]
 
     def save_if_due(self) -> None:
         """Bring the results file up to date if the journal has grown long or old."""

@@ -60,6 +60,7 @@ class Worker:
         self._threads = Threads()
         self._totals = TestResult()
         self._evidence: dict[str, str] = {}
+        self._hook_errors: list[str] = []
         self._failed_first = False
         #: What the sandbox did not model while the current suite was set up.
         self._unmodelled: list[str] = []
@@ -120,7 +121,7 @@ class Worker:
     ) -> Message:
         """Run a test, after the fixtures that it needs."""
         notes = self._cluster.new_run()
-        self._evidence, self._failed_first = {}, False
+        self._evidence, self._hook_errors, self._failed_first = {}, [], False
         module = self._load(Path(path))
         cls = getattr(module, suite)
         cls.param = format_params(self._context.options.params)
@@ -166,7 +167,7 @@ class Worker:
     def leave(self, next_path: str | None, limit: float) -> Message:
         """Tear down the current suite, and its module unless the next test is in it too."""
         self._cluster.new_run()
-        self._evidence, self._failed_first = {}, False
+        self._evidence, self._hook_errors, self._failed_first = {}, [], False
         events = Events()
         keep = self._load(Path(next_path)) if next_path else None
         for error in self._fixtures.leave(keep, limit):
@@ -200,6 +201,8 @@ class Worker:
             self._limits.stop()
 
     def _gather(self) -> None:
+        if not self._hook_errors:  # A tear-down may yet delete the hooks.
+            self._hook_errors = self._housekeep(Events(), self._cluster.watch.hook_errors) or []
         if self._keep_evidence and not self._evidence:
             trouble = Events()
             self._evidence = self._housekeep(trouble, self._cluster.watch.evidence) or {}
@@ -224,6 +227,7 @@ class Worker:
         for warning in warnings + events.doubts:
             notes.doubt(warning)
         status, message = settle(events, notes, self._strict)
+        message += "".join(f"\n{each}\n" for each in self._hook_errors if status.failed)
         return {
             "status": status,
             "message": message,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ptl.lib.cluster.testrun import TestRun
-from ptl.utils.runner.outcomes import EXPECTED
+from ptl.utils.runner.outcomes import EXPECTED, UNMODELLED
 from ptl.utils.runner.results.model import Status
 
 
@@ -24,7 +24,7 @@ class Events:
 
 
 def _not_modelled(what: str) -> str:
-    return what if "does not model" in what else f"the sandbox does not model {what}"
+    return UNMODELLED + what.removeprefix(UNMODELLED)
 
 
 def settle(events: Events, notes: TestRun, strict: bool) -> tuple[Status, str]:
