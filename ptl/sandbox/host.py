@@ -202,7 +202,7 @@ class SandboxHost(LocalHost, PartialLogs):
             self._link.note_hooks()
         if argv[0] in self._served and (cwd is None or os.path.isdir(cwd)):
             environment = os.environ.copy() | self._variables(user, env)
-            message = ([name, *argv[1:]], os.path.abspath(cwd or "."), environment, stdin, False)
+            message = (list(argv), os.path.abspath(cwd or "."), environment, stdin, False)
             result = self._link.ask(message, timeout)
         else:
             script = decode(stdin.partition(b"\0")[0]) if b"\0" in stdin and "-c" in argv else ""

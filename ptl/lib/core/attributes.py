@@ -200,6 +200,8 @@ _BUILTIN = """
     !eoe:string_array:h !preempt_targets:string_array: accelerator:boolean:hm
     accelerator_model:string:hm accelerator_memory:size:hqnm !accelerator_group:string_array:h
     hbmem:size:hqnm !pstate:string: !pgov:string: !pcap_node:long: !pcap_accelerator:long:
+    !nodemask:string:rm !hpm:long:qm !ssinodes:long:m !resc:string_array: !exec_vnode:string:r
+    !start_time:time:r !partition:string:rm
 """
 #: The resources that every server has, by name.
 RESOURCES = {
@@ -208,10 +210,8 @@ RESOURCES = {
     for name, kind, flags in [word.lstrip("!").split(":")]
 }
 
-#: The type of each of PBS's own resources, with those that only it sets or that nothing uses.
 _RESOURCE_TYPES = {name: resource.kind for name, resource in RESOURCES.items()}
-_RESOURCE_TYPES |= {"start_time": "time", "hpm": "long", "ssinodes": "long", "resc": "string_array"}
-_RESOURCE_TYPES |= dict.fromkeys(("exec_vnode", "nodemask", "partition", "pe_mask"), "string")
+_RESOURCE_TYPES["pe_mask"] = "string"
 
 _NODE_STATES = """
     free offline offline_by_mom down Stale busy job-busy job-exclusive job-sharing resv-exclusive

@@ -2,18 +2,23 @@
 
 import asyncio
 import contextlib
-import getopt
 import marshal
 import os
-from collections.abc import AsyncIterator
+import re
+from collections.abc import AsyncIterator, Iterator
 
 from ptl.lib.formats.text import encode
 from ptl.sandbox import client
 from ptl.sandbox.layout import HOST_VARIABLE, USER_VARIABLE
 from ptl.sandbox.model import logs
-from ptl.sandbox.model.errors import Code, Refusal
+from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Requester
 from ptl.sandbox.model.world import World
+
+#: A character of a name: any that prints but a blank, ``#`` and ``@``.
+NAME = r'[!"$-?A-~]'
+_JOB_ID = re.compile(rf"\s*([RSM]?[0-9]{{1,12}}(?:\[[0-9:-]*\])?)(?:\.({NAME}+))?(?:@({NAME}+))?")
+_DESTINATION = re.compile(rf"\s*({NAME}{{0,15}})(?:@({NAME}+))?")
 
 
 class Exit(Exception):
@@ -43,7 +48,9 @@ class Call:
     ) -> None:
         self.world = world
         argv, self.cwd, self.env, self._stdin, self.at_terminal = message
-        self.name: str = argv[0]
+        #: The command as it was called, and its bare name.
+        self.program: str = argv[0]
+        self.name = os.path.basename(self.program)
         self.args: list[str] = argv[1:]
         self.host: str = self.env.get(HOST_VARIABLE, world.host)
         self.user: str = self.env.get(USER_VARIABLE) or world.shape.owner or "root"
@@ -74,19 +81,78 @@ class Call:
     def path(self, name: str) -> str:
         return os.path.join(self.cwd, name)
 
+    @property
+    def workdir(self) -> str:
+        """The working folder, by the name that the shell has for it."""
+        named = self.env.get("PWD", "")
+        return named if os.path.isabs(named) and os.path.realpath(named) == self.cwd else self.cwd
+
+    def scan(self, letters: str, args: list[str], program: str = "") -> Iterator[tuple[str, str]]:
+        """Read a command line as GNU's ``getopt`` does, and yield each letter with its value.
+
+        An operand's letter is empty. A wrong option is complained of, and its letter is ``?``.
+        """
+        words = iter(args)
+        for word in words:
+            if word == "--":
+                yield from (("", operand) for operand in words)
+            elif word == "-" or not word.startswith("-"):
+                yield "", word
+            else:
+                yield from self._cluster(letters, word[1:], words, program or self.program)
+
+    def _cluster(
+        self, letters: str, rest: str, words: Iterator[str], program: str
+    ) -> Iterator[tuple[str, str]]:
+        while rest:
+            letter, rest, value = rest[0], rest[1:], ""
+            fault = "invalid option" * (letter == ":" or letter not in letters)
+            if not fault and f"{letter}:" in letters:
+                given, rest = rest or next(words, None), ""
+                fault, value = "option requires an argument" * (given is None), given or ""
+            if fault:
+                self.complain(f"{program}: {fault} -- '{letter}'")
+            yield "?" if fault else letter, value
+
     def options(
-        self, letters: str, usage: str, args: list[str] | None = None
+        self, letters: str, usage: str, status: int = 2
     ) -> tuple[list[tuple[str, str]], list[str]]:
         """Return each option's letter with its value, and the operands."""
-        try:
-            pairs, operands = getopt.gnu_getopt(self.args if args is None else args, letters)
-        except getopt.GetoptError as error:
-            fault = "option requires an argument" if "requires" in error.msg else "invalid option"
-            raise Exit(2, f"{self.name}: {fault} -- '{error.opt}'\n{usage}") from None
-        return [(flag[1], value) for flag, value in pairs], operands
+        found = list(self.scan(letters, self.args))
+        if any(letter == "?" for letter, _ in found):
+            raise Exit(status, usage)
+        return [pair for pair in found if pair[0]], [word for letter, word in found if not letter]
 
-    def full_id(self, job_id: str) -> str:
-        return job_id if "." in job_id else f"{job_id}.{self.world.name}"
+    def is_unknown_host(self, name: str) -> bool:
+        return bool(name) and ":" not in name and not self.world.layout.find_host(name)
+
+    def require_own_server(self, name: str, unknown: Exit | None = None) -> None:
+        """Allow only the one server. ``unknown`` is the answer to a name that no host has."""
+        if unknown and self.is_unknown_host(name):
+            raise Exit(unknown.status, f"Unknown Host.\n{unknown.message}")
+        if name and self.world.layout.find_host(name) != self.world.host:
+            raise Unmodelled("other servers")
+
+    def job_id(self, text: str) -> str | None:
+        """Return a job's id as a command sends it, or None if it is illegally formed."""
+        if not (match := _JOB_ID.fullmatch(text)):
+            return None
+        sequence, server, current = match.groups("")
+        if self.is_unknown_host(server):
+            return None
+        if sequence[0] in "RSM":
+            raise Unmodelled("reservations")
+        self.require_own_server(server)
+        self.require_own_server(current)
+        is_usual = server.lower() in ("", self.world.name)
+        return f"{sequence}.{self.world.name if is_usual else server}"
+
+    def destination(self, text: str) -> str | None:
+        """Return the queue in ``[queue][@server]``, or None if that is illegally formed."""
+        if not (match := _DESTINATION.fullmatch(text)):
+            return None
+        self.require_own_server(match[2])
+        return match[1]
 
     @contextlib.asynccontextmanager
     async def server(self, request: int, *, lock: bool = True) -> AsyncIterator[Requester]:

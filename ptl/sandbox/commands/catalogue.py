@@ -39,7 +39,17 @@ _FEATURES = {
     "pbsfs": "fairshare",
 }
 _NO_SERVER = "{name}: cannot connect to server {server} (errno=15010)", 15010
+#: Some commands cut the server's name short.
+_CUT = "{name}: cannot connect to server {server:.7} (errno=15010)", 15010
 _WITHOUT_SERVER = {
+    **dict.fromkeys(
+        ("qselect", "qalter", "qhold", "qrls", "qsig", "qrerun", "qmove", "qmsg"), _CUT
+    ),
+    "qorder": (_CUT[0], 1),
+    **dict.fromkeys(
+        ("qrun", "qenable", "qdisable", "qstart", "qstop"),
+        ("{name}: could not connect to server  (15010)", 2),
+    ),
     "qstat": (_NO_SERVER[0], 255),
     "qmgr": ("qmgr: cannot connect to server ", 3),
     "qdel": ("Couldn't connect to cluster: {server}", 15010),

@@ -4,17 +4,16 @@ import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from ptl.lib.core.attributes import OPERATOR
-from ptl.sandbox.commands import jobflags
+from ptl.lib.core.attributes import OPERATOR, USER
+from ptl.sandbox.commands import jobflags, verify
 from ptl.sandbox.commands.call import Call, Exit
 from ptl.sandbox.model import select
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, Requester
+from ptl.sandbox.model.world import World
 from ptl.sandbox.mom.files import JobFiles
 from ptl.sandbox.sched import cycle
-from ptl.sandbox.server import control, runs
-
-JOB_ID = re.compile(r"\d+(\[[\d,:-]*\])?(\.[\w.:-]+)?(@[\w.:-]+)?")
+from ptl.sandbox.server import control, request, runs
 
 _USAGES = {
     "qdel": "usage:\n\tqdel [-W force|suppress_email=X] [-x] job_identifier...\n\tqdel --version",
@@ -36,83 +35,152 @@ _SYNOPSES = {
     "qsig": "[-s signal] job_identifier...",
     "qmove": "destination job_identifier...",
     "qrerun": "[-W force] job_identifier...",
-    "qmsg": "[-O] [-E] message_string job_identifier...",
+    "qmsg": "[-O] [-E] msg_string job_identifier...",
     "qorder": "job_identifier job_identifier",
 }
 _USAGES |= {n: f"usage: {n} {text}\n       {n} --version" for n, text in _SYNOPSES.items()}
+
+_BLAMED = {name: letter for name, letter in jobflags.LETTERS.items() if letter != "J"}
 
 Action = Callable[[Requester, Job], Awaitable[None] | None]
 
 
 def _parse(call: Call, letters: str, fewest: int = 1) -> tuple[list[tuple[str, str]], list[str]]:
-    options, operands = call.options(letters, _USAGES[call.name])
+    status = 1 if call.name == "qrun" else 2
+    options, operands = call.options(letters, _USAGES[call.name], status)
     if len(operands) < fewest:
-        raise Exit(2, _USAGES[call.name])
+        raise Exit(status, _USAGES[call.name])
     return options, operands
 
 
-def expand(job_id: str) -> list[str]:
-    """Return the subjobs of an id such as ``7[1-5:2,9]``, or else the id itself."""
-    match = re.fullmatch(r"(\d+)\[(\d+[,-][\d,:-]*)\](.*)", job_id)
-    if not match:
+def expand(world: World, job_id: str) -> list[str]:
+    """Return the subjobs of an id such as ``7[1-5:2].server``, or else the id itself."""
+    number, indices, server = [*re.split(r"[][]", job_id, maxsplit=2), "", ""][:3]
+    array = world.find_job(f"{number}[]")
+    if not array or not set(indices) & set("-:"):
         return [job_id]
-    indices: list[int] = []
-    for span in re.finditer(r"(\d+)(?:-(\d+)(?::(\d+))?)?", match[2]):
-        first, last = int(span[1]), int(span[2] or span[1])
-        indices += range(first, last + 1, int(span[3] or 1) or 1)[:100_000]
-    return [f"{match[1]}[{index}]{match[3]}" for index in indices]
+    span = re.fullmatch(r"(\d{1,9})-(\d{1,9})(?::([1-9]\d*))?", indices)
+    wanted = range(int(span[1]), int(span[2]) + 1, int(span[3] or 1)) if span else range(0)
+    ids = [f"{number}[{index}]{server}" for index in wanted[: len(array.subjobs) + 1]]
+    if len(ids) < 2 or not all(each in array.subjobs for each in ids):
+        raise Unmodelled("a range of indices that are not all an array's")
+    return ids
+
+
+def _members(call: Call, job_id: str) -> list[str]:
+    """Return the jobs to act on. Commands that refuse any subjob refuse a range as one."""
+    if call.name in ("qalter", "qhold", "qmove", "qmsg"):
+        return [re.sub(r"(?<=\[)(\d+)[-:][^]]*", r"\1", job_id)]
+    return expand(call.world, job_id)
 
 
 async def _each(
     call: Call,
-    request: int,
+    number: int,
     ids: list[str],
     act: Action,
     *,
     history: bool = False,
     lock: bool = True,
+    rank: int = USER,
+    check: Callable[[str], None] = lambda job_id: None,
 ) -> int:
+    """Act on each job. ``check`` stands for what the library does before it sends a request."""
     status = 0
-    for job_id in (each for named in ids for each in expand(named)):
-        if not JOB_ID.fullmatch(job_id):
-            call.complain(f"{call.name}: illegally formed job identifier: {job_id}")
+    for named in ids:
+        if not (job_id := call.job_id(named)):
+            call.complain(f"{call.name}: illegally formed job identifier: {named}")
             status = 1
             continue
-        try:
-            async with call.server(request, lock=lock) as who:
-                if waiting := act(who, control.find(call.world, who, job_id, history=history)):
-                    await waiting
-        except Refusal as refusal:
-            bare = refusal.code is Code.FINISHED and call.name != "qdel"
-            call.complain(f"{call.name}: {refusal.text}" + f" {call.full_id(job_id)}" * (not bare))
-            status = refusal.number
+        check(job_id)
+        members = _members(call, job_id)
+        for member in members:
+            try:
+                async with call.server(number, lock=lock) as who:
+                    who.require(rank)
+                    if waiting := act(who, control.find(call.world, who, member, history=history)):
+                        await waiting
+            except Refusal as refusal:
+                if members[1:]:
+                    raise Unmodelled("a request that some of a range of subjobs refuse") from None
+                call.complain(f"{call.name}: {refusal.text}{_subject(call, refusal, job_id)}")
+                status = refusal.number
     return status
 
 
+def _subject(call: Call, refusal: Refusal, job_id: str) -> str:
+    """Return what follows a refusal's text."""
+    if refusal.code is Code.UNKNOWN_NODE:
+        return " " + dict(call.scan("aH:", call.args)).get("H", job_id)
+    return "" if refusal.code is Code.FINISHED and call.name != "qdel" else f" {job_id}"
+
+
 async def qdel(call: Call) -> int:
-    options, ids = _parse(call, "W:x")
-    force = any(letter == "W" and "force" in value for letter, value in options)
-    history = "x" in dict(options)
+    options, ids = _parse(call, "W:x", 0)
+    for text in (value for letter, value in options if letter == "W"):
+        if text.startswith("suppress_email") and not re.fullmatch(r"\w+=\d+", text):
+            raise Unmodelled("a suppress_email that is not a count, with which qdel can hang")
+        if not re.fullmatch(r"force|\d+|suppress_email=\d+", text):
+            raise Exit(2, f"qdel: illegal -W value\n{_USAGES['qdel']}")
+    if not ids:
+        raise Exit(2, _USAGES["qdel"])
+    force, history = ("W", "force") in options, "x" in dict(options)
     delete = partial(control.delete, call.world, force=force, history=history)
     return await _each(call, 100, ids, delete, history=history)
 
 
 async def qalter(call: Call) -> int:
-    options, ids = _parse(call, "a:A:c:e:h:j:k:l:m:M:N:o:p:P:r:R:S:u:W:")
+    pairs: jobflags.Pairs = []
+    ids, is_wrong = [], False
+    for letter, value in call.scan("a:A:c:e:h:j:k:l:m:M:N:o:p:P:r:R:S:u:W:", call.args):
+        ids += [value] * (not letter)
+        is_wrong |= letter == "?"
+        try:
+            pairs += jobflags.attributes(letter, value) if letter not in ("", "?") else []
+        except jobflags.Illegal as illegal:
+            jobflags.complain(call, letter, illegal)
+            is_wrong = True
+    if is_wrong or not ids:
+        raise Exit(2, _USAGES["qalter"])
     attrs: Attrs = {}
-    for letter, value in options:
-        attrs |= jobflags.attributes(call, letter, value, _USAGES["qalter"])
-    return await _each(call, 11, ids, partial(control.alter, call.world, asked=attrs))
+
+    def check(job_id: str) -> None:
+        try:
+            attrs.update(jobflags.verified(call, pairs, _BLAMED))
+        except jobflags.Rejected as rejected:
+            refusal, letter = rejected.refusal, rejected.letter
+            if letter and refusal.code is Code.NAME_TOO_LONG:
+                raise Exit(2, f"qalter: Job {refusal.text} ") from None
+            if letter not in ("", "l"):
+                raise Exit(2, f"qalter: illegal -{letter} value\n{_USAGES['qalter']}") from None
+            if not letter and ids[1:]:
+                raise Unmodelled("a wrong attribute for several jobs") from None
+            raise Exit(refusal.number, f"qalter: {refusal.text} {job_id}") from None
+
+    async def alter(who: Requester, job: Job) -> None:
+        request.require_modelled_change(call.world, job, attrs)
+        await control.alter(call.world, who, job, attrs)
+
+    return await _each(call, 11, ids, alter, check=check)
 
 
 async def qhold(call: Call) -> int:
     """``qhold`` and ``qrls``."""
-    options, ids = _parse(call, "h:")
-    holds = dict(options).get("h", "u")
-    jobflags.attributes(call, "h", holds, _USAGES[call.name])
+    options, ids = _parse(call, "h:", 0)
     release = call.name == "qrls"
+    holds = dict(options).get("h", "u").lstrip()
+    illegal = Exit(2, f"{call.name}: illegal -h value\n{_USAGES[call.name]}")
+    if not holds or (release and not re.fullmatch("[uosp]+|n+", holds)):
+        raise illegal
+    if not ids:
+        raise Exit(2, _USAGES[call.name])
+
+    def check(job_id: str) -> None:
+        if not verify.is_valid("Hold_Types", "string", holds):
+            raise Exit(15014, f"qrls: {Refusal(Code.BAD_VALUE)} {job_id}") if release else illegal
+
     hold = partial(control.hold, call.world, holds=holds, release=release)
-    return await _each(call, 13 if release else 7, ids, hold)
+    return await _each(call, 13 if release else 7, ids, hold, check=check)
 
 
 async def qsig(call: Call) -> int:
@@ -122,13 +190,17 @@ async def qsig(call: Call) -> int:
 
 
 async def qmove(call: Call) -> int:
-    _, (queue, *ids) = _parse(call, "", 2)
+    if len(call.args) < 2:
+        raise Exit(2, _USAGES["qmove"])
+    queue, *ids = call.args
+    if call.destination(queue) is None:
+        raise Exit(2, f"qmove: illegally formed destination: {queue}")
     return await _each(call, 12, ids, partial(control.move, call.world, destination=queue))
 
 
 async def qrerun(call: Call) -> int:
     options, ids = _parse(call, "W:")
-    if dict(options).get("W", "force") != "force":
+    if any(value != "force" for _, value in options):
         raise Exit(2, _USAGES["qrerun"])
     return await _each(call, 14, ids, partial(control.rerun, call.world, force=bool(options)))
 
@@ -136,17 +208,18 @@ async def qrerun(call: Call) -> int:
 async def qrun(call: Call) -> int:
     options, ids = _parse(call, "aH:")
     where = dict(options).get("H")
+    if where == "":
+        raise Exit(1, f"qrun: illegal -H value\n{_USAGES['qrun']}")
     if where == "-":
         raise Unmodelled("qrun -H -")
     world = call.world
 
     async def run(who: Requester, job: Job) -> None:
-        who.require(OPERATOR)
         control.require_queued(job)
         if where:
             async with world.lock:
                 control.require_queued(job)
-                await runs.start(world, job, select.parse_exec_vnode(world, where), who)
+                await runs.start(world, job, select.parse_exec_vnode(world, where), who, where)
         else:
             await cycle.run_job(world, job)
         if where and (started := job.run) and "a" not in dict(options):
@@ -154,7 +227,7 @@ async def qrun(call: Call) -> int:
             if started.objection:
                 raise Refusal(Code.HOOK, text=started.objection)
 
-    return 2 if await _each(call, 15, ids, run, lock=False) else 0
+    return min(2, await _each(call, 15, ids, run, lock=False, rank=OPERATOR))
 
 
 async def qmsg(call: Call) -> int:
@@ -164,16 +237,23 @@ async def qmsg(call: Call) -> int:
         if not job.run or job.state != "R":
             raise Refusal(Code.BAD_STATE)
         for letter in dict(options) or "E":
-            JobFiles(call.world, job, job.run).add_line(message, letter.lower())
+            JobFiles(call.world, job, job.run).add_line(message[:256], letter.lower())
 
     return await _each(call, 10, ids, write)
 
 
 async def qorder(call: Call) -> int:
-    _, ids = _parse(call, "", 2)
+    if len(call.args) != 2:
+        raise Exit(2, _USAGES["qorder"])
+    ids = [call.job_id(named) or "" for named in call.args]
+    for named, job_id in zip(call.args, ids, strict=True):
+        if not job_id:
+            raise Exit(1, f"qorder: illegally formed job identifier: {named}")
+        if re.search(r"\[[^]]", job_id):
+            raise Unmodelled("qorder of subjobs")
     try:
         async with call.server(50) as who:
-            one, other = (control.find(call.world, who, job_id) for job_id in ids[:2])
+            one, other = (control.find(call.world, who, job_id) for job_id in ids)
             if one.run or other.run:
                 raise Refusal(Code.BAD_STATE)
             if one.attrs["queue"] != other.attrs["queue"]:
@@ -181,6 +261,6 @@ async def qorder(call: Call) -> int:
             ranks = one.attrs["queue_rank"], other.attrs["queue_rank"]
             other.attrs["queue_rank"], one.attrs["queue_rank"] = ranks
     except Refusal as refusal:
-        names = " or ".join(map(call.full_id, ids[:2]))
-        raise Exit(refusal.number, f"qorder: {refusal.text} {names}") from None
+        names = _subject(call, refusal, " or ".join(ids))
+        raise Exit(refusal.number, f"qorder: {refusal.text}{names}") from None
     return 0

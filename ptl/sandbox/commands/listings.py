@@ -4,7 +4,6 @@ import base64
 from collections.abc import Iterable, Iterator
 
 from ptl.lib.core.attributes import NOBODY
-from ptl.lib.core.hostnames import short_name
 from ptl.sandbox.commands import render
 from ptl.sandbox.hooks import store
 from ptl.sandbox.model import schema, values
@@ -54,14 +53,12 @@ def listed(kind: str, name: str, attrs: Attrs) -> Iterator[str]:
     yield f"{kind.capitalize()} {name}"
     for key, value in render.entries(attrs, dates=False):
         line = f"    {key} = "
-        column = len(line)
+        column = len(line) + 4
         for number, member in enumerate(value.split(",")):
-            line += "," * bool(number)
-            if number and column + len(member) >= _WIDTH:
-                line += "\n\t"
-            line += member
-            column += len(member)
-        yield line
+            column += len(member) + 1
+            is_broken = number and column >= _WIDTH
+            line += "," * bool(number) + (f"\n\t{member.lstrip()}" if is_broken else member)
+        yield render.printable(line)
     yield ""
 
 
@@ -74,7 +71,7 @@ def heading(kind: str) -> list[str]:
 
 
 def _quoted(value: str) -> str:
-    if not set(value) & set(" ,#\"'") or value == '""':
+    if not set(value) & set(" ,\"'") or value == '""':
         return value
     return f"'{value}'" if '"' in value else f'"{value}"'
 
@@ -91,17 +88,20 @@ def printed(world: World, kind: str, name: str, attrs: Attrs, *, whole: bool) ->
         yield from banner("Set server attributes.")
     else:
         yield from banner(f"Create and define {'scheduler' if kind == 'sched' else kind} {name}")
-        other_host = kind == "node" and short_name(attrs.get("Mom", name)) != name
+        other_host = kind == "node" and attrs.get("Mom", name) != name
         yield f"create {kind} {name}" + (f" Mom={attrs['Mom']}" if other_host else "")
     target = kind if kind in ("server", "sched") else f"{kind} {name}"
     for key, value in render.entries(attrs, dates=False):
         row = schema.TABLES.get(kind, {}).get(key.partition(".")[0].lower())
-        if row and kind != "sched" and (row.writer == NOBODY or row.name in _NOT_PRINTED):
+        if row and (row.writer == NOBODY or row.name in _NOT_PRINTED) and key != "state":
+            continue
+        if key == "state" and (value == "down" or value.startswith("state-unknown")):
             continue
         resource = world.resource(key.partition(".")[2])
         value_kind = resource.kind if resource else row.kind if row else ""
-        is_list = value_kind in ("acl", "string_array") or key == "event"
+        is_list = value_kind in ("acl", "string_array") or key in ("event", "fail_action")
+        is_list |= (kind, key) == ("node", "state")
         for number, member in enumerate(values.items(value) if is_list else [value]):
-            yield f"set {target} {key} {'+=' if number else '='} {_quoted(member)}"
+            yield render.printable(f"set {target} {key} {'+' * bool(number)}= {_quoted(member)}")
     if kind == "hook" and whole:
         yield from _imports(world.hooks[name])

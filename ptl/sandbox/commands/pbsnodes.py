@@ -1,23 +1,31 @@
 """``pbsnodes``."""
 
+import itertools
+import re
+
+from ptl.lib.core.attributes import OPERATOR
 from ptl.lib.core.hostnames import short_name
-from ptl.sandbox.commands import qmgr, render
+from ptl.sandbox.commands import render
 from ptl.sandbox.commands.call import Call, Exit
 from ptl.sandbox.model import values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
-from ptl.sandbox.model.objects import Attrs, Node, Requester
+from ptl.sandbox.model.objects import Attrs, Node, Requester, under
 from ptl.sandbox.model.world import World
 from ptl.sandbox.server import manage, nodes, status
 from ptl.sandbox.server.settings import Change
 
 _USAGE = """\
-usage:
-\tpbsnodes [-{o|r}][-C comment][-s server] host host ...
-\tpbsnodes -l [-s server]
-\tpbsnodes [-s server] -v vnode vnode ...
-\tpbsnodes -a[v][S[j][L]][-F format][-D delim][-s server]
-\tpbsnodes -[H][S[j][L]][-F format][-D delim] host host ...
-\tpbsnodes --version"""
+usage:\t{0} [-{{o|r}}][-C comment][-s server] host host ...
+\t{0} -l [-s server]
+\t{0} [-s server] -v vnode vnode ...
+\t{0} -a[v][S[j][L]][-F format][-D delim][-s server]
+\t{0} -[H][S[j][L]][-F format][-D delim] host host ...
+\t{0} --version
+"""
+#: The options that choose what to do; and for each option, the choices that it may follow.
+_ACTIONS = "acCdHlor"
+_FOLLOWS = dict.fromkeys("DjLS", "aH") | {"v": "a", "o": "C", "r": "C", "C": "or"}
+_LONGEST_COMMENT = 79
 _VARIOUS = "<various>"
 
 
@@ -45,129 +53,186 @@ def _host(world: World, who: Requester, vnodes: list[Node]) -> Attrs:
     return dict(sorted(merged.items(), key=lambda pair: pair[0].startswith("resources_")))
 
 
-def _on_host(world: World, name: str) -> list[Node]:
-    found = [node for node in world.nodes.values() if node.host == short_name(name)]
-    return found or [nodes.find(world, name)]
+def _rounded(number: int, power: int) -> str:
+    while number > 999:
+        number, power = (number + number % 1024) >> 10, power + 1
+    return f"{number}{' kmgtp?'[power]}b"
 
 
-def _gigabytes(text: str) -> str:
-    size = values.amount("size", text)
-    power = max((p for p in range(1, 5) if size >= 1024**p), default=1)
-    return f"{round(size / 1024**power)}{' kmgt'[power]}b"
+def _memory(attrs: Attrs) -> tuple[str, str]:
+    """Return a vnode's free and total memory, rounded step by step as PBS does."""
+    if "resources_available.mem" not in attrs:
+        return "0kb", "0kb"
+    texts = (attrs.get(f"resources_{name}.mem", "0kb") for name in ("available", "assigned"))
+    (total, power), (used, unit) = (
+        (int(text.rstrip("kmgtpbw")), max(0, "bkmgt".find(text.lstrip("0123456789")[0])))
+        for text in texts
+    )
+    for _ in range(unit, power):
+        used = (used + used % 1024) >> 10
+    return _rounded(total - (used << 10 * max(0, unit - power)), power), _rounded(total, power)
 
 
-def _summary(rows: dict[str, Attrs], *, jobs: bool) -> list[str]:
-    if jobs:
-        lines = [f"{'mem       ncpus   nmics   ngpus':>87}"]
-        lines.append(
-            f"{'vnode':16}{'state':16}njobs   run   susp      f/t        f/t     f/t     f/t   jobs"
+def _summary(name: str, attrs: Attrs, flags: Attrs) -> str:
+    state = attrs["state"] if "L" in flags else attrs["state"].partition(",")[0]
+    counted = ("ncpus", "nmics", "ngpus")
+    total = {n: int(attrs.get(f"resources_available.{n}", "0")) for n in counted}
+    if "j" in flags:
+        ids = list(dict.fromkeys(j.split(".")[0] for j in values.items(attrs.get("jobs", ""))))
+        free = {n: total[n] - int(attrs.get(f"resources_assigned.{n}", "0")) for n in counted}
+        left, last = [name, state], ",".join(ids)
+        right = [str(len(ids)), str(len(ids)), "0", "/".join(_memory(attrs))]
+        right += [f"{free[n]}/{total[n]}" for n in counted]
+    else:
+        keys = [*(f"resources_available.{n}" for n in ("OS", "hardware", "host")), "queue"]
+        left, last = (
+            [name, state, *(attrs.get(key, "--") for key in keys)],
+            attrs.get("comment", ""),
         )
-        widths = [15, 15, 6, 5, 6, 12, 7, 7, 7, 7]
+        right = [_memory(attrs)[1], *map(str, total.values())]
+    cells = [
+        f"{text if 'L' in flags else text[:width]:{'<' if column < len(left) else '>'}{width}}"
+        for column, (text, width) in enumerate(zip(left + right, _widths(flags), strict=False))
+    ]
+    return " ".join([*cells, render.printable(last or "--")])
+
+
+def _widths(flags: Attrs) -> list[int]:
+    return (
+        [15, 15, 6, 5, 6, 12, 7, 7, 7, 7] if "j" in flags else [15, 15, 8, 8, 15, 10, 8, 7, 7, 7, 9]
+    )
+
+
+def _heading(flags: Attrs) -> list[str]:
+    start = f"{'vnode':16}{'state':16}"
+    if "j" in flags:
+        lines = [f"{'mem       ncpus   nmics   ngpus':>87}"]
+        lines.append(f"{start}njobs   run   susp      f/t        f/t     f/t     f/t   jobs")
     else:
         lines = [
-            f"{'vnode':16}{'state':16}OS       hardware {'host':16}"
-            "queue        mem     ncpus   nmics   ngpus  comment"
+            f"{start}OS       hardware {'host':16}queue        mem     "
+            "ncpus   nmics   ngpus  comment"
         ]
-        widths = [15, 15, 8, 8, 15, 10, 8, 7, 7, 7, 9]
-    lines.append(" ".join("-" * width for width in widths))
-    for name, attrs in rows.items():
-        counted = ("mem", "ncpus", "nmics", "ngpus")
-        total = {n: attrs.get(f"resources_available.{n}", "0") for n in counted}
-        if jobs:
-            ids = list(dict.fromkeys(j.split(".")[0] for j in values.items(attrs.get("jobs", ""))))
-            used = {n: attrs.get(f"resources_assigned.{n}", "0") for n in counted}
-            free = values.add("size", total["mem"], used["mem"], -1)
-            left = [name, attrs["state"]]
-            memory = f"{_gigabytes(free)}/{_gigabytes(total['mem'])}"
-            right = [str(len(ids)), str(len(ids)), "0", memory]
-            right += [f"{int(total[n]) - int(used[n])}/{total[n]}" for n in counted[1:]]
-            last = ",".join(ids)
-        else:
-            keys = [*(f"resources_available.{n}" for n in ("OS", "hardware", "host")), "queue"]
-            left = [name, attrs["state"], *(attrs.get(key, "--") for key in keys)]
-            right = [_gigabytes(total["mem"]), *(total[n] for n in counted[1:])]
-            last = attrs.get("comment", "")
-        cells = [text[:width].ljust(width) for text, width in zip(left, widths, strict=False)]
-        lines.append(" ".join([*cells, *map(str.rjust, right, widths[len(left) :]), last or "--"]))
-    return lines
+    return [*lines, " ".join("-" * width for width in _widths(flags))]
 
 
-def _show(call: Call, rows: dict[str, Attrs], flags: Attrs) -> None:
-    form = flags.get("F", "").lower()
+def _members(attrs: Attrs) -> dict[str, object]:
+    members = render.members("node", attrs)
+    used = under(attrs, "resources_assigned")
+    members["resources_assigned"] = {
+        name: render.guess(text) for name, text in used.items() if not re.fullmatch(r"0\D*", text)
+    }
+    if "jobs" in attrs:
+        ids = (slot.partition("/")[0] for slot in values.items(attrs["jobs"]))
+        members["jobs"] = [job_id for job_id, _ in itertools.groupby(ids)]
+    return members
+
+
+def _text(name: str, attrs: Attrs, flags: Attrs) -> str:
     if "S" in flags:
-        lines = _summary(rows, jobs="j" in flags)
-    elif form == "json":
-        objects = {}
-        for name, attrs in rows.items():
-            objects[name] = members = render.members("node", attrs.items())
-            assigned = members["resources_assigned"]
-            if isinstance(assigned, dict):
-                members["resources_assigned"] = {
-                    k: v for k, v in assigned.items() if v not in (0, "0kb")
-                }
-            if "jobs" in attrs:
-                ids = (slot.partition("/")[0] for slot in values.items(attrs["jobs"]))
-                members["jobs"] = list(dict.fromkeys(ids))
-        lines = [render.document(call.world.host, "nodes", objects)]
-    elif form == "dsv":
-        delimiter = flags.get("D", "|")
-        lines = [
-            render.delimited(f"Name={n}", attrs.items(), delimiter) for n, attrs in rows.items()
-        ]
-    else:
-        lines = [
-            "\n".join([name, *(f"     {k} = {v}" for k, v in render.entries(attrs)), ""])
-            for name, attrs in rows.items()
-        ]
-    if rows:
-        call.print("\n".join(lines))
+        return _summary(name, attrs, flags)
+    if flags.get("F") == "dsv":
+        pairs = (f"{k}={v.replace(' ', '') if k == 'jobs' else v}" for k, v in attrs.items())
+        return render.printable(flags.get("D", "|").join([f"Name={name}", *pairs]))
+    lines = (f"     {key} = {value}" for key, value in render.entries(attrs))
+    return render.printable("\n".join([name, *lines, ""]))
 
 
-async def _mark(call: Call, names: list[str], flags: Attrs) -> int:
-    changes = []
-    if flags.keys() & set("orc"):
-        changes.append(Change("state", "+=" if "o" in flags else "-=", "offline"))
-    if "C" in flags:
-        changes.append(Change("comment", "=", flags["C"]))
+async def _mark(call: Call, action: str, names: list[str], flags: Attrs) -> int:
+    changes = [Change("comment", "=", flags["C"][:_LONGEST_COMMENT])] if "C" in flags else []
+    if action != "C":
+        marks = "offline,down" if action == "c" else "offline"
+        changes.append(Change("state", "+=" if action == "o" else "-=", marks))
     result = 0
-    for name in names:
+    for name in filter(None, names) if action == "C" else names:
         try:
             async with call.server(9) as who:
-                for node in _on_host(call.world, name):
+                who.require(OPERATOR)
+                mom = call.world.moms.get(call.world.layout.find_host(name) or "")
+                if not mom or not (vnodes := nodes.of(call.world, mom)):
+                    raise Refusal(Code.UNKNOWN_NODE)
+                for node in vnodes:
                     manage.set_node(call.world, who, node.name, changes)
         except Refusal as refusal:
-            call.complain(f"Error marking node {name} - {refusal.text}")
+            if "q" not in flags:
+                call.complain(f"Error marking node {name} - {refusal.text}")
             result = 1
     return result
 
 
+def _read(call: Call) -> tuple[str, Attrs, list[str]]:
+    """Return the letter of what is to be done, if any; all the options; and the operands."""
+    action, names, is_wrong = "", [], False
+    flags: Attrs = {}
+    for letter, value in call.scan("acC:dD:F:HjlLoqrs:Sv", call.args):
+        names += [value] * (not letter)
+        if not letter:
+            continue
+        if letter in "cdlor" and "v" in flags:
+            action = ""
+        is_wrong |= letter == "?" or (
+            letter == "F" and value.lower() not in ("json", "dsv", "default")
+        )
+        if letter not in "Fqs?" and action not in _FOLLOWS.get(letter, ""):
+            is_wrong = True
+        elif letter in _ACTIONS and not (letter == "C" and action):
+            action = letter
+        flags[letter] = value.lower() if letter == "F" else value
+    is_wrong |= bool(names) if action == "l" else not names and action not in ("a", "d")
+    if is_wrong or ("S" in flags and action not in ("", "a", "H")):
+        raise Exit(1, _USAGE.format(call.program) * ("q" not in flags))
+    if action == "d" or ("S" in flags and flags.get("F", "default") != "default"):
+        raise Unmodelled("pbsnodes -d, or -S with -F")
+    if not all(names) and action != "C":
+        raise Unmodelled("a node with an empty name")
+    call.require_own_server(flags.get("s", ""))
+    return action, flags, names
+
+
+def _groups(
+    world: World, action: str, names: list[str], flags: Attrs
+) -> list[tuple[str, list[Node]]]:
+    """Return each name to show with its vnodes, which are none for a name that is unknown."""
+    hosts: dict[str, list[Node]] = {}
+    for node in world.nodes.values():
+        hosts.setdefault(node.host, []).append(node)
+    vnodes = {name: [node] for name, node in world.nodes.items()}
+    known = vnodes if "v" in flags else hosts
+    if action in ("a", "l"):
+        return list(known.items())
+    if action == "H":
+        found = [(name, [node]) for name, node in world.nodes.items() if node.host in names]
+        return found + [(name, []) for name in names if name not in hosts]
+    return [
+        (n, known.get(n) or known.get(short_name(world.layout.find_host(n) or ""), []))
+        for n in names
+    ]
+
+
 async def pbsnodes(call: Call) -> int:
-    options, names = call.options("aC:cD:F:HjlLorSs:v", _USAGE)
-    flags, world = dict(options), call.world
-    if "L" in flags or flags.keys() >= {"S", "F"}:
-        raise Unmodelled("pbsnodes -L, or -S with -F")
-    qmgr.check_server(call, flags.get("s", "default"))
-    if bool(names) == bool(flags.keys() & set("al")):
-        raise Exit(1, _USAGE)
-    if flags.keys() & set("orcC"):
-        return await _mark(call, names, flags)
-    rows, result = {}, 0
+    action, flags, names = _read(call)
+    if action and action in "cCor":
+        return await _mark(call, action, names, flags)
+    world, is_json = call.world, flags.get("F") == "json"
     async with call.server(58) as who:
-        if not world.nodes:
-            raise Exit(1, f"pbsnodes: {Code.NO_NODES.value[1]}")
-        if not names:
-            hosts = (node.host for node in world.nodes.values())
-            names = list(world.nodes if "v" in flags else dict.fromkeys(hosts))
-        for name in names:
-            try:
-                vnodes = [nodes.find(world, name)] if "v" in flags else _on_host(world, name)
-                rows[vnodes[0].name if len(vnodes) == 1 else name] = _host(world, who, vnodes)
-            except Refusal as refusal:
-                call.complain(f"Node: {name},  Error: {refusal.text}")
-                result = 1
-    if "l" not in flags:
-        _show(call, rows, flags)
-    for name, attrs in rows.items() if "l" in flags else ():
-        if {"down", "offline"} & set(values.items(attrs["state"])):
-            call.print(f"{name:20} {attrs['state']} {attrs.get('comment', '')}")
-    return result
+        if not world.nodes and (action or "v" in flags):
+            raise Exit(1, f"{call.program}: {Code.NO_NODES.value[1]}" * ("q" not in flags))
+        groups = _groups(world, action, names, flags)
+        rows = [(name, _host(world, who, vnodes) if vnodes else {}) for name, vnodes in groups]
+    unknown = (Code.UNKNOWN_NODE if world.nodes else Code.NO_NODES).value[1]
+    if action == "l":
+        for name, attrs in rows:
+            if {"down", "offline"} & set(values.items(attrs["state"])):
+                call.print(
+                    f"{name:20} {attrs['state']} {render.printable(attrs.get('comment', ''))}"
+                )
+    elif is_json:
+        objects = {name: _members(attrs) if attrs else {name: unknown} for name, attrs in rows}
+        call.print(render.document(flags.get("s", world.host), {"nodes": objects}))
+    else:
+        shown = [_text(name, attrs, flags) for name, attrs in rows if attrs]
+        if shown:
+            call.print("\n".join(_heading(flags) * ("S" in flags) + shown))
+        for name in (name for name, attrs in rows if not attrs):
+            call.complain(f"Node: {name},  Error: {unknown}")
+    return int(not is_json and not all(attrs for _, attrs in rows))

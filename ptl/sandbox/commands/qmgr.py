@@ -4,49 +4,56 @@ import base64
 import binascii
 import io
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 from ptl.lib.formats.text import decode
-from ptl.sandbox.commands import directives, listings
+from ptl.sandbox.commands import directives, listings, verify
 from ptl.sandbox.commands.call import Call, Exit
 from ptl.sandbox.commands.directives import Directive
 from ptl.sandbox.hooks import store
+from ptl.sandbox.model import schema, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Requester
 from ptl.sandbox.sched import cycle
-from ptl.sandbox.server import manage
+from ptl.sandbox.server import definitions, manage
 from ptl.sandbox.server.settings import Change
 
 _USAGE = "Usage: qmgr [-a] [-c command] [-e] [-n] [-z] [server...]\n       qmgr --version"
 _ACTIONS: dict[tuple[str, str], Callable[..., None]] = {
     ("create", "queue"): manage.create_queue,
     ("create", "node"): manage.create_node,
-    ("create", "resource"): manage.create_resource,
+    ("create", "resource"): definitions.create_resource,
     ("create", "hook"): store.create,
     ("set", "queue"): manage.set_queue,
     ("set", "node"): manage.set_node,
-    ("set", "resource"): manage.set_resource,
+    ("set", "resource"): definitions.set_resource,
     ("set", "hook"): store.change,
     ("delete", "queue"): manage.delete_queue,
     ("delete", "node"): manage.delete_node,
-    ("delete", "resource"): manage.delete_resource,
+    ("delete", "resource"): definitions.delete_resource,
     ("delete", "hook"): store.delete,
 }
+_LONGEST_QUEUE_NAME = 15
+_DOING = {"qenable": "enabling", "qdisable": "disabling", "qstart": "starting", "qstop": "stopping"}
 _SWITCHES = {
-    "qenable": Change("enabled", "=", "True"),
-    "qdisable": Change("enabled", "=", "False"),
-    "qstart": Change("started", "=", "True"),
-    "qstop": Change("started", "=", "False"),
+    "qenable": Change("enabled", "=", "TRUE"),
+    "qdisable": Change("enabled", "=", "FALSE"),
+    "qstart": Change("started", "=", "TRUE"),
+    "qstop": Change("started", "=", "FALSE"),
 }
 
 
 class _Session:
-    def __init__(self, call: Call, flags: dict[str, str]) -> None:
+    def __init__(self, call: Call, flags: dict[str, str], server: str) -> None:
         self.call = call
+        self.server = server or "default"
         self.world = call.world
         self.flags = flags
         self._input: io.BytesIO | None = None
+        #: What goes above the next object that is shown.
+        self._heading: list[str] = []
 
     async def line(self) -> bytes:
         if self.call.at_terminal:
@@ -58,17 +65,46 @@ class _Session:
         if "z" not in self.flags:
             self.call.complain(text)
 
+    def _require_own(self, server: str) -> None:
+        if server != "default":
+            unknown = Exit(1, f"qmgr: cannot connect to server {server}")
+            self.call.require_own_server(server, unknown)
+
+    def _verify(self, directive: Directive, name: str) -> None:
+        """Refuse what the library does before it asks the server."""
+        kind, sets = directive.kind, directive.verb in ("set", "create")
+        if kind == "queue" and directive.verb not in ("list", "print"):
+            check_queue_name(name)
+        is_formula = {("job_sort_formula", "="), ("job_sort_formula", "")}
+        has_formula = any(change[:2] in is_formula for change in directive.changes)
+        if has_formula and "set" in directive.verb and not self.world.is_root(self.call.user):
+            self.complain(
+                f"qmgr: Failed to open {self.world.daemon.priv}/sched_formula for writing."
+            )
+        for key, operator, value in reversed(directive.changes) if kind in schema.TABLES else ():
+            if operator and not sets:
+                raise Unmodelled(f"a value in qmgr's {directive.verb}")
+            verify.check(kind, key, value if sets else None)
+            if sets and key.lower() in ("managers", "operators"):
+                _check_roles(self.call, value)
+
     def _names(self, directive: Directive) -> list[str]:
         """Return the objects that a directive is about."""
         kind, named = directive.kind, directive.names
         if kind == "server":
             for name in named:
-                check_server(self.call, name)
+                self._require_own(name.removeprefix("@"))
             return [self.world.host]
+        for name in named:
+            self._require_own(name.partition("@")[2])
         if not named and kind in ("queue", "node"):
             self.complain(f"No Active {kind.capitalize()}s, nothing done.")
             return []
+        if not named and kind == "resource" and directive.verb not in ("list", "print"):
+            return [""]
         if not named or named[0].startswith("@"):
+            if named and (named[1:] or directive.verb == "create"):
+                raise Unmodelled("a name that is only a server's")
             return listings.everything(self.world, kind)
         return [name.partition("@")[0] for name in named]
 
@@ -80,6 +116,8 @@ class _Session:
         if asked := [change.key.lower() for change in reversed(directive.changes)]:
             keys = (k for a in asked for k in attrs if a in (k.lower(), k.lower().split(".")[0]))
             attrs = {key: attrs[key] for key in keys}
+        while self._heading:
+            self.call.print(self._heading.pop(0))
         if directive.verb == "list":
             self.call.print("\n".join(listings.listed(kind, name, attrs)))
             return
@@ -122,10 +160,10 @@ class _Session:
             raise Exit(1, f"qmgr: {source} is not Base64: {error}") from None
 
     async def _transfer(self, directive: Directive, name: str) -> None:
-        content, encoding, file = [*directive.words, "", "", ""][:3]
+        content, encoding, file = directive.words
         importing = directive.verb == "import"
-        if directive.kind != "hook" or not encoding or (importing and not file):
-            raise Exit(4, f"qmgr: Syntax error\n{directive.verb} {directive.kind} {name}")
+        if directive.kind != "hook" or not directive.names:
+            raise Unmodelled(f"an {directive.verb} of anything but a hook that is named")
         data = await self._content(encoding, file) if importing else b""
         config = content == "application/x-config"
         async with self.call.server(9) as who:
@@ -152,6 +190,7 @@ class _Session:
         if directive.verb in ("import", "export"):
             await self._transfer(directive, name)
             return
+        self._verify(directive, name)
         shows = directive.verb in ("list", "print")
         async with self.call.server(21 if shows else 9) as who:
             if directive.kind == "hook":
@@ -159,18 +198,21 @@ class _Session:
             (self._show if shows else self._change)(who, directive, name)
 
     def _report(self, directive: Directive, name: str, refusal: Refusal) -> int:
-        name = "" if directive.kind == "server" else name
-        if refusal.text and not refusal.text.endswith(" sharing"):
-            server = "".join(directive.names[:1]).partition("@")[2] or "default"
-            self.complain(f"qmgr obj={name} svr={server}: {refusal.text}")
-        if refusal.code is Code.HOOK:
-            self.complain("qmgr: hook error returned from server")
-        elif not refusal.text.endswith(" sharing"):
-            self.complain(f"qmgr: Error ({refusal.number}) returned from server")
+        kind, first = directive.kind, "".join(directive.names[:1])
+        server = first.rpartition("@")[2] if "@" in first or kind == "server" else ""
+        if kind == "server" or first.startswith("@") or not first:
+            name = first * (kind == "server" and first not in ("default", "@default"))
+        # So that "print node" can be read back, a script isn't told what a node has read-only.
+        is_quiet = (directive.verb, kind, refusal.code) == ("set", "node", Code.READ_ONLY)
+        if self.call.at_terminal or not is_quiet:
+            if refusal.text:
+                self.complain(f"qmgr obj={name} svr={server or self.server}: {refusal.text}")
+            fault = "hook error" if refusal.code is Code.HOOK else f"Error ({refusal.number})"
+            self.complain(f"qmgr: {fault} returned from server")
         return 1 if directive.verb in ("list", "print") else refusal.number
 
     async def _carry_out(self, directive: Directive) -> int:
-        if directive.verb in ("active", "help", "history"):
+        if directive.verb in ("active", "help", "?", "history"):
             raise Unmodelled(f"qmgr's {directive.verb}")
         shows = directive.verb in ("list", "print")
         if directive.kind == "pbshook" and (directive.names or not shows):
@@ -187,33 +229,59 @@ class _Session:
             names = self._names(directive)
         except Refusal as refusal:
             return self._report(directive, "", refusal)
-        headed = not directive.names if directive.kind == "resource" else directive.verb == "print"
-        if shows and headed and (lines := listings.heading(directive.kind)):
-            self.call.print("\n".join(lines))
+        # A heading goes with each request, and one request covers all objects of a kind.
+        is_all = "".join(directive.names)[:1] in ("", "@")
+        headed = is_all if directive.kind == "resource" else directive.verb == "print"
         result = 0
-        for name in names:
+        for number, name in enumerate(names):
+            self._heading = listings.heading(directive.kind) * (headed and not (is_all and number))
             try:
                 await self._on_one(directive, name)
             except Refusal as refusal:
+                if is_all and names[1:]:
+                    raise Unmodelled("a refusal for one of all the objects of a kind") from None
                 result = self._report(directive, name, refusal)
+                if "a" in self.flags:
+                    break
         return result
 
-    async def run(self, texts: list[str]) -> int:
-        """Carry out directives, and return the status of the last."""
-        result = 0
-        for text in texts:
-            if "e" in self.flags:
-                self.call.print(text)
-            try:
-                directive = directives.parse(text)
-                quits = directive.verb in ("quit", "exit")
-                result = 0 if quits or "n" in self.flags else await self._carry_out(directive)
-            except Exit as error:
-                self.complain(error.message)
-                quits, result = False, error.status
-            if quits or (result and "a" in self.flags):
-                raise Exit(result)
+    async def run(self, text: str) -> int:
+        """Carry out a directive, and return its status."""
+        if "e" in self.flags:
+            self.call.print(text)
+        if not text.strip():
+            return 255
+        try:
+            directive = directives.parse(text)
+        except Exit as error:
+            self.complain(error.message)
+            if "a" in self.flags:
+                raise Exit(1) from None
+            return error.status
+        if directive.verb in ("quit", "exit"):
+            raise Exit(0)
+        try:
+            result = 0 if "n" in self.flags else await self._carry_out(directive)
+        except Exit as error:
+            self.call.complain(error.message)
+            result = error.status
+        if result and "a" in self.flags:
+            raise Exit(2)
         return result
+
+    async def request(self) -> str | None:
+        """Return the next line that is not blank or a comment, with those that continue it."""
+        text = ""
+        while True:
+            if self.call.at_terminal:
+                self.call.write(b"Qmgr< " if text else b"Qmgr: ")
+            if not (data := await self.line()):
+                return None
+            line = decode(data).removesuffix("\n")
+            if line.strip() and not line.lstrip().startswith("#"):
+                if not line.endswith("\\"):
+                    return text + line
+                text += line[:-1] + " "
 
 
 def _check_json(file: str, data: bytes) -> None:
@@ -223,49 +291,60 @@ def _check_json(file: str, data: bytes) -> None:
         raise store.refusal(f"Failed to validate config file {file}: {error}") from None
 
 
-def check_server(call: Call, name: str) -> None:
-    name = name.removeprefix("@").partition(":")[0]
-    if name != "default" and call.world.layout.find_host(name) != call.world.host:
-        raise Exit(1, f"Unknown Host.\n{call.name}: cannot connect to server {name}")
+def _check_roles(call: Call, text: str) -> None:
+    if not text:
+        raise Refusal(Code.BAD_VALUE)
+    for entry in values.items(text):
+        _, at, host = entry.partition("@")
+        full = host if host.startswith("*") else call.world.layout.find_host(host)
+        if at and host and full is None:
+            raise Unmodelled("a manager or operator on a host outside the cluster")
+        if (full or "*").lower() != host.lower():
+            raise Refusal(Code.BAD_HOST)
+
+
+def check_queue_name(name: str) -> None:
+    if len(name) > _LONGEST_QUEUE_NAME:
+        raise Refusal(Code.QUEUE_NAME)
+    if not re.fullmatch(r"([A-Za-z0-9][\w-]*)?", name, re.ASCII):
+        raise Refusal(Code.BAD_NAME, text="")
 
 
 async def qmgr(call: Call) -> int:
-    options, servers = call.options("ac:enz", _USAGE)
+    is_quiet = "-z" in call.args
+    options, servers = call.options("ac:enz", _USAGE * (not is_quiet), 1)
     for name in servers:
-        check_server(call, name)
+        call.require_own_server(name)
     async with call.server(0):
-        session = _Session(call, dict(options))
+        session = _Session(call, dict(options), "".join(servers[:1]))
     if "c" in session.flags:
         # Only in qmgr's input does ";" end a directive, and "#" begin a comment.
-        return await session.run([session.flags["c"].strip()])
+        result = await session.run(session.flags["c"])
+        return 1 if result == 255 and "a" in session.flags else result
     call.print("Max open servers: 49")
     result = 0
-    while True:
-        if call.at_terminal:
-            call.write(b"Qmgr: ")
-        line = await session.line()
-        if not line:
-            return result
-        while line.endswith(b"\\\n"):
-            line = line[:-2] + await session.line()
-        if statements := directives.statements(decode(line).removeprefix("\ufeff")):
-            result = await session.run(statements)
+    while (line := await session.request()) is not None:
+        for text in directives.statements(line):
+            result = await session.run(text)
+    return result
 
 
 async def switch_queue(call: Call) -> int:
-    usage = f"Usage: {call.name} [queue][@server] ...\n       {call.name} --version"
-    _, names = call.options("", usage)
-    if not names:
-        raise Exit(1, usage)
+    if not call.args:
+        raise Exit(1, f"Usage: {call.name} [queue][@server] ...\n       {call.name} --version")
     result = 0
-    for name in names:
+    for text in call.args:
+        if (name := call.destination(text)) is None:
+            call.complain(f"{call.name}: illegally formed destination: {text}")
+            result = 1
+            continue
         try:
+            check_queue_name(name)
             async with call.server(9) as who:
-                for queue in (
-                    [name.partition("@")[0]] if name[0] != "@" else list(call.world.queues)
-                ):
+                for queue in [name] if name else list(call.world.queues):
                     manage.set_queue(call.world, who, queue, [_SWITCHES[call.name]])
         except Refusal as refusal:
-            call.complain(f"{call.name}: {refusal.text} {name}")
+            doing = f"Error ({refusal.number}) {_DOING[call.name]} queue"
+            call.complain(f"{call.name}: {refusal.text or doing} {text}")
             result = 2
     return result

@@ -1,29 +1,28 @@
 """``qstat``."""
 
-import re
 from collections.abc import Iterator
 
 from ptl.lib.core.attributes import USER
-from ptl.sandbox.commands import render, tables
+from ptl.sandbox.commands import render, tables, verify
 from ptl.sandbox.commands.call import Call, Exit
-from ptl.sandbox.commands.jobs import JOB_ID, expand
-from ptl.sandbox.model import values
+from ptl.sandbox.commands.jobs import expand
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, Requester
-from ptl.sandbox.model.world import World
+from ptl.sandbox.model.world import World, allows
 from ptl.sandbox.server import status
 
-_USAGE = """\
-usage:
+_USAGE = """usage: \n\
 qstat [-f] [-J] [-p] [-t] [-x] [-E] [-F format | -w] [-D delim] [ job_identifier... | destination... ]
 qstat [-a|-i|-r|-H|-T] [-J] [-t] [-u user] [-n] [-s] [-G|-M] [-1] [-w]
 \t[ job_identifier... | destination... ]
 qstat -Q [-f] [-F format] [-D delim] [ destination... ]
 qstat -q [-G|-M] [ destination... ]
 qstat -B [-f] [-F format] [-D delim] [ server_name... ]
-       qstat --version"""  # noqa: E501
+qstat --version"""  # noqa: E501
 _TITLES = {"job": ("Job Id", "Jobs"), "queue": ("Queue", "Queue"), "server": ("Server", "Server")}
-_STATES = {"i": "QHW", "r": "RSE", "H": "F"}
+_STATES = {"i": "EHQTW", "r": "RS", "H": "MFX"}
+#: The options that choose the alternative display.
+_ALTERNATIVE = set("airHunsq1GMT")
 
 
 def _may_see(world: World, who: Requester, job: Job) -> bool:
@@ -36,33 +35,42 @@ def visible(world: World, who: Requester, *, history: bool) -> Iterator[Job]:
     return (job for job in jobs if _may_see(world, who, job))
 
 
-def _named(call: Call, who: Requester, name: str, history: bool) -> list[Job]:
-    """Return the jobs of an id or of a destination."""
-    world = call.world
-    if history and not world.keeps_history:
-        raise Refusal(Code.NO_HISTORY)
-    if not JOB_ID.fullmatch(name):
-        queue = name.partition("@")[0]
-        if queue:
-            world.queue(name)
-        return [j for j in visible(world, who, history=history) if queue in ("", j.attrs["queue"])]
-    if (job := world.find_job(name)) is None:
-        raise Refusal(Code.UNKNOWN_JOB)
-    if job.state == "F" and not history:
-        raise Refusal(Code.FINISHED)
-    return [job] if _may_see(world, who, job) else []
+def is_owned(job: Job, users: str) -> bool:
+    return allows(users, job.owner, job.attrs["Job_Owner"].partition("@")[2])
 
 
-def _wanted(job: Job, flags: Attrs) -> bool:
-    if "J" in flags and not (job.parent if "t" in flags else job.subjobs):
-        return False
-    if "u" in flags and job.owner not in [u.partition("@")[0] for u in values.items(flags["u"])]:
-        return False
-    return all(job.state in states for letter, states in _STATES.items() if letter in flags)
+def _by_id(world: World, who: Requester, job_id: str, flags: Attrs) -> list[Job]:
+    """Return the jobs of an id. Options that select jobs have no effect on these."""
+    found = []
+    for member in expand(world, job_id):
+        if (job := world.find_job(member)) is None:
+            raise Refusal(Code.UNKNOWN_JOB)
+        if (job.parent or job).state == "F" and not flags.keys() & set("xH"):
+            raise Refusal(Code.FINISHED)
+        if _may_see(world, who, job.parent or job):
+            found += [job, *job.subjobs.values()] if "t" in flags else [job]
+    return found
+
+
+def _in_queue(world: World, who: Requester, queue: str, flags: Attrs) -> list[Job]:
+    """Return the jobs of a queue, or of all queues, that the options select."""
+    if "u" in flags and not verify.is_valid("Mail_Users", "string", flags["u"]):
+        raise Refusal(Code.BAD_VALUE)
+    if queue:
+        world.queue(queue)
+    found = []
+    states = next((letters for letter, letters in _STATES.items() if letter in flags), "")
+    for job in visible(world, who, history=bool(flags.keys() & set("xH"))):
+        is_wanted = queue in ("", job.attrs["queue"]) and (job.subjobs or "J" not in flags)
+        if is_wanted and ("u" not in flags or is_owned(job, flags["u"])):
+            subjobs = list(job.subjobs.values()) * ("t" in flags)
+            # Any selection shows an array's subjobs in its place.
+            members = subjobs or [job] if queue or flags.keys() & set("irHJu") else [job, *subjobs]
+            found += [each for each in members if each.state in (states or each.state)]
+    return found
 
 
 def _explain(call: Call, refusal: Refusal, kind: str, name: str) -> int:
-    name = call.full_id(name) if JOB_ID.fullmatch(name) else name.partition("@")[0]
     if refusal.code is Code.FINISHED:
         advice = "use -x or -H to obtain historical job information"
         call.complain(f"qstat: {name} {refusal.text}, {advice}")
@@ -77,67 +85,112 @@ async def _rows(call: Call, kind: str, name: str, flags: Attrs) -> tables.Rows:
     world = call.world
     async with call.server({"job": 19, "queue": 20, "server": 21}[kind]) as who:
         if kind == "server":
-            if name and world.layout.find_host(name) != world.host:
-                raise Exit(
-                    255, f"Unknown Host.\nqstat: cannot connect to server {name} (errno=15008)"
-                )
             return {world.host: status.server(world, who.level)}
         if kind == "queue":
-            names = [name] if name.partition("@")[0] else world.queues
-            return {n.partition("@")[0]: status.queue(world, n, who.level) for n in names}
-        jobs = _named(call, who, name, "x" in flags or "H" in flags)
-        if "t" in flags:
-            jobs = [each for job in jobs for each in (job, *job.subjobs.values())]
-        shown = (job for job in jobs if _wanted(job, flags))
-        return {job.id: status.job(world, job, who.level, listed="t" in flags) for job in shown}
+            return {
+                n: status.queue(world, n, who.level) for n in [name][: len(name)] or world.queues
+            }
+        if flags.keys() & set("xH") and not world.keeps_history:
+            raise Refusal(Code.NO_HISTORY)
+        jobs = (_by_id if name[:1].isdigit() else _in_queue)(world, who, name, flags)
+        return {job.id: status.job(world, job, who.level, listed="t" in flags) for job in jobs}
 
 
-def _lines(call: Call, kind: str, rows: tables.Rows, flags: Attrs) -> list[str]:
-    server = call.world.host
-    title, heading = _TITLES[kind]
-    form = flags.get("F", "").lower()
-    if form == "json":
-        objects = {
-            name: render.members(kind, render.entries(attrs)) for name, attrs in rows.items()
-        }
-        return [render.document(server, heading, objects)]
-    if form == "dsv":
-        return [
-            render.delimited(f"{title}: {name}", render.entries(attrs), flags.get("D", "|"))
-            for name, attrs in rows.items()
-        ]
+def _lines(call: Call, kind: str, rows: tables.Rows, flags: Attrs, *, first: bool) -> list[str]:
+    """Return what is shown for one operand. Only the first has a table's heading."""
+    server, title = call.world.host, _TITLES[kind][0]
+    if flags.get("F") == "dsv":
+        return [render.delimited(f"{title}: {n}", a, flags.get("D", "|")) for n, a in rows.items()]
+    if "q" in flags:
+        return tables.queue_limits(server, rows)
+    comment = call.world.server.get("comment", "")
+    if kind == "job" and flags.keys() & _ALTERNATIVE and not flags.keys() >= {"f", "w"}:
+        heading = ["", f"{server}: {render.printable(comment)}", *tables.alternative_heading(flags)]
+        return heading * first + tables.alternative(rows, flags)
     if "f" in flags:
         return [render.long_form(f"{title}: {n}", a, wide="w" in flags) for n, a in rows.items()]
-    if not rows:
-        return []
+    if kind != "job":
+        return (tables.servers if kind == "server" else tables.queues)(rows)[2 * (not first) :]
+    lines = tables.jobs(rows, wide="w" in flags, percent="p" in flags)
+    return [render.printable(comment)] * bool(comment) + lines if first else lines[2:]
+
+
+def _flags(call: Call) -> tuple[Attrs, list[str]]:
+    flags: Attrs = {}
+    operands, is_wrong, is_mixed = [], False, False
+    for letter, value in call.scan("aBD:EfF:GHiJMnpqQrsTtu:wW:x1", call.args):
+        is_alternative = bool(flags.keys() & _ALTERNATIVE)
+        other = {"B": "Q", "Q": "B"}.get(letter)
+        if other and (other in flags or (is_alternative and "w" not in flags)):
+            call.complain("qstat: conflicting options.")
+            is_wrong = True
+        is_wrong |= letter == "?" or (letter == "D" and flags.get("F") != "dsv")
+        is_mixed |= (letter == "u" and "u" in flags) or (letter == "f" and is_alternative)
+        if letter == "F" and value.lower() not in ("json", "dsv", "default"):
+            is_wrong = True
+        elif letter:
+            flags[letter] = value.lower() if letter == "F" else value
+        if letter in ("n", "s"):
+            flags.pop("f", None)
+        operands += [value] * (not letter)
+    has_format = flags.get("F", "default") != "default"
+    conflicts = [
+        len(flags.keys() & set("airqH")) > 1,
+        flags.keys() >= {"G", "M"},
+        has_format and ("f" not in flags or flags.keys() & {*_ALTERNATIVE, "w"}),
+        flags.keys() >= {"q", "f"},
+        "1" in flags and not flags.keys() & {"n", "s"},
+    ]
+    complaints = ["qstat: conflicting options." for conflict in conflicts if conflict]
+    complaints += ["qstat: option w cannot be used with -F"] * (has_format and "w" in flags)
+    if "W" not in flags and (complaints or is_wrong):
+        raise Exit(2, "\n".join([*complaints, _USAGE]))
+    for letter in flags.keys() & set("GMTW"):
+        raise Unmodelled(f"qstat -{letter}")
+    is_mixed |= flags.keys() >= {"f", "w"} and bool(flags.keys() & _ALTERNATIVE)
+    if is_mixed or flags.keys() >= {"q", "B"} or flags.keys() >= {"f", "p"}:
+        raise Unmodelled("qstat with options of two displays")
+    return flags, operands
+
+
+def _name(call: Call, kind: str, operand: str) -> str | None:
+    """Return the job or queue that an operand names, or complain."""
     if kind == "server":
-        return tables.servers(rows)
-    if kind == "queue":
-        return tables.queue_limits(server, rows) if "q" in flags else tables.queues(rows)
-    if flags.keys() & set("airunsH"):
-        return tables.alternative(server, rows, flags)
-    return tables.jobs(rows, wide="w" in flags, percent="p" in flags)
+        unknown = Exit(255, f"qstat: cannot connect to server {call.world.host} (errno=15008)")
+        call.require_own_server(operand, unknown)
+        return ""
+    is_id = kind == "job" and operand.lstrip(" ")[:1].isdigit()
+    if (name := call.job_id(operand) if is_id else call.destination(operand)) is None:
+        fault = f"illegally formed {'job identifier' if is_id else 'destination'}: {operand}"
+        call.complain("qstat: " + (fault if kind == "job" else "illegal 'destination' value"))
+    return name
 
 
 async def qstat(call: Call) -> int:
-    options, operands = call.options("aBD:EfF:GHiJMnpqQrsTtu:wx1", _USAGE)
-    flags = dict(options)
-    for letter in flags.keys() & set("GMT"):
-        raise Unmodelled(f"qstat -{letter}")
-    if "F" in flags and ("f" not in flags or flags["F"].lower() not in ("json", "dsv")):
-        raise Exit(2, f"qstat: conflicting options.\n{_USAGE}")
+    flags, operands = _flags(call)
     kind = "server" if "B" in flags else "queue" if flags.keys() & set("Qq") else "job"
-    rows: tables.Rows = {}
-    result = 0
-    for name in (each for operand in operands or [""] for each in expand(operand)):
-        if not JOB_ID.fullmatch(name) and not re.fullmatch(r"[\w.-]*(@[\w.:-]*)?", name):
-            call.complain(f"qstat: illegally formed destination: {name}")
+    if "E" in flags and kind == "job" and operands:
+        ids = [call.job_id(operand) or "" for operand in operands]
+        found = [call.world.find_job(each) for each in ids]
+        if not all(job and job.state != "F" for job in found):
+            raise Unmodelled("qstat -E of anything but jobs that exist")
+        operands = sorted(ids, key=lambda each: int(each.partition(".")[0].partition("[")[0]))
+    everything: tables.Rows = {}
+    result, first = 0, True
+    for operand in operands or [""]:
+        if (name := _name(call, kind, operand)) is None:
             result = 1
             continue
         try:
-            rows |= await _rows(call, kind, name, flags)
+            rows = await _rows(call, kind, name, flags)
         except Refusal as refusal:
-            result = _explain(call, refusal, kind, name)
-    if lines := _lines(call, kind, rows, flags):
-        call.print("\n".join(lines))
+            result, rows = _explain(call, refusal, kind, name), {}
+        everything |= rows
+        if rows and flags.get("F") != "json":
+            call.print("\n".join(_lines(call, kind, rows, flags, first=first)))
+        # The heading of jobs goes with the first operand, even if that shows nothing.
+        first &= kind != "job" and not rows
+    if flags.get("F") == "json":
+        objects = {name: render.members(kind, attrs) for name, attrs in everything.items()}
+        call.print(render.document(call.world.host, {_TITLES[kind][1]: objects} if objects else {}))
     return result

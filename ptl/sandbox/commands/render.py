@@ -5,16 +5,16 @@ import itertools
 import json
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from ptl.lib.core.types import PbsTypeVariableList
 from ptl.sandbox.layout import VERSION
 from ptl.sandbox.model import schema, values
+from ptl.sandbox.model.errors import Unmodelled
 from ptl.sandbox.model.objects import Attrs
 
 _WIDTH = 78
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f]")
-_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_NUMBER = re.compile(r"\s*-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?\s*")
 _TIMES = {
     row.name for table in schema.TABLES.values() for row in table.values() if row.kind == "time"
 }
@@ -69,24 +69,28 @@ def long_form(title: str, attrs: Attrs, *, wide: bool = False) -> str:
     return "\n".join([title, *map(_long_lines, attrs, attrs.values(), itertools.repeat(wide)), ""])
 
 
-def delimited(title: str, pairs: Iterable[tuple[str, str]], delimiter: str) -> str:
-    escaped = (f"{k}={_one_line(v).replace(delimiter, chr(92) + delimiter)}" for k, v in pairs)
-    return delimiter.join([title, *escaped])
+def delimited(title: str, attrs: Attrs, delimiter: str) -> str:
+    """Return a line of ``qstat -F dsv``."""
+    marks = r"""\\(?!['",])""" + f"|{re.escape(delimiter)}"
+    escaped = ((k, re.sub(marks, r"\\\g<0>", v) if delimiter else v) for k, v in entries(attrs))
+    return delimiter.join([title, *(f"{key}={_one_line(value)}" for key, value in escaped)])
 
 
-def _guess(text: str) -> object:
-    """PBS takes a value for a number, an array or an object if it looks like one."""
+def guess(text: str) -> object:
+    """PBS takes a value for JSON if it can, and reads a number as C does."""
     if _NUMBER.fullmatch(text):
-        return float(text) if "." in text else int(text)
+        return float(text)
     try:
-        return json.loads(text) if text.startswith(("{", "[")) else text
+        return json.loads(text, parse_int=float, parse_constant=int)
     except ValueError:
         return text
 
 
 def _dump(value: object, depth: int = 0) -> str:
+    if isinstance(value, float):
+        return f"{value:.15g}" if float(f"{value:.15g}") == value else f"{value:.17g}"
     if isinstance(value, list):
-        return f"[{', '.join(_dump(item, depth) for item in value)}]"
+        return f"[{', '.join(_dump(item, depth + 1) for item in value)}]"
     if not isinstance(value, dict):
         return json.dumps(value, ensure_ascii=False)
     indent = "\t" * depth
@@ -94,21 +98,36 @@ def _dump(value: object, depth: int = 0) -> str:
     return f"{{{','.join(members)}\n{indent}}}"
 
 
-def members(kind: str, pairs: Iterable[tuple[str, str]]) -> dict[str, object]:
+def members(kind: str, attrs: Attrs) -> dict[str, object]:
     """Return an object's attributes as its JSON form nests and types them."""
     nested: dict = {}
-    for key, value in pairs:
+    limits = {k: v for k, v in attrs.items() if _LIMITS.fullmatch(k)}
+    if len({key.partition(".")[0] for key in limits if "." in key}) > 1 or (
+        kind == "server" and any("," in value for value in limits.values())
+    ):
+        raise Unmodelled("several limits of one kind in JSON, which PBS muddles")
+    if kind == "queue":
+        rest = {key: value for key, value in attrs.items() if key not in limits}
+        attrs = rest | dict(sorted(limits.items(), key=lambda pair: "." in pair[0]))
+    for key, value in attrs.items():
         name, _, resource = key.partition(".")
         if resource:
-            nested.setdefault(name, {})[resource] = _guess(value)
+            nested.setdefault(name, {})[resource] = guess(value)
         elif name == "Variable_List":
-            nested[name] = {k: _guess(v) for k, v in PbsTypeVariableList(value).items()}
+            pairs = (
+                each.replace("\\,", ",").partition("=") for each in re.split(r"(?<!\\),", value)
+            )
+            nested[name] = {variable: guess(text) for variable, _, text in pairs}
+        elif name in _TIMES and kind == "job":
+            nested[name] = time.ctime(int(value))
         else:
-            is_text = schema.attribute(kind, name).kind == "string"
-            nested[name] = value if is_text else _guess(value)
+            nested[name] = (
+                value if name in ("Job_Name", "project", "Account_Name") else guess(value)
+            )
     return nested
 
 
-def document(server: str, heading: str, objects: dict[str, dict[str, object]]) -> str:
-    preamble = {"timestamp": int(time.time()), "pbs_version": VERSION, "pbs_server": server}
-    return _dump(preamble | ({heading: objects} if objects else {}))
+def document(server: str, objects: dict[str, object]) -> str:
+    return _dump(
+        {"timestamp": int(time.time()), "pbs_version": VERSION, "pbs_server": server} | objects
+    )

@@ -6,29 +6,45 @@ import struct
 from collections.abc import Callable
 
 from ptl.lib.core.units import duration_seconds, format_duration, size_bytes
+from ptl.sandbox.model.errors import Unmodelled
 
 _UNITS = ("b", "kb", "mb", "gb", "tb", "pb")
-_BOOLEANS = dict.fromkeys(("true", "t", "y", "1"), "True")
-_BOOLEANS |= dict.fromkeys(("false", "f", "n", "0"), "False")
+_BOOLEANS = dict.fromkeys(("True", "TRUE", "true", "T", "t", "Y", "y", "1"), "True")
+_BOOLEANS |= dict.fromkeys(("False", "FALSE", "false", "F", "f", "N", "n", "0"), "False")
+_MOST_LONG = 2**63 - 1
+_DECIMALS = 4
+
+
+def _match(pattern: str, text: str) -> re.Match[str]:
+    if not (match := re.fullmatch(pattern, text, re.ASCII | re.IGNORECASE)):
+        raise ValueError(text)
+    return match
 
 
 def _boolean(text: str) -> str:
-    if text.lower() not in _BOOLEANS:
+    if text not in _BOOLEANS:
         raise ValueError(text)
-    return _BOOLEANS[text.lower()]
+    return _BOOLEANS[text]
 
 
 def _long(text: str) -> str:
-    if not re.fullmatch(r"[-+]?[0-9]+", text):
-        raise ValueError(text)
-    return str(int(text))
+    sign, digits = _match(r"(?=.)([-+]?)(\d*)", text).groups()
+    return str(max(-_MOST_LONG - 1, min(int(f"{sign}0{digits}"), _MOST_LONG)))
 
 
 def _size(text: str) -> str:
-    match = re.fullmatch(r"([0-9]+)([kmgtp]?)([bw]?)", text.lower())
-    if not match:
+    number, prefix, unit = _match(r"\s*\+?(\d+)([kmgtp]?)([bw]?)", text.lower()).groups()
+    if int(number) >= 2**64:
         raise ValueError(text)
-    return f"{int(match[1])}{match[2]}{match[3] or 'b'}"
+    return f"{int(number)}{prefix}{unit or 'b'}"
+
+
+def _duration(text: str) -> str:
+    fields, fraction = _match(r"(?=\d)((?:\d+:){0,2}\d*)(?:(?<=\d)\.(\d*))?", text).groups("")
+    seconds = functools.reduce(lambda sum_, part: sum_ * 60 + int(part or 0), fields.split(":"), 0)
+    if seconds >= _MOST_LONG:
+        raise ValueError(text)
+    return format_duration(seconds + (fraction >= "5"))
 
 
 def single(number: float) -> float:
@@ -40,12 +56,25 @@ def single(number: float) -> float:
 
 
 def _float(text: str) -> str:
-    return f"{single(float(text)):.5f}".rstrip("0").rstrip(".")
+    """PBS stops at the first decimal that is followed by 000 or 999."""
+    if re.match(r"\s*[-+]?(nan|inf|0x)", text, re.IGNORECASE):
+        raise Unmodelled("floats that are not decimal numbers")
+    number = single(float(_match(r"\s*[-+]?[\d.]+(e[-+]?\d+)?", text)[0]))
+    rests = (abs(number) * 10**places % 1 for places in range(_DECIMALS))
+    places = next((n for n, rest in enumerate(rests) if not 0.001 <= rest < 0.999), _DECIMALS)
+    return f"{number:.{places}f}"
 
 
 def items(text: str) -> list[str]:
     """Return the members of a comma-separated list."""
     return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def _array(text: str) -> str:
+    members = [item.strip() for item in text.removesuffix(",").split(",")]
+    if text and (not all(members) or set(text) & set("\\\n")):
+        raise Unmodelled("a list with an empty member, a backslash or a line break")
+    return ",".join(members)
 
 
 _FORMS: dict[str, Callable[[str], str]] = {
@@ -54,8 +83,9 @@ _FORMS: dict[str, Callable[[str], str]] = {
     "time": _long,
     "size": _size,
     "float": _float,
-    "duration": lambda text: format_duration(duration_seconds(text)),
-    "string_array": lambda text: ",".join(items(text)),
+    "duration": _duration,
+    "string_array": _array,
+    "acl": _array,
 }
 
 
@@ -95,3 +125,19 @@ def add(kind: str, total: str | None, value: str, times: int = 1) -> str:
     power = max(1, min(_power(size) for size in (total, value) if size))
     have, more = (-(-int(amount(kind, size)) // 1024**power) for size in (total or "0", value))
     return f"{max(0, have + times * more)}{_UNITS[power]}"
+
+
+def scaled(kind: str, value: str, times: int) -> str:
+    """Return ``times * value``. A size keeps its unit."""
+    if kind != "size":
+        return written(kind, times * amount(kind, value))
+    return re.sub(r"\d+", lambda number: str(int(number[0]) * times), value)
+
+
+def increased(kind: str, total: str | None, value: str) -> str:
+    """Return an attribute's value after ``+=``. Added to nothing, a size keeps its unit."""
+    if not total or not amount(kind, total):
+        return value
+    if total.endswith("w") and value.endswith("w"):
+        return add(kind, total[:-1] + "b", value[:-1] + "b")[:-1] + "w"
+    return add(kind, total, value)

@@ -182,7 +182,7 @@ class World:
 
     def want_cycle(self) -> None:
         """Have the scheduler run a cycle, if scheduling is on."""
-        if self.server["scheduling"] == "True" and self.scheduler.pid:
+        if self.sched["scheduling"] == "True" and self.scheduler.pid:
             self.cycle_wanted.set()
 
     def background(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

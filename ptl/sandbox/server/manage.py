@@ -1,34 +1,44 @@
 """Creating, changing and deleting the server's objects."""
 
-from collections.abc import Iterator
-
-from ptl.lib.core.attributes import MANAGER, OPERATOR, Resource
+from ptl.lib.core.attributes import MANAGER, OPERATOR
 from ptl.lib.core.hostnames import short_name
 from ptl.sandbox.hooks import store
-from ptl.sandbox.model import logs
+from ptl.sandbox.model import logs, schema, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
-from ptl.sandbox.model.objects import Attrs, Node, Requester
+from ptl.sandbox.model.objects import Attrs, Node, Requester, under
 from ptl.sandbox.model.world import SERVER_DEFAULTS, World
 from ptl.sandbox.sched import formula
 from ptl.sandbox.sched.checks import OLD_LIMITS
 from ptl.sandbox.server import jobs, nodes, settings
 from ptl.sandbox.server.settings import Change
 
-_LONGEST_QUEUE_NAME = 15
+_MOST_SCRIPT_BYTES = 2 * 1024**3
 _RUN_LIMITS = ("max_run", "max_run_res")
 _QUEUED_LIMITS = ("max_queued", "queued_jobs_threshold")
 _SHARED_WITH_SCHEDULER = ("scheduling", "scheduler_iteration")
-_ROUTE_ONLY = ("route_destinations", "route_held_jobs", "route_waiting_jobs")
-_EXECUTION_ONLY = ("default_chunk", "resources_available", "kill_delay", "max_run", "max_run_res")
-_RESOURCE_TYPES = ("string", "string_array", "boolean", "long", "float", "size")
+_NEVER_UNSET = ("state", "ntype", "vnode_pool", "resources_available", "resources_available.host")
+#: The attributes that only one type of queue can have.
+_ONLY_FOR = {
+    "Execution": """default_chunk resources_available kill_delay max_user_run max_group_run max_run
+        max_run_res max_user_res max_group_res""",
+    "Route": "route_destinations alt_router route_held_jobs route_waiting_jobs route_retry_time",
+}
 
 
 def _log(world: World, who: Requester, kind: str, name: str, changes: list[Change]) -> None:
     verb = "set" if changes and changes[0].operator else "unset"
     world.log.write(logs.ADMIN, kind, name, f"attributes {verb}:  at request of {who}")
-    for key, operator, value in changes:
+    verb = "set" if kind == "Node" else verb
+    for key, operator, value in reversed(changes):
         sign = {"+=": "+", "-=": "-"}.get(operator, "=")
         world.log.write(logs.ADMIN, kind, name, f"attributes {verb}: {key} {sign} {value}")
+
+
+def _in_order(changes: list[Change]) -> list[Change]:
+    """Return changes as the server makes them: the last first."""
+    if len({bool(change.value) for change in changes}) > 1:
+        raise Unmodelled("an empty value among others, which is unset even if they are refused")
+    return changes[::-1]
 
 
 def _changed(
@@ -37,8 +47,11 @@ def _changed(
     """Return the attributes after all of the changes. A refusal leaves the originals alone."""
     who.require(OPERATOR)
     attrs = dict(attrs)
-    for change in changes:
+    for change in _in_order(changes):
         settings.apply(world, kind, attrs, change, who.level, usual)
+    for name in under(attrs, "default_chunk"):
+        if "h" not in world.resources[name.lower()].flags:
+            raise Refusal(Code.BESIDE_SELECT, name)
     return attrs
 
 
@@ -64,17 +77,29 @@ def _after_change(world: World, changes: list[Change]) -> None:
 
 
 def set_server(world: World, who: Requester, changes: list[Change]) -> None:
+    who.require(OPERATOR)
+    named = {change.key.lower() for change in changes}
+    if "acl_roots" in named and not (world.is_root(who.user) and who.host == world.host):
+        raise Refusal(Code.READ_ONLY)
     attrs = _changed(world, who, "server", world.server, changes, SERVER_DEFAULTS)
+    if "resources_default" in named and not changes[0].operator:
+        raise Unmodelled("a server with no resources_default.ncpus")
     attrs = SERVER_DEFAULTS | attrs
-    if attrs.get("default_queue") not in (world.server.get("default_queue"), None):
+    if "default_queue" in named & attrs.keys():
+        if "@" in attrs["default_queue"]:
+            raise Unmodelled("a default_queue with a server's name")
         world.queue(attrs["default_queue"])
-    if attrs.get("job_sort_formula") != world.server.get("job_sort_formula"):
+    if values.amount("size", attrs.get("jobscript_max_size", "0")) > _MOST_SCRIPT_BYTES:
+        raise Refusal(Code.SCRIPT_LIMIT)
+    if "job_sort_formula" in named & attrs.keys():
         if not world.is_root(who.user):
-            raise Refusal(Code.READ_ONLY, "job_sort_formula")
-        formula.check(world, attrs.get("job_sort_formula", "0"))
+            raise Refusal(Code.PERMISSION, "job_sort_formula")
+        formula.check(world, attrs["job_sort_formula"])
     _check_limit_style(world, world.server, attrs, changes)
     world.server = attrs
-    world.sched |= {name: attrs[name] for name in _SHARED_WITH_SCHEDULER}
+    world.sched |= {name: attrs[name] for name in named & set(_SHARED_WITH_SCHEDULER)}
+    if Change("scheduling") in changes:  # The server's goes back to True, but not the scheduler's.
+        world.sched["scheduling"] = "False"
     if any(change.key.lower().startswith("job_history") for change in changes):
         jobs.review_history(world)
     jobs.settings_changed(world, None, [change.key for change in changes if change.operator])
@@ -92,47 +117,67 @@ def set_sched(world: World, who: Requester, changes: list[Change]) -> None:
     _after_change(world, changes)
 
 
-def _queue_attrs(
-    world: World, who: Requester, name: str, old: Attrs, changes: list[Change]
-) -> Attrs:
+def _queue_attrs(world: World, who: Requester, old: Attrs, changes: list[Change]) -> Attrs:
+    who.require(OPERATOR)
+    if Change("queue_type") in changes:
+        raise Refusal(Code.NEEDS_QUEUE_TYPE)
     attrs = _changed(world, who, "queue", old, changes, {})
     if kind := attrs.get("queue_type"):
-        full = [word for word in ("Execution", "Route") if word.lower().startswith(kind.lower())]
+        full = [word for word in _ONLY_FOR if word.lower().startswith(kind.lower())]
         if not full:
-            raise Refusal(Code.BAD_VALUE)
+            raise Refusal(Code.BAD_VALUE, "queue_type")
         kind = attrs["queue_type"] = full[0]
-        for key in attrs:
-            if key.partition(".")[0] in (_ROUTE_ONLY if kind == "Execution" else _EXECUTION_ONLY):
-                raise Refusal(Code.QUEUE_TYPE, text=Code.QUEUE_TYPE.value[1].format(name, key))
+    elif "queue_type" in old:
+        raise Unmodelled("a queue that loses its type")
     complete = kind == "Execution" or (kind and "route_destinations" in attrs)
-    if attrs.get("enabled") == "True" != old.get("enabled") and not complete:
+    enables = any(change.key.lower() == "enabled" for change in changes)
+    if enables and attrs.get("enabled") == "True" and not complete:
         raise Refusal(Code.INCOMPLETE_QUEUE)
     _check_limit_style(world, old, attrs, changes)
     return attrs
+
+
+def _warn_of_type(name: str, attrs: Attrs) -> None:
+    """Complain of an attribute of the other type of queue. It has been set all the same."""
+    kind = attrs.get("queue_type")
+    for key in schema.listed("queue", tuple(attrs), MANAGER):
+        attribute = key.partition(".")[0]
+        own = next((each for each, names in _ONLY_FOR.items() if attribute in names.split()), kind)
+        if own != (kind := kind or own):
+            raise Refusal(Code.QUEUE_TYPE, text=Code.QUEUE_TYPE.value[1].format(name, attribute))
+
+
+def _is_in_use(world: World, queue: str) -> bool:
+    users = [job.attrs for job in world.live_jobs()] + [n.attrs for n in world.nodes.values()]
+    return any(attrs.get("queue") == queue for attrs in users)
 
 
 def create_queue(world: World, who: Requester, name: str, changes: list[Change]) -> None:
     who.require(MANAGER)
     if name in world.queues:
         raise Refusal(Code.QUEUE_EXISTS)
-    if len(name) > _LONGEST_QUEUE_NAME:
-        raise Refusal(Code.QUEUE_NAME)
-    world.queues[name] = _queue_attrs(world, who, name, {}, changes)
+    world.queues[name] = _queue_attrs(world, who, {}, changes)
     world.log.write(logs.ADMIN, "Que", name, f"created at request of {who}")
+    _warn_of_type(name, world.queues[name])
 
 
 def set_queue(world: World, who: Requester, name: str, changes: list[Change]) -> None:
     who.require(OPERATOR)
-    world.queues[name] = _queue_attrs(world, who, name, world.queue(name), changes)
+    old = world.queue(name)
+    attrs = _queue_attrs(world, who, old, changes)
+    if attrs.get("queue_type") != old.get("queue_type") and _is_in_use(world, name):
+        raise Unmodelled("changing the type of a queue that has jobs or nodes")
+    world.queues[name] = attrs
     _log(world, who, "Que", name, changes)
     jobs.settings_changed(world, name, [change.key for change in changes if change.operator])
+    if changes[0].operator:
+        _warn_of_type(name, attrs)
 
 
 def delete_queue(world: World, who: Requester, name: str) -> None:
     who.require(MANAGER)
     world.queue(name)
-    users = [job.attrs for job in world.live_jobs()] + [n.attrs for n in world.nodes.values()]
-    if any(attrs.get("queue") == name for attrs in users):
+    if _is_in_use(world, name):
         raise Refusal(Code.BUSY)
     for job in [job for job in world.jobs.values() if job.attrs["queue"] == name]:
         jobs.purge(world, job)
@@ -143,21 +188,29 @@ def delete_queue(world: World, who: Requester, name: str) -> None:
 def _change_node(world: World, who: Requester, node: Node, changes: list[Change]) -> None:
     own = dict(node.own)
     unset = []
-    for change in changes:
+    for change in changes if not changes or not changes[0].operator else ():
+        if change.key.lower() in _NEVER_UNSET:
+            raise Refusal(Code.BAD_NODE_STATE, change.key)
+    for change in _in_order(changes):
         name = change.key.lower()
-        if name == "mom" and change.operator:
+        if change.operator and not change.value and name.startswith(("state", "resources_")):
+            raise Unmodelled(f"an empty {name} on a vnode")
+        if name == "mom" and change.operator and who.level == MANAGER:
             if world.layout.find_host(change.value) != node.mom.host:
                 raise Unmodelled("a vnode with more than one MoM")
         elif name != "state":
             attrs = node.reported | own
             key = settings.apply(world, "node", attrs, change, who.level, {"Port": "15002"})
             own = {k: v for k, v in attrs.items() if k in own or k == key}
-            unset += [] if change.operator else [key]
+            unset += [] if change.value else [key]
     if own.get("queue") not in (None, node.own.get("queue")):
-        world.queue(own["queue"])
-    for change in changes:
+        if "@" in own["queue"]:
+            raise Unmodelled("a vnode's queue with a server's name")
+        if world.queue(own["queue"]).get("queue_type") != "Execution":
+            raise Unmodelled("a vnode for a queue that is not an execution queue")
+    for change in reversed(changes):
         if change.key.lower() == "state":
-            nodes.set_state(node, change.operator, change.value or "free")
+            nodes.set_state(node, change.operator, change.value)
     node.own = own
     for key in unset:
         if key == "comment" or key.partition(".")[2] not in ("", "ncpus", "host", "vnode"):
@@ -193,7 +246,6 @@ def create_node(world: World, who: Requester, name: str, changes: list[Change]) 
     except (Refusal, Unmodelled):
         del world.nodes[name]
         raise
-    world.log.write(logs.ADMIN, "Node", name, f"created at request of {who}")
     if nodes.reachable(world, mom):
         nodes.hear(world, mom)
         store.catch_up(world, mom)
@@ -207,81 +259,3 @@ def delete_node(world: World, who: Requester, name: str) -> None:
         raise Refusal(Code.BUSY)
     del world.nodes[node.name]
     world.log.write(logs.ADMIN, "Node", node.name, f"deleted at request of {who}")
-
-
-def _defined(name: str, kind: str, flags: str, changes: list[Change]) -> Resource:
-    for key, _, value in changes:
-        if key.lower() not in ("type", "flag"):
-            raise Refusal(Code.UNKNOWN_ATTRIBUTE)
-        kind, flags = (value, flags) if key.lower() == "type" else (kind, value)
-    if kind not in _RESOURCE_TYPES or set(flags) - set("hnfqirm"):
-        raise Refusal(Code.BAD_VALUE)
-    faults = {
-        f"flag 'n', 'f', or 'q' on resource \"{name}\" which is type string, string_array, or "
-        "boolean": set(flags) & set("nfq") and kind in _RESOURCE_TYPES[:3],
-        f"flag 'n' without 'h' on resource \"{name}\"": "n" in flags and "h" not in flags,
-        f"flag 'f' without 'h' on resource \"{name}\"": "f" in flags and "h" not in flags,
-    }
-    for fault, found in faults.items():
-        if found:
-            raise Refusal(Code.BAD_VALUE, text=f"Erroneous to have {fault}.")
-    if set(flags) & set("if"):
-        raise Unmodelled("the resource flags i and f")
-    return Resource(name, kind, "".join(flag for flag in "hqnrm" if flag in flags))
-
-
-def _custom(world: World, who: Requester, name: str) -> Resource:
-    """Return a custom resource that no job uses."""
-    who.require(MANAGER)
-    if (resource := world.resource(name)) is None:
-        raise Refusal(Code.UNKNOWN_RESOURCE)
-    if resource.builtin:
-        raise Refusal(Code.INVALID_REQUEST)
-    for job in world.jobs.values():
-        in_select = f":{resource.name}=" in job.attrs["schedselect"]
-        if in_select or f"Resource_List.{resource.name}" in job.attrs:
-            raise Refusal(Code.RESOURCE_BUSY, "job")
-    return resource
-
-
-def _uses(world: World, resource: Resource) -> Iterator[tuple[str, Attrs, str]]:
-    """Yield the kind of object, its attributes and the key, wherever the resource is set."""
-    holders = [("server", world.server), *(("queue", q) for q in world.queues.values())]
-    holders += [("node", attrs) for n in world.nodes.values() for attrs in (n.own, n.reported)]
-    for kind, attrs in holders:
-        yield from ((kind, attrs, k) for k in list(attrs) if k.partition(".")[2] == resource.name)
-
-
-def create_resource(world: World, who: Requester, name: str, changes: list[Change]) -> None:
-    who.require(MANAGER)
-    if world.resource(name):
-        raise Refusal(Code.DUPLICATE)
-    world.resources[name.lower()] = _defined(name, "string", "", changes)
-    store.publish_resources(world)
-    world.log.write(logs.ADMIN, "Resc", name, f"created at request of {who}")
-
-
-def set_resource(world: World, who: Requester, name: str, changes: list[Change]) -> None:
-    old = _custom(world, who, name)
-    for kind, _, _ in _uses(world, old) if any(c.key == "type" for c in changes) else ():
-        raise Refusal(Code.RESOURCE_BUSY, kind)
-    world.resources[name.lower()] = _defined(old.name, old.kind, old.flags, changes)
-    store.publish_resources(world)
-
-
-def delete_resource(world: World, who: Requester, name: str) -> None:
-    resource = _custom(world, who, name)
-    for _, attrs, key in _uses(world, resource):
-        del attrs[key]
-    for node in world.nodes.values():
-        node.assigned.pop(resource.name, None)
-        node.refresh()
-    for mom in world.moms.values():
-        for attrs in mom.vnodes.values():
-            attrs.pop(f"resources_available.{resource.name}", None)
-    for job in world.running.values():
-        for report in job.run.reports.values() if job.run else ():
-            report.pop(resource.name, None)
-    del world.resources[name.lower()]
-    store.publish_resources(world)
-    world.log.write(logs.ADMIN, "Resc", name, f"deleted at request of {who}")

@@ -1,51 +1,39 @@
 """A job's attributes as asked for: checking them, and working out its resources."""
 
-import functools
 import re
 
 from ptl.lib.core.attributes import OPERATOR
 from ptl.lib.core.chunks import format_chunk, parse_select, unquote
 from ptl.sandbox.model import schema, select, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
-from ptl.sandbox.model.objects import Attrs, under
+from ptl.sandbox.model.objects import Attrs, Job, under
 from ptl.sandbox.model.world import World
 
 #: More chunks than this in one job are refused at once.
 _MOST_CHUNKS = 1_000_000
 #: Values that ask for nothing more than the sandbox does.
 _HARMLESS = {"Checkpoint": ("u", "n"), "sandbox": ("HOME",), "tolerate_node_failures": ("none",)}
-_SHAPES = {
-    "Job_Name": r"[\w+\-.]{1,236}",
-    "Hold_Types": r"[uosp]+|n",
-    "Join_Path": r"oe|eo|n",
-    "Keep_Files": r"[oed]{1,3}|n",
-    "Remove_Files": r"[oe]{1,2}",
-    "Mail_Points": r"[abej]+|n",
-    "array_indices_submitted": r"\d+-\d+(:\d+)?",
-    "depend": r"((after(ok|notok|any)?|before(ok|notok|any)?|on|runone)(:[^:,]+)+,?)+",
-    "umask": r"[0-7]{1,4}",
-    "run_count": r"\d+",
-}
+#: What the server itself insists on. Commands are stricter: see ``commands.verify``.
+_SHAPES = {"Job_Name": r".{0,230}", "Hold_Types": r"[uospn]*", "project": r"""[^]/[";:|<>+,?*]*"""}
+#: The values whose effect is modelled.
+_USUAL = {"umask": r"[0-7]{1,4}", "Execution_Time": r"\d{1,11}", "run_count": r"\d{1,9}"}
+_USUAL |= {"max_run_subjobs": r"\d{1,9}"}
+_NOT_ALTERED = {"executable", "argument_list", "Submit_arguments", "Submit_Host", "block"}
+_NOT_ALTERED |= {"Variable_List"}
+_NODE = re.compile(r"(?:([0-9]+)|([A-Za-z][\w.-]*))(?::ppn=([1-9][0-9]*))?")
 
 
-@functools.lru_cache(maxsize=256)
-def well_formed(name: str, value: str) -> bool:
-    """Tell whether a value has the shape that both the commands and the server insist on."""
-    if name == "Priority":
-        return bool(re.fullmatch(r"[-+]?\d+", value)) and -1024 <= int(value) <= 1023
-    if not re.fullmatch(_SHAPES.get(name, ".*"), value, re.DOTALL | re.ASCII):
-        return False
-    if name == "array_indices_submitted":
-        first, last, step = [*map(int, re.split("[-:]", value)), 1][:3]
-        return first < last and step > 0
-    return True
+def fits(name: str, value: str) -> bool:
+    """Tell whether the server can hold this value in a job's attribute."""
+    return bool(re.fullmatch(_SHAPES.get(name, ".*"), value, re.DOTALL))
 
 
 def resource_value(world: World, label: str, name: str, value: str) -> tuple[str, str]:
     """Return a resource's proper name and value. ``label`` names its attribute in refusals."""
     resource = world.resource(name)
     if resource is None:
-        raise Refusal(Code.UNKNOWN_RESOURCE, f"{label}.{name}")
+        is_name = re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII)
+        raise Refusal(Code.UNKNOWN_RESOURCE if is_name else Code.BAD_VALUE, f"{label}.{name}")
     if not resource.modelled:
         raise Unmodelled(f"the resource {resource.name}")
     if value.startswith("@") and label == "resources_available":
@@ -60,25 +48,54 @@ def resource_value(world: World, label: str, name: str, value: str) -> tuple[str
             _check_select(world, value)
     except ValueError:
         raise Refusal(Code.BAD_VALUE, f"{label}.{name}") from None
+    if resource.kind == "long" and abs(int(value)) >= 2**31:
+        raise Unmodelled("counts of 2147483648 and more")
+    if resource.name == "host" and not re.fullmatch(r"[\w.-]+", value):
+        raise Unmodelled("a host with such a name")
     return resource.name, value
 
 
 def _check_select(world: World, text: str) -> None:
     chunks = parse_select(text)
-    filled = all(all(pair) for chunk in chunks for pair in chunk.resources)
-    if not (chunks and filled and all(0 < chunk.times <= _MOST_CHUNKS for chunk in chunks)):
+    if not (chunks and all(name for chunk in chunks for name, _ in chunk.resources)):
         raise ValueError(text)
     for chunk in chunks:
+        if not 0 < chunk.times <= _MOST_CHUNKS or not all(value for _, value in chunk.resources):
+            raise Unmodelled("a chunk with an empty value, or with a count of 0 or over a million")
         seen = set()
         for name, value in chunk.resources:
             if (resource := world.resource(name)) is None:
                 raise Refusal(Code.UNKNOWN_RESOURCE, text=f"Unknown resource: {name}")
-            resource_value(world, "select", name, unquote(value))
+            if name in seen:
+                raise Refusal(Code.TWICE_IN_CHUNK, name)
+            if name.endswith("_walltime"):
+                raise Unmodelled(f"the resource {name}")
             if "h" not in resource.flags:
                 raise Refusal(Code.NOT_A_CHUNK, name)
-            if resource.name in seen:
-                raise Refusal(Code.TWICE_IN_CHUNK, name)
-            seen.add(resource.name)
+            if name != resource.name or value.endswith(")"):
+                raise Unmodelled("a chunk with a name in another letter case, or with a bracket")
+            seen.add(name)
+            try:
+                resource_value(world, "select", name, unquote(value))
+            except Refusal:
+                if not (resource.consumable or resource.kind == "boolean"):
+                    raise Unmodelled("a chunk with a wrong value that PBS lets by") from None
+                raise Refusal(Code.BAD_VALUE) from None
+
+
+def _resource(world: World, key: str, value: str, level: int) -> tuple[str, str]:
+    label, _, name = key.partition(".")
+    resource = world.resource(name)
+    if resource and level < OPERATOR:
+        if {"r", "i"} & set(resource.flags) or resource.name == "nodect":
+            raise Refusal(Code.READ_ONLY, key)
+        for chunk in parse_select(value) if resource.name == "select" else ():
+            for inner, _ in chunk.resources:
+                if (found := world.resource(inner)) and "r" in found.flags:
+                    raise Refusal(Code.NOT_A_CHUNK, inner)
+    if resource and not value:
+        raise Unmodelled("a resource with an empty value")
+    return resource_value(world, label, name, value)
 
 
 def checked(world: World, asked: Attrs, level: int) -> Attrs:
@@ -88,22 +105,48 @@ def checked(world: World, asked: Attrs, level: int) -> Attrs:
         row = schema.attribute("job", key)
         if row.writer > level:
             raise Refusal(Code.READ_ONLY, key)
-        if not row.modelled and value not in (*_HARMLESS.get(row.name, ()), "False"):
-            raise Unmodelled(f"the job attribute {row.name}")
-        if row.per_resource:
-            name, value = resource_value(world, row.name, key.partition(".")[2], value)
-            hidden = {"r", "i"} & set(world.resources[name.lower()].flags)
-            if level < OPERATOR and (hidden or name == "nodect"):
-                raise Refusal(Code.READ_ONLY, key)
+        if row.per_resource and row.modelled:
+            name, value = _resource(world, f"{row.name}.{key.partition('.')[2]}", value, level)
             attrs[f"{row.name}.{name}"] = value
             continue
+        if not value and row.kind != "long":
+            raise Unmodelled(f"an empty {row.name}")
         try:
-            attrs[row.name] = values.normal(row.kind, value)
+            value = attrs[row.name] = values.normal(row.kind, value or "0")
         except ValueError:
-            raise Refusal(Code.BAD_VALUE) from None
-        if not well_formed(row.name, attrs[row.name]):
-            raise Refusal(Code.BAD_VALUE)
+            raise Refusal(Code.BAD_VALUE, key) from None
+        if not fits(row.name, value):
+            raise Refusal(Code.BAD_VALUE, key)
+        is_harmless = value in _HARMLESS.get(row.name, ["False"] * (row.kind == "boolean"))
+        if not (row.modelled or is_harmless):
+            raise Unmodelled(f"the job attribute {row.name}")
+        if not re.fullmatch(_USUAL.get(row.name, ".*"), value, re.DOTALL):
+            raise Unmodelled(f"the job attribute {row.name} with the value {value!r}")
+        if row.name == "Hold_Types":
+            attrs[row.name] = "".join(letter for letter in "soup" if letter in value) or "n"
     return attrs
+
+
+def require_modelled_change(world: World, job: Job, asked: Attrs) -> None:
+    """Allow only those alterations that PBS treats as it does a new job's attributes."""
+    for name in asked.keys() & _NOT_ALTERED:
+        raise Unmodelled(f"altering a job's {name}")
+    for name, value in under(asked, "Resource_List").items():
+        if not (resource := world.resource(name)):
+            continue
+        if resource.name == "nodes" or ("nodes" in job.asked and "h" in resource.flags):
+            raise Unmodelled("altering a job's nodes")
+        if not value and (resource.kind == "long" or resource.name == "place"):
+            raise Unmodelled(f"an empty {name}, which PBS does not take for no value")
+        if resource.name != name:
+            raise Unmodelled("altering a resource by a name in another letter case")
+        for chunk in parse_select(value) if name == "select" else ():
+            for inner, text in chunk.resources:
+                try:
+                    if (found := world.resource(inner)) and found.kind == "boolean":
+                        values.normal("boolean", unquote(text))
+                except ValueError:
+                    raise Unmodelled("a wrong select that qalter stores all the same") from None
 
 
 def _in_chunks(world: World, name: str) -> bool:
@@ -113,19 +156,53 @@ def _in_chunks(world: World, name: str) -> bool:
 def check_style(world: World, asked: Attrs) -> None:
     """Refuse a request that mixes ``select`` and ``place`` with the older style."""
     if "select" in asked or "place" in asked:
-        for name in sorted(asked, reverse=True):
-            if _in_chunks(world, name) or name == "nodes":
+        for name in sorted(asked, key=str.lower, reverse=True):
+            if name == "nodes":
+                raise Refusal(Code.NODES_BESIDE_SELECT, name)
+            if _in_chunks(world, name):
                 raise Refusal(Code.BESIDE_SELECT, name)
         if "select" not in asked:
             raise Refusal(Code.PLACE_ALONE)
 
 
-def _from_nodes(asked: Attrs) -> Attrs:
-    match = re.fullmatch(r"(\d+)(?::ppn=(\d+))?", asked["nodes"])
-    if not match or asked.keys() & {"ncpus", "mem", "vmem"}:
-        raise Unmodelled("-l nodes in any form but N or N:ppn=M")
-    each = f"ncpus={match[2]}:mpiprocs={match[2]}" if match[2] else "ncpus=1"
-    return {"select": f"{match[1]}:{each}", "place": "scatter"}
+def _from_nodes(world: World, asked: Attrs) -> Attrs:
+    """Return the ``select`` and ``place`` for ``nodes``, with ``ncpus`` and ``mem`` shared out."""
+    text, excl = asked["nodes"].removesuffix("#excl"), ":excl" * ("#" in asked["nodes"])
+    terms = []
+    for term in text.split("+"):
+        match = _NODE.fullmatch(term)
+        if not match or (match[2] and match[2] not in world.nodes):
+            raise Unmodelled("-l nodes in any form but counts or hosts with :ppn=N, and #excl")
+        terms.append((int(match[1] or 1), match[2], int(match[3] or 1)))
+    if not all(count for count, _, _ in terms):
+        raise Refusal(Code.BAD_NODE_SPEC)
+    processes = sum(count * ppn for count, _, ppn in terms)
+    each, over = divmod(int(asked.get("ncpus", processes)), processes)
+    if over:
+        raise Refusal(Code.BAD_VALUE)
+    shares = {}
+    if "mem" in asked:
+        kilobytes = -(-int(world.amount("mem", asked["mem"])) // 1024)
+        shares["mem"] = f"{kilobytes // sum(count for count, _, _ in terms)}KB"
+    chunks = []
+    for count, host, ppn in terms:
+        chunk = {"ncpus": str(ppn * max(1, each))} | shares | ({"host": host} if host else {})
+        chunks.append(format_chunk(count, chunk | ({"mpiprocs": str(ppn)} if ppn > 1 else {})))
+    return {"select": "+".join(chunks), "place": f"scatter{excl}"}
+
+
+def _quoted(value: str) -> str:
+    """Return a value as it must be written in a chunk."""
+    if not set(value) & set("\"'+:=()"):
+        return value
+    return f"'{value}'" if '"' in value else f'"{value}"'
+
+
+def _scheduled(kind: str, value: str) -> str:
+    """Return a chunk's value as it is written in ``schedselect``."""
+    if kind == "boolean":
+        return values.normal(kind, value)
+    return value + "b" * (value[-1] not in "bBwW") if kind == "size" else _quoted(value)
 
 
 def resources(world: World, asked: Attrs, queue: Attrs) -> Attrs:
@@ -133,24 +210,29 @@ def resources(world: World, asked: Attrs, queue: Attrs) -> Attrs:
     defaults = under(world.server, "resources_max") | under(queue, "resources_max")
     defaults |= under(world.server, "resources_default") | under(queue, "resources_default")
     if "nodes" in asked and "select" not in asked:
-        asked = _from_nodes(asked) | asked
+        asked = _from_nodes(world, asked) | asked
     wanted = defaults | asked
     if "select" not in wanted:
-        chunk = {name: wanted[name] for name in sorted(wanted) if _in_chunks(world, name)}
+        names = sorted(wanted, key=str.lower)
+        chunk = {name: _quoted(wanted[name]) for name in names if _in_chunks(world, name)}
         wanted["select"] = format_chunk(1, chunk or {"ncpus": "1"})
         wanted.setdefault("place", "pack")
     wanted.setdefault("place", "free")
-    chunk_defaults = under(world.server, "default_chunk") | under(queue, "default_chunk")
+    own = under(queue, "default_chunk")
+    shared = {n: v for n, v in under(world.server, "default_chunk").items() if n not in own}
+    chunk_defaults = [pair for each in (own, shared) for pair in sorted(each.items())]
     sums: Attrs = {}
     filled = []
     for times, pairs in parse_select(wanted["select"]):
-        chunk = {world.resources[name.lower()].name: value for name, value in pairs}
-        chunk |= {name: value for name, value in chunk_defaults.items() if name not in chunk}
-        filled.append(format_chunk(times, chunk))
+        chunk = {name: unquote(value) for name, value in pairs}
+        chunk |= {name: value for name, value in chunk_defaults if name not in chunk}
+        filled.append(
+            format_chunk(times, {n: _scheduled(world.kind(n), v) for n, v in chunk.items()})
+        )
         for name, value in [*chunk.items(), ("nodect", "1")]:
             resource = world.resources[name.lower()]
             if resource.consumable or "q" in resource.flags:
-                value = values.normal(resource.kind, unquote(value))
-                sums[name] = values.add(resource.kind, sums.get(name), value, times)
+                value = values.scaled(resource.kind, values.normal(resource.kind, value), times)
+                sums[name] = values.increased(resource.kind, sums.get(name), value)
     attrs = {f"Resource_List.{name}": value for name, value in (wanted | sums).items()}
     return attrs | {"schedselect": "+".join(filled)}

@@ -1,10 +1,10 @@
 """Taking in a new job."""
 
-from ptl.lib.core.attributes import MANAGER
+from ptl.lib.core.attributes import MANAGER, USER
 from ptl.lib.core.types import PbsTypeVariableList
 from ptl.sandbox.hooks import events
 from ptl.sandbox.model import values
-from ptl.sandbox.model.errors import Code, Refusal
+from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, Requester, now, under
 from ptl.sandbox.model.world import World
 from ptl.sandbox.server import admission, arrays, depend, jobs, quotas, request
@@ -38,17 +38,16 @@ async def submit(
     default = world.server.get("default_queue", "")
     destination = changes.pop("queue", destination) or default * (default in world.queues)
     number, world.next_number = world.next_number, world.next_number + 1
-    try:
-        attrs = {key: value for key, value in asked.items() if key not in changes}
-        attrs = request.checked(world, attrs, who.level)
-    except Refusal as refusal:
-        if refusal.code is Code.BAD_VALUE:  # ``qsub`` itself finds those, and uses up no id.
-            world.next_number = number
-        raise
-    attrs |= request.checked(world, {k: v for k, v in changes.items() if v}, MANAGER)
     if not destination:
         raise Refusal(Code.NO_DEFAULT_QUEUE)
-    world.queue(destination)
+    is_routing = world.queue(destination).get("queue_type") != "Execution"
+    try:
+        attrs = request.checked(world, {k: v for k, v in asked.items() if k not in changes}, USER)
+    except Refusal as refusal:
+        if is_routing and refusal.code is Code.UNKNOWN_RESOURCE:
+            raise Unmodelled("an unknown resource, which a routing queue lets in") from None
+        raise
+    attrs |= request.checked(world, {k: v for k, v in changes.items() if v}, MANAGER)
     depend.spell_out(world, attrs, number)
     most = values.amount("size", world.server.get("jobscript_max_size", _MOST_SCRIPT_BYTES))
     is_array = "array_indices_submitted" in attrs

@@ -11,6 +11,7 @@ from ptl.lib.formats.status import parse_status
 from ptl.sandbox.commands import directives, jobflags, render
 from ptl.sandbox.commands.call import Exit
 from ptl.sandbox.model import limits, values
+from ptl.sandbox.model.errors import Unmodelled
 
 NAMES = st.from_regex(r"[a-z][a-z0-9_]{0,8}", fullmatch=True)
 SIZES = st.builds("{}{}".format, st.integers(0, 9999), st.sampled_from(["kb", "mb", "gb", "tb"]))
@@ -43,12 +44,14 @@ def test_any_directive_parses_or_is_explained(start, rest):
     for text in directives.statements(start + rest):
         try:
             assert directives.parse(text).verb
+        except Unmodelled:
+            pass
         except Exit as refusal:
             assert refusal.message.startswith("qmgr: ")
 
 
 @given(st.text("0129.", max_size=15))
 def test_any_date_parses_or_is_refused(text):
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(jobflags.Illegal):
         assert isinstance(jobflags.date_time(text), int)
         assert len(text.partition(".")[0]) in (4, 6, 8, 10, 12)

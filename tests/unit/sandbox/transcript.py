@@ -4,19 +4,21 @@ A step is ``USER$ COMMAND``, continued on lines that begin with ``>``. Its stand
 on lines that begin with ``|``, its standard error on ``!`` lines, and a status other than 0 on a
 ``?`` line.
 
-To record one, run ``python transcript.py FILE`` as root on the server of a new cluster that has
-the test users and three MoMs with two CPUs each: NAME, NAME-m1 and NAME-m2. NAME must be as long as
-``headnode``, which takes its place, because PBS wraps and pads by length.
+To record some, run ``python transcript.py FILE...`` as root on a machine with PBS and two CPUs.
+Each gets a new private cluster with three MoMs.
 """
 
-import socket
 import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-SERVER = "headnode"
+from ptl.utils.clusters import providers
+from ptl.utils.clusters.base import Topology
+
+HOSTS = ("headnode", "headnode-m1", "headnode-m2")
+PATH = "/opt/pbs/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PRELUDE = Path(__file__).with_name("prelude.sh").read_text()
 
 
@@ -26,8 +28,8 @@ class Step:
     command: str
     printed: list[str] = field(default_factory=list)
 
-    def argv(self, server=SERVER):
-        return ["bash", "-c", f"cd\n{PRELUDE}\n{self.command}".replace(SERVER, server)]
+    def argv(self):
+        return ["bash", "-c", f"cd\n{PRELUDE}\n{self.command}"]
 
 
 def read(path):
@@ -48,22 +50,30 @@ def printed(status, stdout, stderr):
     return lines + ([f"?{status}"] if status else [])
 
 
-def record(path):
-    server = socket.gethostname()
-    lines = []
+def perform(path):
+    """Run a transcript's commands on this host, and print them with what they print."""
     for step in read(path):
-        argv = ["runuser", "-u", step.user, "--", *step.argv(server)]
+        argv = ["sudo", "env", f"PATH={PATH}", "runuser", "-u", step.user, "--", *step.argv()]
         # Files, not pipes: qsub leaves a process behind that would hold a pipe open.
         with tempfile.NamedTemporaryFile() as out, tempfile.NamedTemporaryFile() as err:
             status = subprocess.call(argv, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
             output = printed(status, Path(out.name).read_bytes(), Path(err.name).read_bytes())
-        lines += [f"{step.user}$ " + step.command.replace("\n", "\n> "), *output]
-        print(*lines[-1 - len(output) :], sep="\n", flush=True)
-    text = "".join(f"{line}\n" for line in lines).replace(server, SERVER)
-    # A few messages cut the server's name short by mistake.
-    return text.replace(server[:7], SERVER)
+        print(f"{step.user}$ " + step.command.replace("\n", "\n> "), *output, sep="\n")
+
+
+def record(path):
+    topology = Topology(HOSTS[:1], HOSTS, HOSTS[:1], HOSTS[:1])
+    here = Path(__file__).resolve()
+    cluster = providers.provider("private")(topology, visible=[str(here.parent)])
+    cluster.start()
+    try:
+        argv = [sys.executable, str(here), "--here", str(path)]
+        path.write_bytes(subprocess.check_output(cluster.worker_command(argv)))
+    finally:
+        cluster.stop()
 
 
 if __name__ == "__main__":
-    transcript = Path(sys.argv[1])
-    transcript.write_text(record(transcript))
+    for name in sys.argv[1:]:
+        if name != "--here":
+            (perform if "--here" in sys.argv else record)(Path(name).resolve())
