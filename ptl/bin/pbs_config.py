@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ptl import __version__
 from ptl.lib.cluster.current import get_host
-from ptl.lib.core.errors import ClusterError, PtlException, PtlFailureException
+from ptl.lib.core.errors import ClusterError, NotModelled, PtlException, PtlFailureException
 from ptl.utils.clusters import accounts
 from ptl.utils.suite import admin
 
@@ -67,7 +67,7 @@ def _parse(argv: Sequence[str] | None) -> tuple[str, argparse.Namespace]:
         action.add_argument(word, action="store_true", help=text)
     for flags, text in {
         ("--save", "--save-config"): "save the cluster's configuration",
-        ("--restore", "--load-config"): "put a saved configuration back on the hosts that it names",
+        ("--restore", "--load-config"): "put a saved configuration on its own hosts, or -t's",
     }.items():
         action.add_argument(*flags, type=Path, metavar="FILE", help=text)
     add = parser.add_argument
@@ -99,7 +99,7 @@ def _parse(argv: Sequence[str] | None) -> tuple[str, argparse.Namespace]:
     given = parser.parse_args(argv)
     chosen = next(name for name in _ACTIONS if name in given)
     allowed = {
-        "restore": [force],
+        "restore": [hosts, force],
         "revert_config": [hosts, force, *reverting],
         "vnodify": [hosts, force, *vnodes],
     }.get(chosen, [hosts])
@@ -109,6 +109,9 @@ def _parse(argv: Sequence[str] | None) -> tuple[str, argparse.Namespace]:
     if chosen == "vnodify" and "num" not in given:
         parser.error("--vnodify needs -N, the number of vnodes")
     given.vnodes = {flag.dest: getattr(given, flag.dest) for flag in vnodes if flag.dest in given}
+    if _ACTIONS[chosen] is not _accounts:
+        admin.enter_sandbox()
+    given.named = "hosts" in given
     given.hosts = getattr(given, "hosts", [get_host().name])
     given.force = "force" in given
     return chosen, given
@@ -139,7 +142,7 @@ def _save(given: argparse.Namespace) -> None:
 
 
 def _restore(given: argparse.Namespace) -> None:
-    admin.restore(given.restore, given.force)
+    admin.restore(given.restore, given.force, admin.roles_of(given.hosts) if given.named else None)
     print(f"Restored the configuration in {given.restore}")
 
 
@@ -162,6 +165,7 @@ def _vnodify(given: argparse.Namespace) -> None:
     print(f"Defined {given.num} vnodes on {', '.join(given.hosts)}")
 
 
+_UNUSABLE = (ClusterError, NotModelled, PtlException, PtlFailureException)
 _ACTIONS: dict[str, Callable[[argparse.Namespace], int | None]] = {
     "make_ug": _accounts,
     "check_ug": _accounts,
@@ -179,7 +183,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(level=given.level, format="%(levelname)s %(message)s")
     try:
         return _ACTIONS[action](given) or 0
-    except (ClusterError, PtlException, PtlFailureException, ValueError, OSError) as error:
+    except (*_UNUSABLE, ValueError, OSError) as error:
         print(f"pbs_config: {error}", file=sys.stderr)
         return 2 if isinstance(error, ValueError | OSError) else 3
     except KeyboardInterrupt:

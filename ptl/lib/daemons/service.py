@@ -6,7 +6,7 @@ from typing import Any
 
 from ptl.lib.cluster.current import current
 from ptl.lib.cluster.process.daemon import Daemon, Words
-from ptl.lib.cluster.reset.saved import restore_daemon, save_daemon
+from ptl.lib.cluster.reset.saved import load_daemon, restore_daemon, save_daemon, saved_name
 from ptl.lib.core.hostnames import short_name
 from ptl.lib.daemons.forwarding import forward
 from ptl.lib.daemons.init_services import PBSInitServices
@@ -151,10 +151,6 @@ class PBSService(PBSObject):
 
     # Saved configurations.
 
-    @property
-    def _saved_name(self) -> str:
-        return f"{self._daemon.kind} {self.shortname}@{self._daemon.priv_dir}"
-
     def save_configuration(self, outfile: str | None = None, mode: str = "w") -> bool:
         """Keep the configuration in ``saved_config``, and in ``outfile`` if one is named.
 
@@ -162,15 +158,17 @@ class PBSService(PBSObject):
         """
         self.saved_config = save_daemon(self._daemon)
         if outfile:
-            saved.store(outfile, self._saved_name, self.saved_config, mode.startswith("a"))
+            saved.store(outfile, saved_name(self._daemon), self.saved_config, mode.startswith("a"))
         return True
 
     def load_configuration(self, infile: str | None = None) -> bool:
         """Put back what ``save_configuration`` wrote to ``infile``, or else what it last kept."""
         if not infile and not self.saved_config:
             raise ValueError(f"{self!r} has saved no configuration")
-        kept = saved.fetch(infile, self._saved_name) if infile else self.saved_config
-        restore_daemon(self._daemon, kept)
+        if infile:
+            load_daemon(current().daemons, self._daemon, infile)
+        else:
+            restore_daemon(self._daemon, self.saved_config)
         self._catch_up()
         return True
 

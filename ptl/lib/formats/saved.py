@@ -1,7 +1,7 @@
 """The JSON file in which daemons' ``save_configuration`` methods keep what they save."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +15,14 @@ def store(path: str, key: str, saved: Mapping[str, Any], append: bool) -> None:
     file.write_text(json.dumps(others | {key: {"version": VERSION, **saved}}, indent=1))
 
 
-def fetch(path: str, key: str) -> dict[str, Any]:
-    """Return one daemon's configuration; raise ``ValueError`` if the file has none."""
+def fetch(path: str, choose: Callable[[list[str]], str]) -> tuple[str, dict[str, Any]]:
+    """Return the key that is chosen, and its configuration; raise ``ValueError`` if it has none."""
     try:
-        saved = dict(json.loads(Path(path).read_bytes())[key])
-    except KeyError:
-        raise ValueError(f"{path} holds no configuration of {key}") from None
-    except (OSError, ValueError, TypeError) as error:
+        whole = {key: dict(each) for key, each in json.loads(Path(path).read_bytes()).items()}
+    except (OSError, ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is not a saved configuration: {error}") from None
-    if saved.get("version") != VERSION:
-        raise ValueError(f"{path} is of version {saved.get('version')}; PTL reads {VERSION}")
-    return saved
+    if (key := choose(list(whole))) not in whole:
+        raise ValueError(f"{path} holds no configuration of {key}")
+    if whole[key].get("version") != VERSION:
+        raise ValueError(f"{path} is of version {whole[key].get('version')}; PTL reads {VERSION}")
+    return key, whole[key]

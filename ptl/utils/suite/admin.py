@@ -16,12 +16,19 @@ from ptl.lib.cluster.current import current, get_host, use
 from ptl.lib.cluster.options import Options
 from ptl.lib.cluster.reset.saved import SavedCluster
 from ptl.lib.core.errors import ClusterError
+from ptl.sandbox.layout import ROOT_VARIABLE
 from ptl.utils.clusters.existing import ExistingCluster, keep_configuration
-from ptl.utils.clusters.providers import role_params, topology_of
+from ptl.utils.clusters.providers import provider, role_params, topology_of
 from ptl.utils.suite.handles import Handles
 
 LARGEST_FILE = 256 << 20
 _ROLES = {"servers": "PBS_START_SERVER", "moms": "PBS_START_MOM", "comms": "PBS_START_COMM"}
+
+
+def enter_sandbox() -> None:
+    """If this process is in a sandbox, work on its hosts and not on this machine's PBS."""
+    if ROOT_VARIABLE in os.environ:
+        provider("sandbox").enter_worker(current().context)
 
 
 def roles_of(entries: Sequence[str]) -> dict[str, str]:
@@ -53,9 +60,10 @@ def _cluster(params: Mapping[str, str]) -> Cluster:
 def _alone_on(roles: Mapping[str, str], force: bool) -> Iterator[Cluster]:
     """Treat the cluster as a run does: locked, and spared if it holds other people's work."""
     with contextlib.ExitStack() as stack:
-        guard = ExistingCluster(topology_of(roles), force=force)
-        guard.start()
-        stack.callback(guard.stop)
+        if ROOT_VARIABLE not in os.environ:
+            guard = ExistingCluster(topology_of(roles), force=force)
+            guard.start()
+            stack.callback(guard.stop)
         yield stack.enter_context(contextlib.closing(_cluster(roles)))
 
 
@@ -95,15 +103,15 @@ def save(roles: Mapping[str, str], path: Path) -> None:
         os.replace(draft, path)
 
 
-def restore(path: Path, force: bool) -> None:
-    """Put a saved configuration back on the hosts that it names."""
+def restore(path: Path, force: bool, roles: Mapping[str, str] | None = None) -> None:
+    """Put a saved configuration on these hosts, or else back on those that it names."""
     if path.stat().st_size > LARGEST_FILE:
         raise ValueError(f"{path} is over {LARGEST_FILE >> 20} MiB: not a saved configuration")
     try:
         saved = SavedCluster(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-    with _alone_on(saved.hosts, force) as cluster:
+    with _alone_on(roles or saved.hosts, force) as cluster:
         cluster.restore(saved)
 
 

@@ -14,7 +14,7 @@ from ptl.utils.suite import admin
         ([], "one of the arguments"),
         (["--make-ug", "--check-ug"], "not allowed with"),
         (["--make-ug", "--force"], "--force does not go with --make-ug"),
-        (["--restore", "f", "-t", "h"], "-t does not go with --restore"),
+        (["--restore", "f", "--mom"], "--mom does not go with --restore"),
         (["--save", "f", "--mom"], "--mom does not go with --save"),
         (["--vnodify"], "needs -N"),
         (["--vnodify", "-N", "0"], "above 0"),

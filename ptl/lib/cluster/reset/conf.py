@@ -31,16 +31,26 @@ _SITE_SETTINGS = (
 )
 
 
+def _is_of_site(name: str) -> bool:
+    return not name.startswith("PBS_") or name.startswith(_SITE_SETTINGS) or name.endswith("_PORT")
+
+
+def carried_over(saved: Mapping[str, str], found: Mapping[str, str]) -> dict[str, str]:
+    """Return another host's ``pbs.conf``, with this one's place and part in its cluster."""
+
+    def stays(name: str) -> bool:
+        return _is_of_site(name) or name in START_SETTINGS.values() or name.endswith("_ROUTERS")
+
+    own = {name: value for name, value in found.items() if stays(name)}
+    return own | {name: value for name, value in saved.items() if not stays(name)}
+
+
 def default_conf(found: Mapping[str, str], kinds: set[str], hub: str) -> dict[str, str]:
     """Return the ``pbs.conf`` of a host that runs these kinds of daemon.
 
     ``hub`` is the host of the comm that all other comms connect to.
     """
-    conf = {
-        name: value
-        for name, value in found.items()
-        if not name.startswith("PBS_") or name.startswith(_SITE_SETTINGS) or name.endswith("_PORT")
-    }
+    conf = {name: value for name, value in found.items() if _is_of_site(name)}
     conf |= {name: str(int(kind in kinds)) for kind, name in START_SETTINGS.items()}
     if "comm" in kinds and hub:
         conf["PBS_COMM_ROUTERS"] = hub
