@@ -90,6 +90,30 @@ class TestSettling(PBSTestSuite):
         with self.assertRaises(PtlLogMatchError):
             self.server.accounting_match(f";E;{self.killed()};", existence=False)
 
+    @requirements(mock_mom=False)
+    def test_what_a_killed_job_held(self):
+        """Its node, its queue and the server are about to be rid of it."""
+        one = {"resources_assigned.ncpus": 1}
+        for kind, name in ((NODE, self.mom.shortname), (QUEUE, "workq"), (SERVER, None)):
+            self.killed()
+            with self.assertRaises(PtlExpectError):
+                self.server.expect(kind, one, id=name, max_attempts=1)
+
+    def test_totals_that_a_run_will_change(self):
+        """So it is with the server's counts, and with a selection."""
+        self.submit()
+        with self.assertRaises(PtlExpectError):
+            self.server.expect(SERVER, {"state_count": (MATCH_RE, "Running:0")}, max_attempts=1)
+        self.submit({"Resource_List.select": "ncpus=0:mem=1mb"})
+        self.assertEqual(self.server.select({"job_state": "Q"}), [])
+
+    @requirements(real_clock=True)
+    def test_the_node_of_a_killed_mom(self):
+        """The news is still on its way to the server."""
+        self.mom.signal("-KILL")
+        with self.assertRaises(PtlExpectError):
+            self.server.expect(NODE, {"state": "free"}, id=self.mom.shortname, max_attempts=1)
+
     def test_a_line_that_is_about_to_be_written(self):
         """An absence is judged when PBS has acted."""
         with self.assertRaises(PtlLogMatchError):

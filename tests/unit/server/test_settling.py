@@ -25,6 +25,9 @@ class Scripted:
         self.schedulers, self.moms = {}, [self]
         self.nudge, self.working = mock.Mock(), lambda: SimpleNamespace(command="pbs_mom")
 
+    def process(self):
+        return not self.still("loss")
+
     def still(self, what):
         going = what == self.busy and self.looks > 0
         self.looks -= going
@@ -36,7 +39,7 @@ class Scripted:
     def setting(self, name):
         return f"Queued:1 Running:{int(self.busy != 'exit')} Exiting:{int(self.busy == 'exit')}"
 
-    def look(self, kind, **how):
+    def look(self, kind, *which):
         if kind == SCHED:
             return [{"id": "default", "state": "scheduling" if self.still("cycle") else "idle"}]
         assert kind == JOB
@@ -69,6 +72,7 @@ class Scripted:
         ("exit", "wait starts"),
         ("end", "wait starts"),
         ("sending", "wait starts"),
+        ("loss", "wait starts"),
         ("greeting", "wait starts"),
         ("hook", "wait starts"),
         ("start", "starts"),

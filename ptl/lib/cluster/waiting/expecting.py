@@ -12,7 +12,7 @@ from ptl.lib.cluster.interventions import START_CYCLE
 from ptl.lib.cluster.process.server import ServerDaemon
 from ptl.lib.cluster.waiting.evidence import Evidence
 from ptl.lib.cluster.waiting.matcher import Expectation, Look, is_starting
-from ptl.lib.cluster.waiting.settling import Settling, ending, scheduler_behind
+from ptl.lib.cluster.waiting.settling import Settling, scheduler_behind
 from ptl.lib.core import constants as c
 from ptl.lib.core.errors import PbsStatusError, PtlExpectError
 from ptl.lib.formats.commands import listed
@@ -34,6 +34,8 @@ _NONE_ASSIGNED = {f"resources_assigned.{name}": "0" for name in ("ncpus", "nodec
 _NONE_ASSIGNED |= {f"resources_assigned.{name}": "0kb" for name in ("mem", "vmem")}
 #: The kinds that PBS changes by itself, after it has answered a request.
 _ACTED_ON = (c.JOB, c.NODE, c.HOST, c.RESV)
+#: And what it changes so of a server or a queue.
+_TOTALS = ("total_jobs", "state_count", "resources_assigned")
 _CHANGES_SHOWN = 8
 _LINES_SHOWN = 4
 
@@ -101,6 +103,10 @@ class Wait:
         conditions = self.wanted.conditions
         asks = any(each.op in (c.SET, c.UNSET) or each.value is None for each in conditions)
         return self.kind == c.SERVER and not asks
+
+    @property
+    def _acted_on(self) -> bool:
+        return self.kind in _ACTED_ON or any(n.startswith(_TOTALS) for n in self.wanted.names)
 
     def run(
         self, offset: float, attempts: int, interval: float, cycles: bool, msg: str | None
@@ -171,12 +177,10 @@ class Wait:
         if not met:
             return objects, met, found
         if not self.wanted.could_be_early:
-            if self._history or self.kind not in _ACTED_ON:
+            if self._history or not self._acted_on:
                 return objects, met, found
             # It held from the first, so the test's last request may be about to undo it.
-            self.settling.briefly()
-            if self.kind == c.JOB and ending(self.server, objects or []):
-                self.settling.wait(starts=False)
+            self.settling.briefly(self.server, listed(self.id) if self.kind == c.JOB else None)
             return self._look()
         jobs = (objects or []) if self.kind == c.JOB else []
         self.settling.wait(starts=False)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ptl.lib.cluster.current import current
 from ptl.lib.core import errors, ifl
 from ptl.lib.daemons.server.session import Session, User, w_option
 from ptl.lib.formats.commands import Attributes, listed, names_of
@@ -58,6 +59,7 @@ class Commands:
         """Return the ids of the jobs that match. ``extend`` holds ``qselect``'s letters."""
         attrs = attrib if isinstance(attrib, Mapping) else dict.fromkeys(names_of(attrib))
         letters = [f"-{letter}" for letter in (extend or "").replace("t", "T")]
+        current().settling.at_rest()
         self._do(["qselect", *letters, *flags(attrs, "qselect")], runas, logerr)
         return self._session.last.out
 
