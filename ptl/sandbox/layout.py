@@ -119,7 +119,7 @@ class Layout:
     def note_raised(self, hook: str, error: BaseException) -> None:
         """Record the line of its script at which a hook raised. Like PBS's, no log tells it."""
         frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename.endswith(f"{hook}.PY")]
+        lines = [frame.lineno for frame in frames if frame.filename == "<embedded code object>"]
         with self._raised.open("a") as file:
             file.write(json.dumps([hook, str(error), lines[-1:]]) + "\n")
 

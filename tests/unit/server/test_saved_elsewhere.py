@@ -55,7 +55,7 @@ class TestSaved(PBSTestSuite):
         self.scheduler.parse_sched_config()
         self.assertEqual(self.scheduler.sched_config["round_robin"], "True ALL")
         self.assertEqual([first.parse_config(), last.parse_config()], [{}, {"$logevent": "4095"}])
-        job = Job(TEST_USER, {"Resource_List.select": "2:ncpus=1", "Resource_List.place": "scatter"})
+        job = Job(TEST_USER, {"Resource_List.select": "2", "Resource_List.place": "scatter"})
         self.server.expect(JOB, {"job_state": "R"}, id=self.server.submit(job))
 
     def test_load_daemons(self):
