@@ -146,7 +146,6 @@ class _Sequence:
 
     def _look(self):
         side = self.side
-        side.settle()
         history = self.server.get("job_history_enable") == "True"
         self.jobs = side.server.status(JOB, extend="xt" if history else "t")
         self.jobs.sort(key=lambda job: [int(n) for n in re.findall(r"\d+", job["id"])])
@@ -164,7 +163,10 @@ class _Sequence:
             if "-Wdepend" not in step:
                 return None
             step = re.sub(r"-Wdepend=\S*", "", step)
-        return {"step": step, "answer": self._command(step), **self._look()}
+        answer = self._command(step)
+        if not answer or not answer["rc"] or " qrun " in step:  # Other refusals start nothing.
+            self.side.settle()
+        return {"step": step, "answer": answer, **self._look()}
 
     def opening(self, directives):
         answer = self.side.run("root", ["qmgr"], f"{_SITE}{directives}\n")
