@@ -213,8 +213,8 @@ def move(world: World, who: Requester, job: Job, destination: str) -> None:
         raise Refusal(Code.INVALID_REQUEST)
     name = destination if destination.partition("@")[0] else world.server.get("default_queue", "")
     world.queue(name + destination * destination.startswith("@"))
-    jobs.enqueue(world, job, admission.admit(world, job, name, who))
-    world.log_job(job, f"Job moved to {name} at request of {who}")
+    attrs = admission.admit(world, job, name, who)
+    jobs.enqueue(world, job, attrs, f"Job moved to {name} at request of {who}")
     jobs.route(world, job)
 
 

@@ -65,8 +65,8 @@ def _wake(world: World, job: Job, start: str) -> None:
             route(world, job)
 
 
-def enqueue(world: World, job: Job, attrs: Attrs) -> None:
-    """Put a job in the queue that has admitted it."""
+def enqueue(world: World, job: Job, attrs: Attrs, said: str = "") -> None:
+    """Put a job in the queue that has admitted it. ``said`` is the log's line about a move."""
     runs_here = attrs["queue_type"] == "E"
     if job.id in world.jobs:
         world.log_job(job, f"dequeuing from {job.attrs['queue']}, state {job.state}", logs.DEBUG2)
@@ -74,6 +74,7 @@ def enqueue(world: World, job: Job, attrs: Attrs) -> None:
     job.attrs = attrs | {"qtime": now(), "queue_rank": str(time.time_ns() // 1000)}
     job.next_routing = 0
     quotas.count(world, job, 1, attrs["queue"], *[None] * (job.id not in world.jobs))
+    world.jobs.pop(job.id, None)
     world.jobs[job.id] = job
     watch_start_time(world, job)
     entered = f"enqueuing into {attrs['queue']}, state {_due(job)[0]} hop 1"
@@ -86,8 +87,10 @@ def enqueue(world: World, job: Job, attrs: Attrs) -> None:
         arrays.refresh(job)
         world.want_cycle()
     accounting.queued(world, job)
+    if said:
+        world.log_job(job, said)
     if runs_here:
-        _register(world, job)
+        _register(world, job, said)
 
 
 def forward(world: World, job: Job) -> bool:
@@ -163,7 +166,7 @@ def _hold_for_links(world: World, job: Job) -> None:
         route(world, job)
 
 
-def _register(world: World, job: Job) -> None:
+def _register(world: World, job: Job, said: str) -> None:
     """Tell the jobs that this one is linked to. What has already happened to them counts."""
     started, refused, logged, replies = [], False, "", ""
     for kind, name in depend.links(job.attrs):
@@ -173,8 +176,8 @@ def _register(world: World, job: Job) -> None:
             refused = True
             user = job.owner * (code in (Code.PERMISSION, Code.BAD_DEPENDENCY))
             logged = world.log_refusal(Refusal(code), 52, Requester(user, world.host, USER))
-            said = f"Dependency request for job rejected by {name}"
-            world.log_job(job, f"{name} {code.value[1]}" if code is Code.UNSATISFIED else said)
+            text = f"Dependency request for job rejected by {name}"
+            world.log_job(job, f"{name} {code.value[1]}" if code is Code.UNSATISFIED else text)
         elif other and other.state == "F":
             logged = world.log_refusal(Refusal(Code.FINISHED), 52, Requester("", world.host, USER))
             world.log_job(job, f"{name} Job has finished, dependency satisfied")
@@ -189,7 +192,7 @@ def _register(world: World, job: Job) -> None:
                 started.append(other)
     if refused:
         # PBS's record has whatever the server last logged in front of the reason.
-        abort(world, job, logged + replies)
+        abort(world, job, (said or logged) + replies)
     for other in started:
         _release(world, other, "after", job)
     for other in started:

@@ -9,7 +9,7 @@ CASES = {
     "no destination accepts the job": [
         HISTORY + "set queue fast resources_max.ncpus=1",
         "pbsuser1 qsub -qhub -lncpus=2",
-        "pbsuser1 qsub -qhub -lncpus=2 -- /bin/sleep 100000",
+        "pbsuser1 qsub -qhub -lncpus=2 -",
         "pbsuser1 qsub -qhub -lncpus=2 -h",
         "owner qrls %H0",
     ],
@@ -52,7 +52,7 @@ CASES = {
     ],
     "output goes back to the host that a script came from": [
         HISTORY,
-        "pbsuser1@headnode-m1 qsub -kn",
+        "pbsuser1@headnode-m1 qsub -kn -",
         "owner exit 0 %R0",
     ],
     "a job comes from another host": [

@@ -47,97 +47,107 @@ AMOUNT = one(
     text("walltime={}", "1:00:00 5:00:00"),
     text("seats={}", "1 2"),
 )
-SETTING = one(
+ROUTING_SETTING = one(
     text("set queue {} {}={}", QUEUE, "enabled started", "True False"),
     text("set queue {} from_route_only={}", QUEUE, TRUTH),
-    text("set queue {} Priority={}", RUNS, "10 20 100"),
     text("set queue {} {}={}", ROUTES, "route_held_jobs route_waiting_jobs", TRUTH),
     text("set queue hub route_destinations{}{}", "= += -=", "fast slow workq gate"),
     text("set {} resources_{}.{}", ANYWHERE, "max default", AMOUNT),
     text("set queue {} resources_{}.{}", QUEUE, "min max", AMOUNT),
-    text("set {} resources_available.{}", WHERE_JOBS_RUN, "ncpus=2 mem=1gb seats=1 seats=2"),
     text("set {} default_chunk.{}", WHERE_JOBS_RUN, "ncpus=2 mem=512mb"),
     text("set {} max_array_size={}", ANYWHERE, "2 3"),
-    text('set {} max_run{}"[{}={}]"', WHERE_JOBS_RUN, "= +=", ENTITY, "0 1 1 2"),
-    text('set {} max_run_res.{}"[{}={}]"', WHERE_JOBS_RUN, "ncpus= seats+=", ENTITY, "1 2 3"),
-    text(
-        'set {} {}{}"[{}={}]"',
-        *(ANYWHERE, "max_queued queued_jobs_threshold", "= +=", ENTITY, "1 2 3"),
-    ),
-    text(
-        "set {} {}_res.{}",
-        ANYWHERE,
-        "max_queued queued_jobs_threshold",
-        one(text('ncpus="[{}={}]"', ENTITY, "2 3 4"), text('mem="[{}={}]"', ENTITY, "1gb 2gb")),
-    ),
-    text("set {} {}={}", WHERE_JOBS_RUN, "max_running max_user_run max_group_run", "1 2"),
-    text("set queue {} max_queuable={}", QUEUE, "1 2"),
-    text("unset {} {}", ANYWHERE, "max_queued queued_jobs_threshold resources_max max_run"),
     text(
         "set queue {} acl_user_enable={},acl_users{}",
         *(QUEUE, TRUTH, '=pbsuser1 +=pbsuser2 ="-pbsuser1,+" ="pbsuser1@headnode,pbsuser4"'),
     ),
     text("set queue {} acl_group_enable={},acl_groups={}", QUEUE, TRUTH, "tstgrp00 tstgrp02"),
     text("set queue {} acl_host_enable={},acl_hosts={}", QUEUE, TRUTH, NODE),
-    text("set server {}={}", "scheduling job_history_enable flatuid", "True False"),
     text("set server default_queue={}", QUEUE),
+)
+QUEUED = "max_queued queued_jobs_threshold"
+LIMIT = one(
+    text('set {} max_run{}"[{}={}]"', WHERE_JOBS_RUN, "= +=", ENTITY, "0 1 1 2"),
+    text('set {} max_run_res.{}"[{}={}]"', WHERE_JOBS_RUN, "ncpus= seats+=", ENTITY, "1 2 3"),
+    *[text('set {} {}{}"[{}={}]"', ANYWHERE, QUEUED, "= +=", ENTITY, "1 2 3")] * 2,
+    text('set {} {}_res.ncpus="[{}={}]"', ANYWHERE, QUEUED, ENTITY, "2 3 4"),
+    text('set {} {}_res.mem="[{}={}]"', ANYWHERE, QUEUED, ENTITY, "1gb 2gb"),
+    text("set {} resources_available.{}", WHERE_JOBS_RUN, "ncpus=2 mem=1gb seats=1 seats=2"),
+    one(
+        text("set {} {}={}", WHERE_JOBS_RUN, "max_running max_user_run max_group_run", "1 2"),
+        text("set queue {} max_queuable={}", QUEUE, "1 2"),
+        text("unset {} {}", ANYWHERE, f"{QUEUED} resources_max max_run"),
+    ),
+)
+NODE_SETTING = one(
     text("set node {} {}", NODE, "state=offline state=free Priority=5 queue=fast"),
     text("set node {} resources_available.{}", NODE, "ncpus=1 ncpus=4 mem=1gb"),
+    text("set queue {} Priority={}", RUNS, "10 20 100 150"),
+)
+SWITCH = one(
+    *[text("set server {}={}", "scheduling job_history_enable flatuid", "True False")] * 3,
     text("delete queue {}", QUEUE),
 )
 
-CHUNK = text("{}:ncpus={}{}", "1 1 2 3", "1 1 2", one("", "", ":mem=1gb", text(":host={}", NODE)))
+CHUNK = text("{}:ncpus={}{}", "1 1 1 2 3", "1 1 2", one("", "", ":mem=1gb", text(":host={}", NODE)))
 SELECT = text("-lselect={}", some(CHUNK, 1, 2, "+"))
 PLACE = text("-lplace={}", "free pack scatter scatter excl scatter:excl pack:shared")
-DEPEND = text("{}:{}", "after afterok afterok afternotok afterany", job(*"JJJQR"))
-COMMON = (
-    text("-l{}", AMOUNT),
-    text("-l{}", AMOUNT),
-    one(SELECT, text("{} {}", SELECT, PLACE)),
-    text("-P{}", "red blue"),
-    text("-a{}", "206801010000 206801010000 202001010000"),
-    one("-Nother", "-p10", "-Aacct", "-rn", "-Wgroup_list=tstgrp01"),
-)
-SUBMITTING = one(
-    *COMMON,
-    "-h",
-    text("-J{}", "1-2 1-3 0-4:2 1-3%1"),
-    text("-Wdepend={}", one(DEPEND, DEPEND, some(DEPEND, 2, 2, ","))),
-    text("-Wdepend={}", DEPEND),
-)
-ALTERING = one(*COMMON, PLACE, text("-h{}", "u n o"))
-DESTINATION = one("", "", text("-q{}", QUEUE), text("-q{}", QUEUE), "-qhub")
+CHUNKS = one(SELECT, text("{} {}", SELECT, PLACE), text("{} {}", SELECT, PLACE))
+LINK = text("{}:{}", "after afterok afterok afternotok afterany", job(*"JJJQHR*"))
+DEPEND = text("-Wdepend={}", one(LINK, LINK, some(LINK, 2, 2, ",")))
+ARRAY = text("-J{}", "1-2 1-3 0-4:2 1-5 1-3%1")
+RESOURCE, PROJECT = text("-l{}", AMOUNT), text("-P{}", "red blue")
+START = text("-a{}", "206801010000 206801010000 202001010000")
+OTHER = one("-Nother", "-p10", "-Aacct", "-rn", "-Wgroup_list=tstgrp01")
+ALTERING = one(RESOURCE, RESOURCE, CHUNKS, PLACE, PROJECT, START, OTHER, text("-h{}", "u n o"))
 SUBMITTER = one(*[USER] * 7, text("{}@headnode-m1", USER))
-QSUB = text("{} qsub {} {}", SUBMITTER, DESTINATION, some(SUBMITTING, 0, 3, key=flag))
 
-WHO = one("owner", "owner", "owner", "owner", "root", "root", "pbsoper", USER)
-ADMIN = one("root", "root", "root", "root", "pbsoper", "pbsoper", "owner")
+WHO = one(*["owner"] * 5, "root", "root", "pbsoper", USER)
+ADMIN = one(*["root"] * 6, "pbsoper", "pbsoper", "owner")
 HOLDS = one("", "", "", text("-h{}", "u o s uo"))
 VNODES = text("-H({}:ncpus={})", NODE, "1 2")
-STEP = one(
-    *[QSUB] * 5,
-    *[text("{} qmgr -c '{}'", ADMIN, SETTING)] * 2,
-    text("{} qalter {} {}", WHO, some(ALTERING, 1, 2, key=flag), job(*"QQHJR*")),
-    text("{} qhold {} {}", WHO, HOLDS, job(*"QQJ*")),
-    text("{} qrls {} {}", WHO, HOLDS, job(*"HHH*")),
-    text("{} qdel {} {}", WHO, one("", "", "", "-Wforce", "-x"), job(*"JRQH[*")),
-    text("{} qmove {} {}", WHO, QUEUE, job(*"QQHH*")),
-    text("{} qrun {} {}", ADMIN, one("", "", VNODES), job(*"QQH[*")),
-    *[text("owner exit {} {}", "0 0 3", job("R"))] * 2,
-)
+QALTER = text("{} qalter {} {}", WHO, some(ALTERING, 1, 2, key=flag), job(*"QQHJR*"))
+QHOLD = text("{} qhold {} {}", WHO, HOLDS, job(*"QJJ*"))
+QRLS = text("{} qrls {} {}", WHO, HOLDS, job(*"HHH*"))
+QDEL = text("{} qdel {} {}", WHO, one("", "", "", "-Wforce", "-x"), job(*"JJRQH[*"))
+QMOVE = text("{} qmove {} {}", WHO, QUEUE, job(*"QQHHW*"))
+QRUN = text("{} qrun {} {}", ADMIN, one("", VNODES), job(*"QQH[*"))
+EXIT = text("owner exit {} {}", "0 0 3", job("R"))
 
-OPENING = text(
-    'set queue hub route_destinations="{}"\n'
-    'set queue gate route_destinations="{}"\n'
-    "set server job_history_enable={}\n{}",
-    some(st.sampled_from([*EXECUTION, "gate"]), 1, 3, ","),
-    some(RUNS, 1, 2, ","),
-    TRUTH,
-    some(SETTING, 0, 4, "\n"),
-)
-CASES = st.builds(
-    lambda opening, first, rest: [opening, *first, *rest],
-    OPENING,
-    st.lists(QSUB, min_size=2, max_size=2),
-    st.lists(STEP, min_size=7, max_size=11),
+
+def sequences(setting, option, queue, *favoured):
+    """Return sequences that lean to some settings, options and steps, so that those interact."""
+    setting = one(*[setting] * 9, ROUTING_SETTING, LIMIT, NODE_SETTING, SWITCH)
+    option = one(*[option] * 12, RESOURCE, CHUNKS, DEPEND, ARRAY, PROJECT, START, OTHER, "-h")
+    qsub = text("{} qsub {} {}", SUBMITTER, queue, some(option, 0, 2, key=flag))
+    qmgr = text("{} qmgr -c '{}'", ADMIN, setting)
+    step = one(*[qsub] * 5, qmgr, qmgr, QALTER, QHOLD, QRLS, QDEL, QMOVE, QRUN, EXIT, *favoured)
+    opening = text(
+        'set queue hub route_destinations="{}"\n'
+        'set queue gate route_destinations="{}"\n'
+        "set server job_history_enable={}\n{}",
+        some(st.sampled_from([*EXECUTION, "gate"]), 1, 3, ","),
+        some(RUNS, 1, 2, ","),
+        TRUTH,
+        some(setting, 1, 5, "\n"),
+    )
+    return st.builds(
+        lambda opening, first, rest: [opening, *first, *rest],
+        opening,
+        st.lists(qsub, min_size=2, max_size=2),
+        st.lists(step, min_size=7, max_size=10),
+    )
+
+
+ANY_QUEUE = one("", text("-q{}", QUEUE))
+CASES = one(
+    sequences(
+        ROUTING_SETTING,
+        one(RESOURCE, RESOURCE, "-h", START, ARRAY),
+        one("-qhub", "-qhub", "-qgate", ANY_QUEUE),
+        *(QMOVE, QRLS, QALTER),
+    ),
+    sequences(LIMIT, one(RESOURCE, RESOURCE, PROJECT, ARRAY), ANY_QUEUE, QALTER, QMOVE, EXIT),
+    sequences(NODE_SETTING, one(CHUNKS, CHUNKS, RESOURCE), ANY_QUEUE, EXIT, EXIT, QALTER),
+    sequences(SWITCH, one(DEPEND, DEPEND, DEPEND, "-h", ARRAY), ANY_QUEUE, EXIT, EXIT, QDEL, QRLS),
+    sequences(SWITCH, one(ARRAY, ARRAY, DEPEND), ANY_QUEUE, EXIT, EXIT, QDEL, QDEL, QHOLD, QRLS),
 )

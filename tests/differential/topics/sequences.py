@@ -4,7 +4,7 @@ A case is input for ``qmgr``, followed by steps such as ``pbsuser1@headnode-m1 q
 ``%Q0`` is the first job in state Q, counting round; besides a state there is ``J`` for the jobs
 that aren't over, ``[`` for subjobs and ``*`` for all. ``owner`` is that job's owner. A job runs
 until the step ``exit STATUS JOB``. ``await STATE JOB`` waits for what takes PBS some seconds, and
-``hook EVENT CODE`` installs a hook.
+``hook EVENT CODE`` installs a hook. A ``qsub`` that ends in ``-`` sends the job as a script.
 A step, or a dependency, is left out if there is no such job. After each step the cluster settles,
 and what has changed is noted.
 """
@@ -35,7 +35,8 @@ create queue hub queue_type=route,route_destinations=fast,route_retry_time=3600
 create queue gate queue_type=route,route_destinations=slow,route_retry_time=3600
 set queue hub,gate enabled=True,started=True
 """
-_SCRIPT = 'sleep 100000; read status <"$PBS_JOBID.status"; exit $status\n'
+#: PBS kills a shell's children first, so this one must not end just because its ``sleep`` has.
+_JOB = "sleep 100000; until [ -e $PBS_JOBID.end ]; do :; done; read n <$PBS_JOBID.end; exit $n"
 #: Takes a job's id, status and session, and ends the ``sleep`` that the session began with.
 _EXIT = """\
 end() {
@@ -43,7 +44,7 @@ end() {
     read children </proc/$1/task/$1/children
     for child in $children; do end $child && return; done; false
 }
-echo "$1" >"$0.status"; until end $2; do [ -d /proc/$2 ] || exit 1; done
+echo "$1" >"$0.end"; until end $2; do [ -d /proc/$2 ] || exit 1; done
 """
 _REFERENCE = re.compile(r"%([A-Z*[])(\d)")
 _KINDS = {
@@ -54,15 +55,16 @@ _KINDS = {
 }
 #: Whether a total of nothing is listed, and in which unit, depends on the cases before.
 _LEFT = re.compile(r"resources_assigned\.\w+ = 0\D*$")
-#: PBS leaves these out of ``depend`` for a rank that has read it before. A user reads it last.
-_LATER_DEPENDENTS = re.compile(r"(before\w*:[^:,]+)[^,]*")
+#: PBS doesn't bring these parts of ``depend`` up to date for a rank that has read it before. So the
+#: steps, which root watches, leave them out, and a user reads all of it once at the end.
+_STALE = re.compile(r"before:[^,]*,?|(before\w+:[^:,]+)[^,]*")
 _OF_THE_SERVER = re.compile(r"total_jobs|resources_|default_|max_|queued_|scheduling")
 _OF_A_NODE = re.compile(r"state|jobs|queue|resources_assigned")
 
 
 class _Sequence:
     def __init__(self, side):
-        self.side = side
+        self.side, self.linked = side, False
         self.server, self.jobs, self.shown, self.records = {}, [], {}, 0
 
     def _pick(self, kind, number):
@@ -122,9 +124,10 @@ class _Sequence:
             return self.side.run(user, load, f"import pbs\ne = pbs.event()\n{argv[2]}\n")
         if argv[0] == "qdel":
             return self._qdel(user, argv)
+        script = _JOB * (argv[-1] == "-")
         if argv[0] == "qsub":
-            argv[1:1] = ["-f", "-koe", "-S/bin/sh"]
-        answer = self.side.run(user, argv, _SCRIPT * (argv[0] == "qsub"), host or None)
+            argv[1:] = ["-f", "-koe", *argv[1:], *([] if script else ["--", "/bin/sh", "-c", _JOB])]
+        answer = self.side.run(user, argv, script, host or None)
         if "set server" in step:
             self.server = self.side.server.status(SERVER)[0]
         return answer
@@ -155,7 +158,9 @@ class _Sequence:
         fresh.sort(key=lambda line: line.split(";")[1])
         jobs = {side.mask(job["id"]): self._masked(job) for job in self.jobs}
         for job in (job for job in jobs.values() if "depend" in job):
-            job["depend"] = _LATER_DEPENDENTS.sub(r"\1", job["depend"])
+            self.linked = True
+            if current := _STALE.sub(r"\1", job.pop("depend")).rstrip(","):
+                job["depend"] = current
         return {"jobs": self._changes(jobs), "accounting": fresh}
 
     def step(self, step):
@@ -176,7 +181,7 @@ class _Sequence:
     def closing(self):
         status = self.side.server.status
         seen = {"server": self._masked(status(SERVER)[0], _OF_THE_SERVER)}
-        if any("before" in job.get("depend", "") for job in self.jobs):
+        if self.linked:
             listing = self.side.run("pbsuser", ["qstat", "-fw"])["out"]
             seen["depend"] = re.findall(r"Job Id: .*|depend = .*", listing)
         seen |= {queue["id"]: self._masked(queue) for queue in status(QUEUE)}
