@@ -6,7 +6,7 @@ import time
 from ptl.lib.core.attributes import MANAGER
 from ptl.sandbox.hooks import constants
 from ptl.sandbox.hooks.link import Outcome
-from ptl.sandbox.model import logs, values
+from ptl.sandbox.model import logs, schema, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Daemon, Hook, Job, Node, Requester, Run, drop, under
 from ptl.sandbox.model.world import World
@@ -32,18 +32,29 @@ def plain(world: World, changes: Attrs) -> Attrs:
     return changes
 
 
-def in_request(world: World, changes: Attrs) -> Attrs:
+def _holds(text: str) -> str:
+    return "".join(letter for letter in "suop" if letter in text) or "n"
+
+
+def in_request(world: World, changes: Attrs, *, new: bool) -> Attrs:
     """Return changes to a request. What a hook unsets reaches the server as an empty value."""
     for key in [key for key, text in changes.items() if not text and key != "queue"]:
         resource = world.resource(key.partition(".")[2])
-        if key in _EMPTIED:
+        if key in _EMPTIED and (new or key != "Execution_Time"):
             changes[key] = _EMPTIED[key]
         elif not resource:
             gap(world, f"a hook that unsets a job's {key}")
         elif resource.name in ("select", "place"):
+            world.next_number += new
             raise Refusal(Code.BAD_VALUE, key)
-        elif resource.kind == "long" and not resource.builtin:
+        elif resource.kind == "long":
             changes[key] = "0"
+    for key, text in changes.items():
+        name, _, named = key.partition(".")
+        if name.lower() not in schema.TABLES["job"] or (named and not world.resource(named)):
+            raise Unmodelled(f"a hook that sets a job's {key}")
+        if key == "Hold_Types" and text:
+            changes[key] = _holds(text)
     return plain(world, changes)
 
 
@@ -72,7 +83,8 @@ def _set_at_runjob(world: World, hook: Hook, job: Job, key: str, text: str) -> N
     elif resource and (set(resource.flags) & set("hq") or resource.name in ("select", "place")):
         gap(world, f"a runjob hook that changes a job's {resource.name}")
     else:
-        job.attrs |= (changed := request.checked(world, {key: text}, MANAGER))
+        proper = _holds(text) if key == "Hold_Types" else text
+        job.attrs |= (changed := request.checked(world, {key: proper}, MANAGER))
         job.asked |= under(changed, "Resource_List")
         shown = time.ctime(int(text)) if key == "Execution_Time" else text
         world.log_job(job, f"'{hook.name}' hook set job's {key} = {shown}")
@@ -97,7 +109,7 @@ def at_runjob(world: World, hook: Hook, job: Job, outcome: Outcome, done: Attrs)
         why = f"'{hook.name}': cannot modify {what} after runjob request has been accepted."
         world.log.write(logs.DEBUG2, "Hook", hook.name, f"runjob request rejected by {why}")
         raise Refusal(Code.HOOK, text=f"request rejected by filter hook {why}")
-    order = (*_IF_REJECTED, *_IF_ACCEPTED)
+    order = _IF_ACCEPTED if outcome.accepted else (*_IF_ACCEPTED[::-1], *_IF_REJECTED)
     for key in sorted(changes, key=lambda key: order.index(key) if key in order else len(order)):
         if key in _IF_ACCEPTED and not outcome.accepted:
             line = f"cannot modify job attribute '{key}' after runjob request has been rejected."
@@ -116,11 +128,23 @@ def on_mom(world: World, job: Job, run: Run, mom: Daemon, changes: Attrs, event:
             if not text:
                 del report[resource]
         elif key == "Variable_List":
-            job.attrs |= {key: text} if mom is run.moms[0] else {}
-        elif key == "Hold_Types" and text and event in ("execjob_begin",) and mom is run.moms[0]:
-            job.attrs[key] = "".join(letter for letter in "suop" if letter in text) or "n"
+            job.attrs |= {key: text} if mom is run.moms[0] and event != "execjob_end" else {}
+        elif key == "Hold_Types" and text and event == "execjob_begin" and mom is run.moms[0]:
+            job.attrs[key] = _holds(text)
         else:
             gap(world, f"setting a job's {key} in an {event} hook")
+
+
+def on_run(world: World, run: Run, mom: Daemon, outcome: Outcome, event: str) -> None:
+    """Settle what a MoM's hooks ask for the run, unless on PBS that races with the job."""
+    asked = outcome.delete or (outcome.rerun and event != "execjob_prologue")
+    if event == "execjob_epilogue":
+        run.forced_again |= outcome.rerun
+        outcome.delete |= not (outcome.accepted or outcome.rerun or outcome.error or outcome.alarm)
+    elif asked and (outcome.accepted or event == "execjob_end"):
+        gap(world, f"rerun() or delete() in an {event} hook that does not stop the job")
+    elif event == "execjob_begin" and not outcome.accepted and run.reports.get(mom.host):
+        gap(world, "resources_used from a hook that rejects the job")
 
 
 def _set_on_vnode(world: World, node: Node, key: str, text: str, held: Attrs) -> None:

@@ -16,17 +16,33 @@ def _enabled(world: World, name: str) -> list[Hook]:
     return sorted((h for h in hooks if name in h.events), key=lambda h: int(h.attrs["order"]))
 
 
+async def _evaluate(
+    world: World, daemon: Daemon, hook: Hook, event: Event, *, first: bool
+) -> Outcome:
+    """Run a hook. If it fails, nothing that it has set counts."""
+    daemon.log.write(logs.DEBUG3, "Hook", hook.name, "started")
+    if event.name in ("execjob_end", "exechost_periodic"):  # The MoM does not wait for these.
+        daemon.log.write(logs.DEBUG3, "Hook", hook.name, "finished")
+    outcome = await script.run(world, daemon, hook, event, first=first)
+    verdicts.log_exception(daemon, hook, event, outcome)
+    if event.name != "exechost_periodic":
+        daemon.log.write(logs.DEBUG3, "Hook", hook.name, "finished")
+    if outcome.error or outcome.alarm:
+        outcome = Outcome(accepted=False, error=outcome.error, alarm=outcome.alarm)
+    if event.on_mom and not outcome.accepted and "\n" in (outcome.message or ""):
+        effects.gap(world, "a MoM's hook that rejects with more than one line")
+    if outcome.restart_cycle:
+        if event.on_mom or event.name in ("runjob", "periodic"):
+            effects.gap(world, f"scheduler_restart_cycle() in {event.name} hooks")
+        daemon.log.write(logs.DEBUG2, "Hook", hook.name, "requested for scheduler to restart cycle")
+        world.want_cycle()
+    return outcome
+
+
 async def _run(
     world: World, daemon: Daemon, hook: Hook, event: Event, *, first: bool = True
 ) -> Outcome:
-    daemon.log.write(logs.DEBUG3, "Hook", hook.name, "started")
-    outcome = await script.run(world, daemon, hook, event, first=first)
-    verdicts.log_exception(daemon, hook, event, outcome)
-    daemon.log.write(logs.DEBUG3, "Hook", hook.name, "finished")
-    if outcome.error or outcome.alarm:
-        outcome = Outcome(accepted=False, error=outcome.error, alarm=outcome.alarm)
-    if outcome.restart_cycle:
-        effects.gap(world, "a hook's scheduler_restart_cycle()")
+    outcome = await _evaluate(world, daemon, hook, event, first=first)
     verdicts.explain(daemon, hook, event, outcome)
     return outcome
 
@@ -44,7 +60,7 @@ async def _ask(world: World, hooks: list[Hook], event: Event, asked: Attrs) -> A
     outcome = await _in_turn(world, hooks, event)
     if not outcome.accepted:
         raise Refusal(Code.HOOK, text=outcome.message)
-    changes = effects.in_request(world, outcome.job)
+    changes = effects.in_request(world, outcome.job, new=event.name == "queuejob")
     proper = {key.lower(): key for key in asked}
     return {proper.get(key.lower(), key): text for key, text in changes.items()}
 
@@ -71,8 +87,9 @@ async def runjob(world: World, who: Requester, job: Job, exec_vnode: str) -> Non
     event = Event("runjob", who.user, who.host, views.job(world, job) | {"exec_vnode": exec_vnode})
     done: Attrs = {}
     for hook in hooks:
-        outcome = await _run(world, world.daemon, hook, event, first=hook is hooks[0])
+        outcome = await _evaluate(world, world.daemon, hook, event, first=hook is hooks[0])
         effects.at_runjob(world, hook, job, outcome, done)
+        verdicts.explain(world.daemon, hook, event, outcome)
         if not outcome.accepted:
             effects.on_vnodes(world, world.daemon, outcome.vnodes)
             raise Refusal(Code.HOOK, text=outcome.message)
@@ -99,6 +116,7 @@ async def execjob(world: World, name: str, job: Job, run: Run, mom: Daemon) -> O
             if not outcome.accepted:
                 break
     outcome.rerun, outcome.delete = "_rerun" in asked, "_delete" in asked
+    effects.on_run(world, run, mom, outcome, name)
     return outcome
 
 

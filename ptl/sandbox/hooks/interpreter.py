@@ -11,18 +11,18 @@ from typing import NoReturn
 
 from ptl.sandbox.hooks import link, machine, module, objects, tables
 from ptl.sandbox.hooks.link import Order, Outcome, ask, run
-from ptl.sandbox.layout import ENVIRONMENT
+from ptl.sandbox.layout import ENVIRONMENT, Layout
 from ptl.sandbox.model import logs
-from ptl.sandbox.model.objects import Daemon
+from ptl.sandbox.model.objects import Attrs, Daemon
 from ptl.sandbox.model.world import World
 
+_ALARM = "alarm call received, interrupting hook execution."
+ALARM_LINE = (logs.DEBUG2, "Hook", "catch_hook_alarm", _ALARM)
 _CONFIG = "PBS_HOOK_CONFIG_FILE"
 
 
 def _alarm(*_: object) -> NoReturn:
-    if not run.event.on_mom:
-        line = "alarm call received, interrupting hook execution."
-        ask("log", logs.DEBUG2, "Hook", "catch_hook_alarm", line)
+    ask("log", *ALARM_LINE)
     raise KeyboardInterrupt
 
 
@@ -69,7 +69,7 @@ def _prepare(order: Order) -> None:
     os.environ.update({_CONFIG: order.config} if order.config else {})
 
 
-def _evaluate(order: Order) -> Outcome:
+def _evaluate(layout: Layout, order: Order) -> Outcome:
     _prepare(order)
     outcome, pid = run.outcome, os.getpid()
     try:
@@ -82,10 +82,13 @@ def _evaluate(order: Order) -> Outcome:
     except SystemExit:
         pass
     except BaseException as error:
+        layout.note_raised(order.hook, error)
         outcome.accepted, outcome.alarm = False, isinstance(error, KeyboardInterrupt)
-        outcome.error = [str(type(error)), str(error)]
+        unknown = "<could not figure out the exception value>" if outcome.alarm else ""
+        outcome.error = [str(type(error)), str(error) or unknown]
     if os.getpid() != pid:
         os._exit(0)
+    outcome.environ = dict(os.environ)
     param = vars(module.event())["_param"]
     outcome.job = objects.changes(param["job"]) if "job" in param else {}
     outcome.jobs = {name: objects.changes(j) for name, j in param.get("job_list", {}).items()}
@@ -94,7 +97,7 @@ def _evaluate(order: Order) -> Outcome:
     return outcome
 
 
-def _serve(descriptor: int, folder: str) -> None:
+def _serve(layout: Layout, descriptor: int, folder: str) -> None:
     """Run the hook that the engine orders through this socket."""
     with socket.socket(fileno=descriptor) as line, line.makefile("rwb") as run.stream:
         order = link.receive()
@@ -106,20 +109,21 @@ def _serve(descriptor: int, folder: str) -> None:
         else:
             ask("started", os.getpid())
             os.chdir(folder)
-            ask("finished", _evaluate(order))
+            ask("finished", _evaluate(layout, order))
             if forks:
                 os._exit(0)
 
 
-def main(world: World, daemon: Daemon, control: socket.socket) -> NoReturn:
+def main(world: World, daemon: Daemon, control: socket.socket, environ: Attrs) -> NoReturn:
     """Take a socket for each run of a hook, until the engine lets go."""
     try:
         _become(world, daemon, control.fileno())
+        os.environ.update(environ)
         os.makedirs(folder := f"{daemon.priv}/hooks/tmp", exist_ok=True)
         with contextlib.suppress(ConnectionError, EOFError):
             while descriptors := socket.recv_fds(control, 1, 1)[1]:
                 os.set_inheritable(descriptors[0], False)
-                _serve(descriptors[0], folder)
+                _serve(world.layout, descriptors[0], folder)
     except BaseException as error:
         world.record(error)
     finally:

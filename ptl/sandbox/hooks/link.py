@@ -61,6 +61,7 @@ class Outcome:
     rerun: bool = False
     delete: bool = False
     restart_cycle: bool = False
+    environ: Attrs = field(default_factory=dict)
 
 
 def framed(message: object) -> bytes:

@@ -13,51 +13,62 @@ import signal
 import socket
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from ptl.sandbox.hooks import interpreter, views
 from ptl.sandbox.hooks.link import Event, Order, Outcome, framed
 from ptl.sandbox.model import children, logs
 from ptl.sandbox.model.errors import Unmodelled
-from ptl.sandbox.model.objects import Daemon, Hook
+from ptl.sandbox.model.objects import Attrs, Daemon, Hook
 from ptl.sandbox.model.world import World
 
 #: How long a hook may go on after its alarm.
 _GRACE_SECONDS = 30
-#: The socket to each server's interpreter, with the id of the server's process that it belongs to.
-_interpreters: weakref.WeakKeyDictionary[Daemon, tuple[int, socket.socket]] = (
-    weakref.WeakKeyDictionary()
-)
+
+
+@dataclass
+class _Memory:
+    """What one process of the server keeps. Its variables outlast its interpreter."""
+
+    pid: int
+    interpreter: socket.socket | None = None
+    environ: Attrs = field(default_factory=dict)
+
+
+_memories: weakref.WeakKeyDictionary[Daemon, _Memory] = weakref.WeakKeyDictionary()
 
 
 def config_path(daemon: Daemon, hook: Hook) -> str:
     return f"{daemon.priv}/hooks/{hook.name}.CF"
 
 
-def _start(world: World, daemon: Daemon) -> socket.socket:
+def _start(world: World, daemon: Daemon, environ: Attrs) -> socket.socket:
     ours, theirs = socket.socketpair()
     with theirs:
         if os.fork() == 0:
-            interpreter.main(world, daemon, theirs)
+            interpreter.main(world, daemon, theirs, environ)
     return ours
 
 
 def forget(daemon: Daemon) -> None:
     """End the server's interpreter."""
-    if daemon in _interpreters:
-        _interpreters.pop(daemon)[1].close()
+    if (memory := _memories.get(daemon)) and memory.interpreter:
+        memory.interpreter.close()
+        memory.interpreter = None
 
 
 def _connect(world: World, daemon: Daemon) -> socket.socket:
     ours, theirs = socket.socketpair()
     with theirs, contextlib.ExitStack() as stack:
         if daemon.kind == "mom":
-            control = stack.enter_context(_start(world, daemon))
+            control = stack.enter_context(_start(world, daemon, {}))
         else:
-            if _interpreters.get(daemon, (None,))[0] != daemon.pid:
+            if daemon not in _memories or _memories[daemon].pid != daemon.pid:
                 forget(daemon)
-                _interpreters[daemon] = daemon.pid, _start(world, daemon)
-            control = _interpreters[daemon][1]
+                _memories[daemon] = _Memory(daemon.pid)
+            kept = _memories[daemon]
+            control = kept.interpreter = kept.interpreter or _start(world, daemon, kept.environ)
         socket.send_fds(control, [b"."], [theirs.fileno()])
     return ours
 
@@ -109,6 +120,7 @@ async def run(world: World, daemon: Daemon, hook: Hook, event: Event, *, first: 
         outcome = await asyncio.wait_for(conversation, limit)
     except asyncio.TimeoutError:
         if waits:
+            daemon.log.write(*interpreter.ALARM_LINE)
             line = f"prematurely completed {daemon.priv}/hooks/{hook.name}.PY, exit=-3"
             daemon.log.write(logs.DEBUG, "Hook", hook.name, line)
         else:
@@ -122,4 +134,6 @@ async def run(world: World, daemon: Daemon, hook: Hook, event: Event, *, first: 
             children.signal_session(pid, signal.SIGKILL)
         if not outcome and event.name != "periodic":
             forget(daemon)
+    if outcome and not event.on_mom and event.name != "periodic":
+        _memories[daemon].environ = outcome.environ
     return outcome or Outcome(accepted=False, alarm=True)

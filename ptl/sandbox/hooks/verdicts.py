@@ -3,6 +3,7 @@
 from ptl.sandbox.hooks import script
 from ptl.sandbox.hooks.link import Event, Outcome
 from ptl.sandbox.model import logs
+from ptl.sandbox.model.errors import Code
 from ptl.sandbox.model.objects import Daemon, Hook
 
 _MOST_MESSAGE = 3170
@@ -54,5 +55,6 @@ def explain(daemon: Daemon, hook: Hook, event: Event, outcome: Outcome) -> None:
             log.write(*about, message)
         outcome.message = message or rejected
     if event.name == "periodic":
+        log.write(Code.HOOK.value[0], "Hook", "run_periodic_hook", outcome.message)
         for line in ("Hook got rejected", rejected):
             log.write(logs.DEBUG2, "Hook", hook.name, line)

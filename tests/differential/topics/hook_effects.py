@@ -3,6 +3,7 @@
 A case is an event, a list of actions and an ending. Each action is one probe, on a job of its own.
 """
 
+import json
 import re
 import time
 
@@ -29,7 +30,8 @@ r["my_long"] = 2.9; r["my_float"] = 2; r["my_size"] = pbs.size(2048); r["my_bool
 r["my_string"] = "x"; r["my_string_array"] = "x,y"; r.SOFTWARE = pbs.software("z")
 r["walltime"] = r["my_long"] = r["site"] = None; r["my_string"] = ""
 r["my_float"] = r["my_size"] = r["my_boolean"] = r["my_string_array"] = None
-r["ncpus"] = r["mem"] = r["mpiprocs"] = None
+r["ncpus"] = None
+r["mem"] = r["vmem"] = r["arch"] = None
 r["nodes"] = None
 r["place"] = None
 r["walltime"] = 36000
@@ -149,8 +151,16 @@ def _attributes(done):
 
 def _lines(side, folder):
     """Return a log's lines about the hook's run, and those that it wrote."""
-    lines = [line for line in side.log(folder) if re.search(r"probe\b(?!\.)|Python script", line)]
-    return [line for line in lines if not re.search(r";will run on|at request of", line)]
+    lines = [
+        line
+        for line in side.log(folder)
+        if re.search(r"probe\b(?!\.)|Python script|_hook(_alarm)?;", line)
+    ]
+    return [
+        line
+        for line in lines
+        if not re.search(r";will run on|;execve |at request of|ran successfully", line)
+    ]
 
 
 def observe(side, case):
@@ -169,16 +179,23 @@ def observe(side, case):
     def attempt(action):
         lines, records = len(_lines(side, folder)), len(side.accounting())
 
-        def order():
-            script = 'cat > "$0.new" && mv "$0.new" "$0"'
-            side.run("root", ["sh", "-c", script, orders], f"{action}\n{case['then']}")
+        def order(text=f"{action}\n{case['then']}"):
+            side.run("root", ["sh", "-c", 'cat > "$0.new" && mv "$0.new" "$0"', orders], text)
+
+        def taken():
+            return side.run("root", ["test", "-e", orders])["rc"]
 
         job, said = hook_setting.provoke(side, event, order, "full")
         try:
             if event not in ("queuejob", "modifyjob", "runjob"):
-                until(lambda: side.run("root", ["test", "-e", orders])["rc"])
-                time.sleep(1.5 * (case["actions"] == "alarm") + 0.3 * periodic)
+                until(taken)
+                if periodic:  # One run is over when the next has begun.
+                    order("pass")
+                    until(taken)
+                time.sleep(1.5 * (case["actions"] == "alarm"))
                 side.settle()
+            if event == "exechost_periodic" and 'resources_used["my_' in action:
+                until(lambda: "used.my_" in side.run("root", ["qstat", "-fw", job])["out"])
             seen = {"said": said, "log": _lines(side, folder)[lines:]}
             if periodic:  # It has run with nothing to do, too.
                 seen["log"] = [
@@ -190,7 +207,10 @@ def observe(side, case):
             if case["actions"].startswith("vnode"):
                 node = _attributes(side.run("root", ["pbsnodes", "-v", "headnode"]))
                 seen["node"] = {k: v for k, v in node.items() if not re.match("pcpus|last_", k)}
-            return seen
+            # A probe that is not modelled may or may not use up a job's number.
+            return json.loads(
+                re.sub(r"\d+(?=(\[\])?\.headnode)|(?<=\.[oe])\d+", "N", json.dumps(seen))
+            )
         finally:
             if job:
                 carry_on(side, "root", ["qdel", "-W", "force", job])

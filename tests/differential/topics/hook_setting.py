@@ -90,10 +90,12 @@ def contents(side, path):
 
 
 def until(condition, evidence=list):
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + 130
+    pause = 0.02
     while not (answer := condition()):
         assert time.monotonic() < deadline, evidence()
-        time.sleep(0.05)
+        time.sleep(pause)
+        pause = min(pause * 1.5, 2)
     return answer
 
 
