@@ -89,5 +89,6 @@ def load(world: World) -> None:
         }:
             world.record(Unmodelled(f"a {name} of its own for non-prime time"))
     for name, purpose in OTHER_FILES.items():
-        if _meaningful(priv / name):
+        # PBS comes with two dedicated times of 1998.
+        if any(not re.search(r"/19\d\d \S+$", line) for _, line in _meaningful(priv / name)):
             world.record(Unmodelled(purpose))

@@ -77,8 +77,8 @@ def _progress(array: Job) -> Attrs:
     step = array.attrs["array_indices_submitted"].partition(":")[2]
     counts = f"Queued:{len(left)} Running:{letters['R']} Exiting:{letters['E']}"
     remaining = _ranges(left, int(step or 1))
-    if len(left) == len(array.subjobs):
-        remaining = array.attrs["array_indices_submitted"].removesuffix(":1")
+    if len(left) == len(array.subjobs) > 1 and int(step or 1) > 1:
+        remaining = re.sub(r"\b0+\B", "", array.attrs["array_indices_submitted"])
     return {
         "array_state_count": f"{counts} Expired:{letters['X']}",
         "array_indices_remaining": remaining,

@@ -136,13 +136,13 @@ async def alter(world: World, who: Requester, job: Job, asked: Attrs) -> None:
     asked = {key: value for key, value in asked.items() if key not in hooked}
     for name in (name for name in under(asked, "Resource_List") if not world.resource(name)):
         raise Refusal(Code.UNKNOWN_RESOURCE, f"Resource_List.{name}")
+    _check_alterable(world, job, asked | hooked)
     unset = {key: "" for key, value in asked.items() if not value and "." in key}
     changes = request.checked(world, {k: v for k, v in asked.items() if k not in unset}, who.level)
     changes |= request.checked(world, {k: v for k, v in hooked.items() if v}, MANAGER)
     unset |= {key: "" for key, value in hooked.items() if not value}
     if changes.keys() & {"depend", "array_indices_submitted"}:
         raise Unmodelled("altering a job's dependencies or array indices")
-    _check_alterable(world, job, changes)
     if "run_count" in asked and int(changes["run_count"]) < int(job.attrs.get("run_count", 0)):
         who.require(OPERATOR)
     if "max_run_subjobs" in changes and not job.subjobs:
@@ -211,10 +211,8 @@ def move(world: World, who: Requester, job: Job, destination: str) -> None:
         raise Refusal(Code.BAD_STATE)
     if any(subjob.run for subjob in job.subjobs.values()):
         raise Refusal(Code.INVALID_REQUEST)
-    name = destination if destination.partition("@")[0] else world.server.get("default_queue", "")
-    world.queue(name + destination * destination.startswith("@"))
-    attrs = admission.admit(world, job, name, who)
-    jobs.enqueue(world, job, attrs, f"Job moved to {name} at request of {who}")
+    attrs = admission.admit(world, job, destination, who)
+    jobs.enqueue(world, job, attrs, f"Job moved to {destination} at request of {who}")
     jobs.route(world, job)
 
 

@@ -92,7 +92,7 @@ CHUNK = text("{}:ncpus={}{}", "1 1 1 2 3", "1 1 2", one("", "", ":mem=1gb", text
 SELECT = text("-lselect={}", some(CHUNK, 1, 2, "+"))
 PLACE = text("-lplace={}", "free pack scatter scatter excl scatter:excl pack:shared")
 CHUNKS = one(SELECT, text("{} {}", SELECT, PLACE), text("{} {}", SELECT, PLACE))
-LINK = text("{}:{}", "after afterok afterok afternotok afterany", job(*"JJJQHR*"))
+LINK = text("{}:{}", "after afterok afterok afternotok afterany", job(*"JJJNNR*"))
 DEPEND = text("-Wdepend={}", one(LINK, LINK, some(LINK, 2, 2, ",")))
 ARRAY = text("-J{}", "1-2 1-3 0-4:2 1-5 1-3%1")
 RESOURCE, PROJECT = text("-l{}", AMOUNT), text("-P{}", "red blue")
@@ -105,12 +105,12 @@ WHO = one(*["owner"] * 5, "root", "root", "pbsoper", USER)
 ADMIN = one(*["root"] * 6, "pbsoper", "pbsoper", "owner")
 HOLDS = one("", "", "", text("-h{}", "u o s uo"))
 VNODES = text("-H({}:ncpus={})", NODE, "1 2")
-QALTER = text("{} qalter {} {}", WHO, some(ALTERING, 1, 2, key=flag), job(*"QQHJR*"))
-QHOLD = text("{} qhold {} {}", WHO, HOLDS, job(*"QJJ*"))
+QALTER = text("{} qalter {} {}", WHO, some(ALTERING, 1, 2, key=flag), job(*"NNNJR*"))
+QHOLD = text("{} qhold {} {}", WHO, HOLDS, job(*"NJJ*"))
 QRLS = text("{} qrls {} {}", WHO, HOLDS, job(*"HHH*"))
-QDEL = text("{} qdel {} {}", WHO, one("", "", "", "-Wforce", "-x"), job(*"JJRQH[*"))
-QMOVE = text("{} qmove {} {}", WHO, QUEUE, job(*"QQHHW*"))
-QRUN = text("{} qrun {} {}", ADMIN, one("", VNODES), job(*"QQH[*"))
+QDEL = text("{} qdel {} {}", WHO, one("", "", "", "-Wforce", "-x"), job(*"JJRNN[*"))
+QMOVE = text("{} qmove {} {}", WHO, QUEUE, job(*"NNNNJ*"))
+QRUN = text("{} qrun {} {}", ADMIN, one("", VNODES), job(*"NNN[*"))
 EXIT = text("owner exit {} {}", "0 0 3", job("R"))
 
 
@@ -120,14 +120,15 @@ def sequences(setting, option, queue, *favoured):
     option = one(*[option] * 12, RESOURCE, CHUNKS, DEPEND, ARRAY, PROJECT, START, OTHER, "-h")
     qsub = text("{} qsub {} {}", SUBMITTER, queue, some(option, 0, 2, key=flag))
     qmgr = text("{} qmgr -c '{}'", ADMIN, setting)
-    step = one(*[qsub] * 5, qmgr, qmgr, QALTER, QHOLD, QRLS, QDEL, QMOVE, QRUN, EXIT, *favoured)
+    step = one(*[qsub] * 4, qmgr, qmgr, QALTER, QHOLD, QRLS, QDEL, QMOVE, QRUN, EXIT, *favoured)
     opening = text(
         'set queue hub route_destinations="{}"\n'
         'set queue gate route_destinations="{}"\n'
-        "set server job_history_enable={}\n{}",
+        "set server job_history_enable={}\n{}{}",
         some(st.sampled_from([*EXECUTION, "gate"]), 1, 3, ","),
         some(RUNS, 1, 2, ","),
         TRUTH,
+        one("", *[text("set node {} state=offline\n", NODE)] * 2),
         some(setting, 1, 5, "\n"),
     )
     return st.builds(

@@ -2,11 +2,11 @@
 
 A case is input for ``qmgr``, followed by steps such as ``pbsuser1@headnode-m1 qhold -h u %Q0``.
 ``%Q0`` is the first job in state Q, counting round; besides a state there is ``J`` for the jobs
-that aren't over, ``[`` for subjobs and ``*`` for all. ``owner`` is that job's owner. A job runs
-until the step ``exit STATUS JOB``. ``await STATE JOB`` waits for what takes PBS some seconds, and
-``hook EVENT CODE`` installs a hook. A ``qsub`` that ends in ``-`` sends the job as a script.
-A step, or a dependency, is left out if there is no such job. After each step the cluster settles,
-and what has changed is noted.
+that aren't over, ``N`` for those not running, ``[`` for subjobs and ``*`` for all. ``owner`` is
+that job's owner. A job runs until the step ``exit STATUS JOB``. ``await STATE JOB`` waits for what
+takes PBS some seconds, and ``hook EVENT CODE`` installs a hook. A ``qsub`` that ends in ``-`` sends
+the job as a script. A step, or a dependency, is left out if there is no such job. After each step
+the cluster settles, and what has changed is noted.
 """
 
 import re
@@ -51,6 +51,7 @@ _KINDS = {
     "*": lambda job: True,
     "[": lambda job: re.search(r"\[\d", job["id"]),
     "J": lambda job: job["job_state"] != "F" and not _KINDS["["](job),
+    "N": lambda job: job["job_state"] in "QHW" and not _KINDS["["](job),
     "R": lambda job: job["job_state"] == "R",
 }
 #: Whether a total of nothing is listed, and in which unit, depends on the cases before.
