@@ -193,13 +193,13 @@ class Resource:
 _BUILTIN = """
     cput:duration:m mem:size:hqnm walltime:duration:m !soft_walltime:duration:r
     !min_walltime:duration: !max_walltime:duration: ncpus:long:hqnm naccelerators:long:hqnm
-    select:string: place:string: nodes:string: nodect:long:qm arch:string:hm !nchunk:long:h
+    select:string: place:string:m nodes:string: nodect:long:qr arch:string:hm !nchunk:long:hr
     vntype:string_array:h mpiprocs:long:hq ompthreads:long:h cpupercent:long:r energy:float:r
     !file:size:m !pmem:size:m vmem:size:hqnm !pvmem:size:m !nice:long:m !pcput:duration:m
-    host:string:h vnode:string:h software:string:m site:string:m !aoe:string_array:h
+    host:string:h vnode:string:h software:string: site:string:m !aoe:string_array:h
     !eoe:string_array:h !preempt_targets:string_array: accelerator:boolean:hm
     accelerator_model:string:hm accelerator_memory:size:hqnm !accelerator_group:string_array:h
-    hbmem:size:hqnm !pstate:string: !pgov:string: !pcap_node:long: !pcap_accelerator:long:
+    hbmem:size:hqnm !pstate:string:m !pgov:string:m !pcap_node:long:m !pcap_accelerator:long:m
     !nodemask:string:rm !hpm:long:qm !ssinodes:long:m !resc:string_array: !exec_vnode:string:r
     !start_time:time:r !partition:string:rm
 """

@@ -19,6 +19,11 @@ from ptl.sandbox.model.world import World
 NAME = r'[!"$-?A-~]'
 _JOB_ID = re.compile(rf"\s*([RSM]?[0-9]{{1,12}}(?:\[[0-9:-]*\])?)(?:\.({NAME}+))?(?:@({NAME}+))?")
 _DESTINATION = re.compile(rf"\s*({NAME}{{0,15}})(?:@({NAME}+))?")
+_UNLOGGED = (
+    *(Code.HOOK, Code.READ_ONLY, Code.RUNNING, Code.QUEUE_TYPE, Code.INCOMPLETE_QUEUE),
+    *(Code.MIXED_LIMITS, Code.BAD_FORMULA, Code.FORMULA_KEYWORD, Code.FORMULA_TYPE),
+    *(Code.SCRIPT_LIMIT, Code.RESOURCE_BUSY, Code.BAD_NODE_STATE, Code.EXCLUSIVE_VALUES),
+)
 
 
 class Exit(Exception):
@@ -31,6 +36,13 @@ class Exit(Exception):
 
 class ServerDown(Exception):
     pass
+
+
+def _is_logged(refusal: Refusal) -> bool:
+    """The server logs a refusal unless it is about an attribute, or has words of its own."""
+    if refusal.code in (Code.BAD_VALUE, Code.DUPLICATE, Code.UNKNOWN_RESOURCE, Code.PERMISSION):
+        return refusal.text == refusal.code.value[1] or ": " in refusal.text
+    return refusal.code not in _UNLOGGED
 
 
 async def receive(reader: asyncio.StreamReader) -> tuple:
@@ -169,6 +181,6 @@ class Call:
             try:
                 yield who
             except Refusal as refusal:
-                if refusal.code is not Code.HOOK:
+                if _is_logged(refusal):
                     world.log_refusal(refusal, request, who)
                 raise

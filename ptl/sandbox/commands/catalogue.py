@@ -2,7 +2,18 @@
 
 from collections.abc import Awaitable, Callable
 
-from ptl.sandbox.commands import admin, alps, jobs, pbsnodes, qmgr, qselect, qstat, qsub, waiting
+from ptl.sandbox.commands import (
+    admin,
+    alps,
+    jobs,
+    pbsnodes,
+    qmgr,
+    qselect,
+    qstat,
+    qsub,
+    switches,
+    waiting,
+)
 from ptl.sandbox.commands.call import Call, Exit, ServerDown
 from ptl.sandbox.layout import VERSION
 from ptl.sandbox.model.errors import Unmodelled
@@ -13,7 +24,7 @@ _COMMANDS: dict[str, Callable[[Call], Awaitable[int]]] = {
     "qselect": qselect.qselect,
     "qmgr": qmgr.qmgr,
     "pbsnodes": pbsnodes.pbsnodes,
-    **dict.fromkeys(("qenable", "qdisable", "qstart", "qstop"), qmgr.switch_queue),
+    **dict.fromkeys(("qenable", "qdisable", "qstart", "qstop"), switches.switch_queue),
     "qdel": jobs.qdel,
     "qalter": jobs.qalter,
     "qhold": jobs.qhold,

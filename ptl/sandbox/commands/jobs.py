@@ -1,6 +1,7 @@
 """The commands that act on each of a list of jobs."""
 
 import re
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -40,6 +41,7 @@ _SYNOPSES = {
 }
 _USAGES |= {n: f"usage: {n} {text}\n       {n} --version" for n, text in _SYNOPSES.items()}
 
+_TAKE_RANGES = ("qdel", "qsig", "qrerun", "qrun")
 _BLAMED = {name: letter for name, letter in jobflags.LETTERS.items() if letter != "J"}
 
 Action = Callable[[Requester, Job], Awaitable[None] | None]
@@ -67,11 +69,16 @@ def expand(world: World, job_id: str) -> list[str]:
     return ids
 
 
-def _members(call: Call, job_id: str) -> list[str]:
-    """Return the jobs to act on. Commands that refuse any subjob refuse a range as one."""
-    if call.name in ("qalter", "qhold", "qmove", "qmsg"):
-        return [re.sub(r"(?<=\[)(\d+)[-:][^]]*", r"\1", job_id)]
-    return expand(call.world, job_id)
+def _find(call: Call, who: Requester, job_id: str, history: bool) -> Job:
+    """Return the job to act on. PBS looks first for a subjob's array."""
+    whole = control.find(call.world, who, re.sub(r"\[[^]]+\]", "[]", job_id), history=history)
+    if call.name == "qmsg" and whole.subjobs:
+        raise Refusal(Code.NOT_FOR_ARRAYS)
+    if job := call.world.find_job(job_id):
+        return job
+    if call.name in ("qrerun", "qrun"):
+        raise Unmodelled(f"{call.name} of a subjob that there is not")
+    raise Refusal(Code.UNKNOWN_JOB if call.name == "qsig" else Code.INVALID_REQUEST)
 
 
 async def _each(
@@ -93,12 +100,12 @@ async def _each(
             status = 1
             continue
         check(job_id)
-        members = _members(call, job_id)
+        members = expand(call.world, job_id) if call.name in _TAKE_RANGES else [job_id]
         for member in members:
             try:
                 async with call.server(number, lock=lock) as who:
                     who.require(rank)
-                    if waiting := act(who, control.find(call.world, who, member, history=history)):
+                    if waiting := act(who, _find(call, who, member, history)):
                         await waiting
             except Refusal as refusal:
                 if members[1:]:
@@ -115,6 +122,19 @@ def _subject(call: Call, refusal: Refusal, job_id: str) -> str:
     return "" if refusal.code is Code.FINISHED and call.name != "qdel" else f" {job_id}"
 
 
+def _require_modelled_list(call: Call, ids: list[str], *, is_split: bool) -> None:
+    """``qdel`` sends its ids as one list, and joins the subjobs of an array into a range."""
+    whole = [job_id for job_id in map(call.job_id, ids) if job_id]
+    found = [call.world.find_job(expand(call.world, job_id)[0]) for job_id in whole]
+    if any(found) and not found[-1] and not is_split:
+        raise Unmodelled("qdel of a list that ends in an unknown job, which can crash the server")
+    arrays = Counter(job_id.partition("[")[0] for job_id in whole if "[" in job_id)
+    for job_id, job in zip(whole, found, strict=True):
+        is_range = arrays[job_id.partition("[")[0]] > 1 or re.search(r"\[\d*[-:]", job_id)
+        if is_range and (not job or job.state == "X") and not is_split:
+            raise Unmodelled("qdel of several subjobs, of which some are unknown or have finished")
+
+
 async def qdel(call: Call) -> int:
     options, ids = _parse(call, "W:x", 0)
     for text in (value for letter, value in options if letter == "W"):
@@ -124,6 +144,8 @@ async def qdel(call: Call) -> int:
             raise Exit(2, f"qdel: illegal -W value\n{_USAGES['qdel']}")
     if not ids:
         raise Exit(2, _USAGES["qdel"])
+    ids = list({call.job_id(named) or named: named for named in ids}.values())
+    _require_modelled_list(call, ids, is_split=any("=" in value for _, value in options))
     force, history = ("W", "force") in options, "x" in dict(options)
     delete = partial(control.delete, call.world, force=force, history=history)
     return await _each(call, 100, ids, delete, history=history)
@@ -174,6 +196,9 @@ async def qhold(call: Call) -> int:
         raise illegal
     if not ids:
         raise Exit(2, _USAGES[call.name])
+
+    if release and holds == "p" * len(holds):
+        raise Unmodelled("the hold for a bad password")
 
     def check(job_id: str) -> None:
         if not verify.is_valid("Hold_Types", "string", holds):

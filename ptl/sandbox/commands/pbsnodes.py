@@ -1,15 +1,12 @@
 """``pbsnodes``."""
 
-import itertools
-import re
-
 from ptl.lib.core.attributes import OPERATOR
 from ptl.lib.core.hostnames import short_name
-from ptl.sandbox.commands import render
+from ptl.sandbox.commands import nodetables, render
 from ptl.sandbox.commands.call import Call, Exit
 from ptl.sandbox.model import values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
-from ptl.sandbox.model.objects import Attrs, Node, Requester, under
+from ptl.sandbox.model.objects import Attrs, Node, Requester
 from ptl.sandbox.model.world import World
 from ptl.sandbox.server import manage, nodes, status
 from ptl.sandbox.server.settings import Change
@@ -51,91 +48,6 @@ def _host(world: World, who: Requester, vnodes: list[Node]) -> Attrs:
             values.add(world.kind(key.partition(".")[2]), None, "0"),
         )
     return dict(sorted(merged.items(), key=lambda pair: pair[0].startswith("resources_")))
-
-
-def _rounded(number: int, power: int) -> str:
-    while number > 999:
-        number, power = (number + number % 1024) >> 10, power + 1
-    return f"{number}{' kmgtp?'[power]}b"
-
-
-def _memory(attrs: Attrs) -> tuple[str, str]:
-    """Return a vnode's free and total memory, rounded step by step as PBS does."""
-    if "resources_available.mem" not in attrs:
-        return "0kb", "0kb"
-    texts = (attrs.get(f"resources_{name}.mem", "0kb") for name in ("available", "assigned"))
-    (total, power), (used, unit) = (
-        (int(text.rstrip("kmgtpbw")), max(0, "bkmgt".find(text.lstrip("0123456789")[0])))
-        for text in texts
-    )
-    for _ in range(unit, power):
-        used = (used + used % 1024) >> 10
-    return _rounded(total - (used << 10 * max(0, unit - power)), power), _rounded(total, power)
-
-
-def _summary(name: str, attrs: Attrs, flags: Attrs) -> str:
-    state = attrs["state"] if "L" in flags else attrs["state"].partition(",")[0]
-    counted = ("ncpus", "nmics", "ngpus")
-    total = {n: int(attrs.get(f"resources_available.{n}", "0")) for n in counted}
-    if "j" in flags:
-        ids = list(dict.fromkeys(j.split(".")[0] for j in values.items(attrs.get("jobs", ""))))
-        free = {n: total[n] - int(attrs.get(f"resources_assigned.{n}", "0")) for n in counted}
-        left, last = [name, state], ",".join(ids)
-        right = [str(len(ids)), str(len(ids)), "0", "/".join(_memory(attrs))]
-        right += [f"{free[n]}/{total[n]}" for n in counted]
-    else:
-        keys = [*(f"resources_available.{n}" for n in ("OS", "hardware", "host")), "queue"]
-        left, last = (
-            [name, state, *(attrs.get(key, "--") for key in keys)],
-            attrs.get("comment", ""),
-        )
-        right = [_memory(attrs)[1], *map(str, total.values())]
-    cells = [
-        f"{text if 'L' in flags else text[:width]:{'<' if column < len(left) else '>'}{width}}"
-        for column, (text, width) in enumerate(zip(left + right, _widths(flags), strict=False))
-    ]
-    return " ".join([*cells, render.printable(last or "--")])
-
-
-def _widths(flags: Attrs) -> list[int]:
-    return (
-        [15, 15, 6, 5, 6, 12, 7, 7, 7, 7] if "j" in flags else [15, 15, 8, 8, 15, 10, 8, 7, 7, 7, 9]
-    )
-
-
-def _heading(flags: Attrs) -> list[str]:
-    start = f"{'vnode':16}{'state':16}"
-    if "j" in flags:
-        lines = [f"{'mem       ncpus   nmics   ngpus':>87}"]
-        lines.append(f"{start}njobs   run   susp      f/t        f/t     f/t     f/t   jobs")
-    else:
-        lines = [
-            f"{start}OS       hardware {'host':16}queue        mem     "
-            "ncpus   nmics   ngpus  comment"
-        ]
-    return [*lines, " ".join("-" * width for width in _widths(flags))]
-
-
-def _members(attrs: Attrs) -> dict[str, object]:
-    members = render.members("node", attrs)
-    used = under(attrs, "resources_assigned")
-    members["resources_assigned"] = {
-        name: render.guess(text) for name, text in used.items() if not re.fullmatch(r"0\D*", text)
-    }
-    if "jobs" in attrs:
-        ids = (slot.partition("/")[0] for slot in values.items(attrs["jobs"]))
-        members["jobs"] = [job_id for job_id, _ in itertools.groupby(ids)]
-    return members
-
-
-def _text(name: str, attrs: Attrs, flags: Attrs) -> str:
-    if "S" in flags:
-        return _summary(name, attrs, flags)
-    if flags.get("F") == "dsv":
-        pairs = (f"{k}={v.replace(' ', '') if k == 'jobs' else v}" for k, v in attrs.items())
-        return render.printable(flags.get("D", "|").join([f"Name={name}", *pairs]))
-    lines = (f"     {key} = {value}" for key, value in render.entries(attrs))
-    return render.printable("\n".join([name, *lines, ""]))
 
 
 async def _mark(call: Call, action: str, names: list[str], flags: Attrs) -> int:
@@ -181,8 +93,8 @@ def _read(call: Call) -> tuple[str, Attrs, list[str]]:
     is_wrong |= bool(names) if action == "l" else not names and action not in ("a", "d")
     if is_wrong or ("S" in flags and action not in ("", "a", "H")):
         raise Exit(1, _USAGE.format(call.program) * ("q" not in flags))
-    if action == "d" or ("S" in flags and flags.get("F", "default") != "default"):
-        raise Unmodelled("pbsnodes -d, or -S with -F")
+    if action == "d":
+        raise Unmodelled("pbsnodes -d")
     if not all(names) and action != "C":
         raise Unmodelled("a node with an empty name")
     call.require_own_server(flags.get("s", ""))
@@ -227,12 +139,19 @@ async def pbsnodes(call: Call) -> int:
                     f"{name:20} {attrs['state']} {render.printable(attrs.get('comment', ''))}"
                 )
     elif is_json:
-        objects = {name: _members(attrs) if attrs else {name: unknown} for name, attrs in rows}
+        objects = {
+            name: nodetables.members(name, attrs, flags) if attrs else {name: unknown}
+            for name, attrs in rows
+        }
         call.print(render.document(flags.get("s", world.host), {"nodes": objects}))
     else:
-        shown = [_text(name, attrs, flags) for name, attrs in rows if attrs]
+        shown = [nodetables.shown_as_text(name, attrs, flags) for name, attrs in rows if attrs]
         if shown:
-            call.print("\n".join(_heading(flags) * ("S" in flags) + shown))
+            call.print(
+                "\n".join(
+                    nodetables.heading(flags) * ("S" in flags and flags.get("F") != "dsv") + shown
+                )
+            )
         for name in (name for name, attrs in rows if not attrs):
             call.complain(f"Node: {name},  Error: {unknown}")
     return int(not is_json and not all(attrs for _, attrs in rows))

@@ -1,10 +1,10 @@
-"""``qmgr``, and the four commands that switch a queue on and off."""
+"""``qmgr``."""
 
 import base64
 import binascii
 import io
 import json
-import re
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,12 +13,11 @@ from ptl.sandbox.commands import directives, listings, verify
 from ptl.sandbox.commands.call import Call, Exit
 from ptl.sandbox.commands.directives import Directive
 from ptl.sandbox.hooks import store
-from ptl.sandbox.model import schema, values
+from ptl.sandbox.model import schema
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Requester
 from ptl.sandbox.sched import cycle
 from ptl.sandbox.server import definitions, manage
-from ptl.sandbox.server.settings import Change
 
 _USAGE = "Usage: qmgr [-a] [-c command] [-e] [-n] [-z] [server...]\n       qmgr --version"
 _ACTIONS: dict[tuple[str, str], Callable[..., None]] = {
@@ -34,14 +33,6 @@ _ACTIONS: dict[tuple[str, str], Callable[..., None]] = {
     ("delete", "node"): manage.delete_node,
     ("delete", "resource"): definitions.delete_resource,
     ("delete", "hook"): store.delete,
-}
-_LONGEST_QUEUE_NAME = 15
-_DOING = {"qenable": "enabling", "qdisable": "disabling", "qstart": "starting", "qstop": "stopping"}
-_SWITCHES = {
-    "qenable": Change("enabled", "=", "TRUE"),
-    "qdisable": Change("enabled", "=", "FALSE"),
-    "qstart": Change("started", "=", "TRUE"),
-    "qstop": Change("started", "=", "FALSE"),
 }
 
 
@@ -74,7 +65,7 @@ class _Session:
         """Refuse what the library does before it asks the server."""
         kind, sets = directive.kind, directive.verb in ("set", "create")
         if kind == "queue" and directive.verb not in ("list", "print"):
-            check_queue_name(name)
+            verify.check_queue_name(name)
         is_formula = {("job_sort_formula", "="), ("job_sort_formula", "")}
         has_formula = any(change[:2] in is_formula for change in directive.changes)
         if has_formula and "set" in directive.verb and not self.world.is_root(self.call.user):
@@ -86,7 +77,7 @@ class _Session:
                 raise Unmodelled(f"a value in qmgr's {directive.verb}")
             verify.check(kind, key, value if sets else None)
             if sets and key.lower() in ("managers", "operators"):
-                _check_roles(self.call, value)
+                verify.check_roles(self.call, value)
 
     def _names(self, directive: Directive) -> list[str]:
         """Return the objects that a directive is about."""
@@ -113,8 +104,12 @@ class _Session:
         if kind == "sched" and name != "default":
             return
         attrs = listings.attributes(self.world, who, kind, name)
-        if asked := [change.key.lower() for change in reversed(directive.changes)]:
-            keys = (k for a in asked for k in attrs if a in (k.lower(), k.lower().split(".")[0]))
+        if kind == "resource":
+            name = self.world.resources[name.lower()].name
+        # All of an attribute's resources are shown, whichever is asked for.
+        asked = [change.key.lower().partition(".")[0] for change in reversed(directive.changes)]
+        if asked and kind != "resource":
+            keys = (key for each in asked for key in attrs if key.lower().partition(".")[0] == each)
             attrs = {key: attrs[key] for key in keys}
         while self._heading:
             self.call.print(self._heading.pop(0))
@@ -148,6 +143,10 @@ class _Session:
         data = b""
         try:
             if source != "-":
+                if os.path.exists(self.call.path(source)) and not os.path.isfile(
+                    self.call.path(source)
+                ):
+                    raise Exit(1, f"{source} - Permission denied")
                 data = Path(self.call.path(source)).read_bytes()
             while source == "-" and (line := await self.line()):
                 if encoding == "base64" and not line.strip():
@@ -223,6 +222,8 @@ class _Session:
             if directive.kind == "hook" and shows and not directive.names:
                 store.authorise(self.world, self.world.requester(self.call.user, self.call.host))
         except Refusal as refusal:
+            if directive.verb == "print":
+                return self._report(directive, "", refusal)
             self.complain(refusal.text)
             return 0
         try:
@@ -291,25 +292,6 @@ def _check_json(file: str, data: bytes) -> None:
         raise store.refusal(f"Failed to validate config file {file}: {error}") from None
 
 
-def _check_roles(call: Call, text: str) -> None:
-    if not text:
-        raise Refusal(Code.BAD_VALUE)
-    for entry in values.items(text):
-        _, at, host = entry.partition("@")
-        full = host if host.startswith("*") else call.world.layout.find_host(host)
-        if at and host and full is None:
-            raise Unmodelled("a manager or operator on a host outside the cluster")
-        if (full or "*").lower() != host.lower():
-            raise Refusal(Code.BAD_HOST)
-
-
-def check_queue_name(name: str) -> None:
-    if len(name) > _LONGEST_QUEUE_NAME:
-        raise Refusal(Code.QUEUE_NAME)
-    if not re.fullmatch(r"([A-Za-z0-9][\w-]*)?", name, re.ASCII):
-        raise Refusal(Code.BAD_NAME, text="")
-
-
 async def qmgr(call: Call) -> int:
     is_quiet = "-z" in call.args
     options, servers = call.options("ac:enz", _USAGE * (not is_quiet), 1)
@@ -326,25 +308,4 @@ async def qmgr(call: Call) -> int:
     while (line := await session.request()) is not None:
         for text in directives.statements(line):
             result = await session.run(text)
-    return result
-
-
-async def switch_queue(call: Call) -> int:
-    if not call.args:
-        raise Exit(1, f"Usage: {call.name} [queue][@server] ...\n       {call.name} --version")
-    result = 0
-    for text in call.args:
-        if (name := call.destination(text)) is None:
-            call.complain(f"{call.name}: illegally formed destination: {text}")
-            result = 1
-            continue
-        try:
-            check_queue_name(name)
-            async with call.server(9) as who:
-                for queue in [name] if name else list(call.world.queues):
-                    manage.set_queue(call.world, who, queue, [_SWITCHES[call.name]])
-        except Refusal as refusal:
-            doing = f"Error ({refusal.number}) {_DOING[call.name]} queue"
-            call.complain(f"{call.name}: {refusal.text or doing} {text}")
-            result = 2
     return result

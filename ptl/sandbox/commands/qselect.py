@@ -141,6 +141,9 @@ def _read(call: Call) -> tuple[list[_Test], set[str]]:
     queues = [test.value for test in tests if test.letter == "q"]
     if queues[1:]:
         raise Unmodelled("qselect with two destinations")
+    states = [test for test in tests if test.key == "job_state"]
+    if "T" in letters and (states[1:] or any(test.relation != "eq" for test in states)):
+        raise Unmodelled("qselect -T with more than one list of states, or with an operator")
     if queues and call.destination(queues[0]) is None:
         raise Exit(2, f"qselect: illegally formed destination: {queues[0]}")
     return tests[::-1], letters

@@ -1,5 +1,6 @@
 """``qstat``."""
 
+import re
 from collections.abc import Iterator
 
 from ptl.lib.core.attributes import USER
@@ -42,6 +43,9 @@ def is_owned(job: Job, users: str) -> bool:
 def _by_id(world: World, who: Requester, job_id: str, flags: Attrs) -> list[Job]:
     """Return the jobs of an id. Options that select jobs have no effect on these."""
     found = []
+    array = world.find_job(re.sub(r"\[\d+\]", "[]", job_id))
+    if array and "[]" not in job_id and array.subjobs and not _may_see(world, who, array):
+        raise Refusal(Code.PERMISSION)
     for member in expand(world, job_id):
         if (job := world.find_job(member)) is None:
             raise Refusal(Code.UNKNOWN_JOB)
@@ -117,7 +121,7 @@ def _lines(call: Call, kind: str, rows: tables.Rows, flags: Attrs, *, first: boo
 
 def _flags(call: Call) -> tuple[Attrs, list[str]]:
     flags: Attrs = {}
-    operands, is_wrong, is_mixed = [], False, False
+    operands, after_f, is_wrong, is_mixed = [], "", False, False
     for letter, value in call.scan("aBD:EfF:GHiJMnpqQrsTtu:wW:x1", call.args):
         is_alternative = bool(flags.keys() & _ALTERNATIVE)
         other = {"B": "Q", "Q": "B"}.get(letter)
@@ -125,7 +129,8 @@ def _flags(call: Call) -> tuple[Attrs, list[str]]:
             call.complain("qstat: conflicting options.")
             is_wrong = True
         is_wrong |= letter == "?" or (letter == "D" and flags.get("F") != "dsv")
-        is_mixed |= (letter == "u" and "u" in flags) or (letter == "f" and is_alternative)
+        after_f += letter * ("f" in flags)
+        is_mixed |= letter == "u" and "u" in flags
         if letter == "F" and value.lower() not in ("json", "dsv", "default"):
             is_wrong = True
         elif letter:
@@ -147,8 +152,10 @@ def _flags(call: Call) -> tuple[Attrs, list[str]]:
         raise Exit(2, "\n".join([*complaints, _USAGE]))
     for letter in flags.keys() & set("GMTW"):
         raise Unmodelled(f"qstat -{letter}")
-    is_mixed |= flags.keys() >= {"f", "w"} and bool(flags.keys() & _ALTERNATIVE)
-    if is_mixed or flags.keys() >= {"q", "B"} or flags.keys() >= {"f", "p"}:
+    # Options that follow -f narrow what it asks the server for.
+    is_mixed |= "f" in flags and bool(set(after_f) & {"p", *(_ALTERNATIVE if "w" in flags else ())})
+    is_mixed |= "p" in flags and bool(flags.keys() & set("ns"))
+    if is_mixed or flags.keys() >= {"q", "B"}:
         raise Unmodelled("qstat with options of two displays")
     return flags, operands
 
@@ -175,6 +182,8 @@ async def qstat(call: Call) -> int:
         if not all(job and job.state != "F" for job in found):
             raise Unmodelled("qstat -E of anything but jobs that exist")
         operands = sorted(ids, key=lambda each: int(each.partition(".")[0].partition("[")[0]))
+        if operands[1:] and "F" in flags:
+            raise Unmodelled("qstat -E with -F")
     everything: tables.Rows = {}
     result, first = 0, True
     for operand in operands or [""]:
@@ -185,11 +194,14 @@ async def qstat(call: Call) -> int:
             rows = await _rows(call, kind, name, flags)
         except Refusal as refusal:
             result, rows = _explain(call, refusal, kind, name), {}
-        everything |= rows
+        # PBS loses what it finds for later operands.
+        everything = everything or rows
         if rows and flags.get("F") != "json":
             call.print("\n".join(_lines(call, kind, rows, flags, first=first)))
         # The heading of jobs goes with the first operand, even if that shows nothing.
         first &= kind != "job" and not rows
+        if result == Code.PERMISSION.value[0]:
+            break
     if flags.get("F") == "json":
         objects = {name: render.members(kind, attrs) for name, attrs in everything.items()}
         call.print(render.document(call.world.host, {_TITLES[kind][1]: objects} if objects else {}))

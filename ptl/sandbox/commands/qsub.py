@@ -14,6 +14,7 @@ from ptl.sandbox.commands.jobflags import Illegal, Pairs
 from ptl.sandbox.model import logs
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs
+from ptl.sandbox.server import request
 from ptl.sandbox.server.submit import submit
 
 _LETTERS = "a:A:c:C:e:fhIj:J:k:l:m:M:N:o:p:P:q:r:R:S:u:v:VW:Xz"
@@ -218,7 +219,7 @@ def _attributes(call: Call, wishes: _Wishes) -> Attrs:
         text = refusal.text if letter else f"Error ({refusal.number}) submitting job"
         raise Exit(refusal.number, f"qsub: {text}") from None
     if call.args:
-        attrs["Submit_arguments"] = " ".join(call.args)
+        attrs["Submit_arguments"] = " ".join(filter(None, call.args))
     return attrs | {"Variable_List": variables}
 
 
@@ -234,6 +235,7 @@ async def qsub(call: Call) -> int:
         raise Unmodelled("a malformed default destination")
     try:
         async with call.server(1) as who:
+            request.check_chunk_access(call.world, attrs.get("Resource_List.select", ""))
             job = await submit(call.world, who, attrs, queue, script)
     except Refusal as refusal:
         status = 32 if refusal.code is Code.HOOK else refusal.number

@@ -30,6 +30,7 @@ def _short_id(job_id: str) -> str:
 def _done(attrs: Attrs) -> str:
     if attrs["job_state"] in "QTWX":
         return "100" if attrs["job_state"] == "X" else "-- "
+    attrs = {"resources_used.cput": "0"} | attrs
     if "array_state_count" in attrs:
         counts = [int(count) for count in re.findall(r"\d+", attrs["array_state_count"])]
         parts = [(counts[-1], sum(counts))]
@@ -151,7 +152,7 @@ def queues(rows: Rows) -> list[str]:
     for name, attrs in rows.items():
         switches = ("yes" if attrs.get(key) == "True" else " no" for key in ("enabled", "started"))
         cells = [_left(name, 16), _numbers(attrs, "max_running", "total_jobs"), *switches]
-        cells += [_numbers(attrs, *_COUNTED), _left(attrs.get("queue_type", "not defined"), 4)]
+        cells += [_numbers(attrs, *_COUNTED), _cut(attrs.get("queue_type", ""), 4) or "not defined"]
         lines.append(" ".join(cells))
     return lines
 

@@ -2,14 +2,16 @@
 
 import re
 
-from ptl.lib.core.attributes import RESOURCES
+from ptl.lib.core.attributes import RESOURCES, fixed_defaults
 from ptl.lib.core.chunks import QUOTED, parse_select, unquote
+from ptl.lib.core.constants import SCHED
 from ptl.lib.core.units import NUMERIC
-from ptl.sandbox.commands.call import NAME
+from ptl.sandbox.commands.call import NAME, Call
 from ptl.sandbox.model import schema, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 
 _LONGEST_JOB_NAME = 230
+_LONGEST_QUEUE_NAME = 15
 _PRIORITIES = range(-1024, 1024)
 
 
@@ -47,6 +49,7 @@ _SHAPES = {
     "nodes": rf"({_NODE}([+:#]{_NODE})*)?",
     "queue_type": r"(?i:e(x(e(c(u(t(i(on?)?)?)?)?)?)?)?|r(o(u(te?)?)?)?)",
 }
+_PREEMPTION = ("preempt_prio", "preempt_order", "preempt_sort")
 #: Lists that may name each host only once.
 _BY_HOST = ("User_List", "group_list", "Shell_Path_List")
 _NOT_NEGATIVE = """
@@ -71,7 +74,9 @@ _UNCHECKED_HERE += [("job", "queue_type"), ("server", "power_provisioning")]
 
 def _in_range(name: str, kind: str, value: str) -> bool:
     if name == "Priority":
-        return bool(value) and int(values.normal(kind, value)) in _PRIORITIES
+        if abs(number := int(values.normal(kind, value))) >= 2**31:
+            raise Unmodelled("a priority so large that PBS overflows")
+        return number in _PRIORITIES
     if name in _LEAST:
         return bool(value) and values.amount(kind, values.normal(kind, value)) >= _LEAST[name]
     if name == "array_indices_submitted":
@@ -113,8 +118,12 @@ def check(kind: str, key: str, value: str | None) -> None:
     """Refuse an unknown attribute or a wrong value. There is no value to unset or to list."""
     row = schema.attribute(kind, key)
     attribute, _, resource = key.partition(".")
+    if (kind, row.name) == ("node", "license"):  # Only the server knows it by that name.
+        raise Refusal(Code.UNKNOWN_ATTRIBUTE)
     if value is None:
         return
+    if row.name in _PREEMPTION and value != fixed_defaults(SCHED)[row.name]:
+        raise Unmodelled(f"the sched attribute {row.name}")
     if row.name == "Resource_List" and not resource:
         raise Refusal(Code.UNKNOWN_RESOURCE)
     if row.name == "Job_Name" and len(value) > _LONGEST_JOB_NAME:
@@ -123,3 +132,22 @@ def check(kind: str, key: str, value: str | None) -> None:
         _check_resource(attribute, resource, value)
     elif (kind, row.name) not in _UNCHECKED_HERE and not is_valid(row.name, row.kind, value):
         raise Refusal(Code.BAD_VALUE)
+
+
+def check_roles(call: Call, text: str) -> None:
+    if not text:
+        raise Refusal(Code.BAD_VALUE)
+    for entry in values.items(text):
+        _, at, host = entry.partition("@")
+        full = host if host.startswith("*") else call.world.layout.find_host(host)
+        if at and host and full is None:
+            raise Unmodelled("a manager or operator on a host outside the cluster")
+        if (full or "*").lower() != host.lower():
+            raise Refusal(Code.BAD_HOST)
+
+
+def check_queue_name(name: str) -> None:
+    if len(name) > _LONGEST_QUEUE_NAME:
+        raise Refusal(Code.QUEUE_NAME)
+    if not re.fullmatch(r"([A-Za-z0-9][\w-]*)?", name, re.ASCII):
+        raise Refusal(Code.BAD_NAME, text="")

@@ -47,9 +47,9 @@ def parse_exec_vnode(world: World, text: str) -> Placement:
             try:
                 amounts = {key: world.amount(key, value) for key, value in pairs}
             except KeyError:
-                raise Refusal(Code.UNKNOWN_RESOURCE) from None
+                raise Refusal(Code.UNKNOWN_RESOURCE, text="Unknown resource: ") from None
             except ValueError:
-                raise Refusal(Code.BAD_VALUE) from None
+                raise Unmodelled("a wrong value in qrun -H, which only the MoM refuses") from None
             shares.append(Share(world.nodes[name], amounts))
         placement.append(shares)
     return placement

@@ -17,6 +17,7 @@ _RUN_LIMITS = ("max_run", "max_run_res")
 _QUEUED_LIMITS = ("max_queued", "queued_jobs_threshold")
 _SHARED_WITH_SCHEDULER = ("scheduling", "scheduler_iteration")
 _NEVER_UNSET = ("state", "ntype", "vnode_pool", "resources_available", "resources_available.host")
+_SET_AT_CREATION = ("resources_available.host", "resources_available.vnode")
 #: The attributes that only one type of queue can have.
 _ONLY_FOR = {
     "Execution": """default_chunk resources_available kill_delay max_user_run max_group_run max_run
@@ -129,6 +130,8 @@ def _queue_attrs(world: World, who: Requester, old: Attrs, changes: list[Change]
         kind = attrs["queue_type"] = full[0]
     elif "queue_type" in old:
         raise Unmodelled("a queue that loses its type")
+    if kind != "Route" and any(change[:2] == ("route_destinations", "-=") for change in changes):
+        raise Unmodelled("taking destinations from a queue that does not route")
     complete = kind == "Execution" or (kind and "route_destinations" in attrs)
     enables = any(change.key.lower() == "enabled" for change in changes)
     if enables and attrs.get("enabled") == "True" and not complete:
@@ -179,8 +182,6 @@ def delete_queue(world: World, who: Requester, name: str) -> None:
     world.queue(name)
     if _is_in_use(world, name):
         raise Refusal(Code.BUSY)
-    for job in [job for job in world.jobs.values() if job.attrs["queue"] == name]:
-        jobs.purge(world, job)
     del world.queues[name]
     world.log.write(logs.ADMIN, "Que", name, f"deleted at request of {who}")
 
@@ -200,9 +201,13 @@ def _change_node(world: World, who: Requester, node: Node, changes: list[Change]
                 raise Unmodelled("a vnode with more than one MoM")
         elif name != "state":
             attrs = node.reported | own
-            key = settings.apply(world, "node", attrs, change, who.level, {"Port": "15002"})
+            try:
+                key = settings.apply(world, "node", attrs, change, who.level, {"Port": "15002"})
+            except Refusal as refusal:  # For a vnode, only these name the attribute.
+                is_named = refusal.code in (Code.READ_ONLY, Code.UNKNOWN_RESOURCE)
+                raise refusal if is_named else Refusal(refusal.code) from None
             own = {k: v for k, v in attrs.items() if k in own or k == key}
-            unset += [] if change.value else [key]
+            unset += [] if key in attrs else [key]
     if own.get("queue") not in (None, node.own.get("queue")):
         if "@" in own["queue"]:
             raise Unmodelled("a vnode's queue with a server's name")
@@ -213,7 +218,7 @@ def _change_node(world: World, who: Requester, node: Node, changes: list[Change]
             nodes.set_state(node, change.operator, change.value)
     node.own = own
     for key in unset:
-        if key == "comment" or key.partition(".")[2] not in ("", "ncpus", "host", "vnode"):
+        if key in ("comment", "resv_enable") or key.partition(".")[2] not in ("", "ncpus"):
             node.reported.pop(key, None)
     node.refresh()
 
@@ -221,6 +226,8 @@ def _change_node(world: World, who: Requester, node: Node, changes: list[Change]
 def set_node(world: World, who: Requester, name: str, changes: list[Change]) -> None:
     who.require(OPERATOR)
     node = nodes.find(world, name)
+    if any(change.value and change.key.lower() in _SET_AT_CREATION for change in changes):
+        raise Refusal(Code.READ_ONLY)
     _change_node(world, who, node, changes)
     _log(world, who, "Node", node.name, changes)
 

@@ -12,7 +12,7 @@ from ptl.sandbox.model.world import World
 _LOST = "node down: communication closed"
 _STATES = ("free", "offline", "down")
 _OTHER_STATES = {
-    *("busy", "job-busy", "job-exclusive", "resv-exclusive", "stale", "state-unknown", "sleep"),
+    *("busy", "job-busy", "job-exclusive", "resv-exclusive", "Stale", "state-unknown", "sleep"),
     *("provisioning", "wait-provisioning", "maintenance", "unresolvable", "offline_by_mom"),
 }
 
@@ -42,11 +42,14 @@ def mark(node: Node, marks: set[str]) -> None:
 
 def set_state(node: Node, operator: str, text: str) -> None:
     """Apply a manager's ``state = ...``, ``+=`` or ``-=``."""
-    named = set(values.items(text.lower()))
+    named = set(values.items(text))
     for state in named & _OTHER_STATES:
         raise Unmodelled(f"setting a vnode's state to {state}")
-    if not named or not named <= set(_STATES):
-        raise Refusal(Code.BAD_NODE_STATE)
+    if {"free"} < named <= set(_STATES):
+        raise Refusal(Code.EXCLUSIVE_VALUES, "state")
+    is_senseless = "free" in named and operator != "=" and node.state != "free"
+    if not named or not named <= set(_STATES) or is_senseless:
+        raise Refusal(Code.BAD_NODE_STATE, "state")
     if operator == "-=":
         mark(node, node.marks - named)
     elif "free" in named:

@@ -2,7 +2,7 @@
 
 import re
 
-from ptl.lib.core.attributes import OPERATOR
+from ptl.lib.core.attributes import OPERATOR, Resource
 from ptl.lib.core.chunks import format_chunk, parse_select, unquote
 from ptl.sandbox.model import schema, select, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
@@ -19,7 +19,7 @@ _SHAPES = {"Job_Name": r".{0,230}", "Hold_Types": r"[uospn]*", "project": r"""[^
 _USUAL = {"umask": r"[0-7]{1,4}", "Execution_Time": r"\d{1,11}", "run_count": r"\d{1,9}"}
 _USUAL |= {"max_run_subjobs": r"\d{1,9}"}
 _NOT_ALTERED = {"executable", "argument_list", "Submit_arguments", "Submit_Host", "block"}
-_NOT_ALTERED |= {"Variable_List"}
+_NOT_ALTERED |= {"Variable_List", "interactive"}
 _NODE = re.compile(r"(?:([0-9]+)|([A-Za-z][\w.-]*))(?::ppn=([1-9][0-9]*))?")
 
 
@@ -50,7 +50,7 @@ def resource_value(world: World, label: str, name: str, value: str) -> tuple[str
         raise Refusal(Code.BAD_VALUE, f"{label}.{name}") from None
     if resource.kind == "long" and abs(int(value)) >= 2**31:
         raise Unmodelled("counts of 2147483648 and more")
-    if resource.name == "host" and not re.fullmatch(r"[\w.-]+", value):
+    if resource.name == "host" and label == "Resource_List" and not re.fullmatch(r"[\w.-]+", value):
         raise Unmodelled("a host with such a name")
     return resource.name, value
 
@@ -83,16 +83,24 @@ def _check_select(world: World, text: str) -> None:
                 raise Refusal(Code.BAD_VALUE) from None
 
 
+def _is_reserved(resource: Resource | None) -> bool:
+    return bool(resource and "r" in resource.flags)
+
+
+def check_chunk_access(world: World, text: str) -> None:
+    """Refuse a ``select`` with a resource that users may not ask for."""
+    for name in (name for chunk in parse_select(text) for name, _ in chunk.resources):
+        if _is_reserved(world.resource(name)):
+            raise Refusal(Code.NOT_A_CHUNK, name)
+
+
 def _resource(world: World, key: str, value: str, level: int) -> tuple[str, str]:
     label, _, name = key.partition(".")
     resource = world.resource(name)
-    if resource and level < OPERATOR:
-        if {"r", "i"} & set(resource.flags) or resource.name == "nodect":
+    if level < OPERATOR:
+        if _is_reserved(resource):
             raise Refusal(Code.READ_ONLY, key)
-        for chunk in parse_select(value) if resource.name == "select" else ():
-            for inner, _ in chunk.resources:
-                if (found := world.resource(inner)) and "r" in found.flags:
-                    raise Refusal(Code.NOT_A_CHUNK, inner)
+        check_chunk_access(world, value * (name == "select"))
     if resource and not value:
         raise Unmodelled("a resource with an empty value")
     return resource_value(world, label, name, value)
@@ -127,10 +135,21 @@ def checked(world: World, asked: Attrs, level: int) -> Attrs:
     return attrs
 
 
+def _is_stored_though_wrong(resource: Resource | None, text: str) -> bool:
+    try:
+        if resource and resource.kind == "boolean":
+            values.normal("boolean", unquote(text))
+    except ValueError:
+        return True
+    return bool(resource and "h" not in resource.flags)
+
+
 def require_modelled_change(world: World, job: Job, asked: Attrs) -> None:
     """Allow only those alterations that PBS treats as it does a new job's attributes."""
     for name in asked.keys() & _NOT_ALTERED:
         raise Unmodelled(f"altering a job's {name}")
+    if "p" in asked.get("Hold_Types", ""):
+        raise Unmodelled("the hold for a bad password")
     for name, value in under(asked, "Resource_List").items():
         if not (resource := world.resource(name)):
             continue
@@ -141,12 +160,8 @@ def require_modelled_change(world: World, job: Job, asked: Attrs) -> None:
         if resource.name != name:
             raise Unmodelled("altering a resource by a name in another letter case")
         for chunk in parse_select(value) if name == "select" else ():
-            for inner, text in chunk.resources:
-                try:
-                    if (found := world.resource(inner)) and found.kind == "boolean":
-                        values.normal("boolean", unquote(text))
-                except ValueError:
-                    raise Unmodelled("a wrong select that qalter stores all the same") from None
+            if any(_is_stored_though_wrong(world.resource(n), text) for n, text in chunk.resources):
+                raise Unmodelled("a wrong select that qalter stores all the same")
 
 
 def _in_chunks(world: World, name: str) -> bool:

@@ -14,6 +14,7 @@ from ptl.sandbox.server import request
 
 #: The settings for which a value below 0 is modelled.
 _SIGNED = ("Priority", "preempt_queue_prio", "job_sort_formula_threshold", "node_fail_requeue")
+_FUZZY = r"(?i)[-+]?\d+|off|low|med(ium)?|high"
 
 
 class Change(NamedTuple):
@@ -94,7 +95,8 @@ def _combined(row: Attribute, kind: str, old: str, change: Change) -> str:
         raise ValueError(value)
     if kind in NUMERIC:
         return values.increased(kind, old, value) if adds else values.add(kind, old, value, -1)
-    return old + value if adds else old.replace(value, "") or old
+    rest = old + value if adds else old.replace(value, "")
+    return rest if row.per_resource else rest or old
 
 
 def _key(world: World, row: Attribute, change: Change, level: int) -> tuple[str, str]:
@@ -128,7 +130,7 @@ def apply(world: World, kind: str, attrs: Attrs, change: Change, level: int, usu
     row = schema.attribute(kind, change.key)
     if row.writer > level:
         raise Refusal(Code.READ_ONLY, change.key)
-    if row.name == "job_sort_formula" and change.operator not in ("", "="):
+    if row.name == "job_sort_formula" and change.value and change.operator != "=":
         raise Refusal(Code.PERMISSION, change.key)
     key, value_kind = _key(world, row, change, level)
     if not change.value:
@@ -144,6 +146,8 @@ def apply(world: World, kind: str, attrs: Attrs, change: Change, level: int, usu
         usual = usual | {"restrict_res_to_release_on_suspend": "ncpus"}
     if not row.modelled and value not in (usual.get(key, "False" * (row.kind == "boolean")), ""):
         raise Unmodelled(f"the {kind} attribute {row.name}")
+    if row.name == "opt_backfill_fuzzy" and not re.fullmatch(_FUZZY, value):
+        raise Refusal(Code.BAD_VALUE)
     if value_kind in NUMERIC and not row.kind.endswith("limits"):
         is_large = value_kind == "long" and abs(int(value)) >= 2**31
         if is_large or (value.startswith("-") and row.name not in _SIGNED):

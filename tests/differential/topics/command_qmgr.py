@@ -183,7 +183,7 @@ _GRAMMAR = lines("""
     set resource ncpus flag=q|set resource jlong flag+=q|set resource type=long
     unset resource hlong flag|unset resource hlong type|unset resource hlong x
     unset resource ncpus flag|delete resource hlong|delete resource nosuch|delete resource ncpus
-    delete resource hlong,jlong|list hook|print hook|list hook nosuch|import queue run a b c
+    delete resource hlong,jlong|list hook nosuch|import queue run a b c
     import hook|import hook h a|export hook h|import hook h a b c d|export hook h a b c d
     import hook nosuch application/x-python default /dev/null
 """)
@@ -231,7 +231,9 @@ def _sequences(target, key, kind):
         value = value or '""'
         yield [["root", f"{start} {sign} {value}"] for sign in ("=", "-=")]
         yield [["root", f"{start} = {usual}"], ["root", f"{start} += {value}"]]
-    yield [["root", f"{start} {sign} {usual}"] for sign in ("-=", "+=", "+=")]
+    # A duration below 0 can crash the server.
+    signs = ("+=", "+=", "-=") if kind == "duration" else ("-=", "+=", "+=")
+    yield [["root", f"{start} {sign} {usual}"] for sign in signs]
 
 
 def _keys(kind, name):

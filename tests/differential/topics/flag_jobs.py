@@ -108,7 +108,7 @@ def _look(side, job_id, user, text):
     number = re.match(r"\d+", job_id)[0]
     before = _state(side, job_id, text)
     done = side.raw(user, shlex.split(text.replace("{job}", number).replace("{next}", side.job(0))))
-    err = done.stderr.decode(errors="replace")
+    err = done.stderr.decode(errors="replace").replace("9999999", "UNKNOWN")
     for name, each in (("N", number), ("NEXT", side.job(0))):
         err = re.sub(rf"(?<=[ :])(0?){each}(?=$|[\[.x@])", rf"\g<1>{name}", err)
     seen = {"rc": done.rc, "out": done.stdout.decode(), "err": side.mask(err)}
