@@ -172,7 +172,7 @@ class Run:
     objection: str | None = None
     #: Whether that hook asked for the job to be run again, as against only rejecting it.
     rerun_asked: bool = False
-    #: When the server sent the job, and when its MoM started it.
+    #: When the cycle began or ``qrun`` came that sent the job, and when its MoM started it.
     sent: float = field(default_factory=time.time)
     started: float = 0.0
     suspended: float = 0.0

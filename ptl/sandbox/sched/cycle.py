@@ -25,6 +25,7 @@ class _Cycle:
         checked = config.checked_resources(world)
         self.checker = checks.Checker(world, checked, dynamic)
         self.placer = Placer(world, order.vnodes(world), checked)
+        self.began = time.time()
         self.who = Requester("Scheduler", world.host, MANAGER)
         #: Why each kind of job could not run, though jobs that ran since may give other reasons.
         self._misfits: dict[tuple[object, ...], Obstacle] = {}
@@ -45,7 +46,8 @@ class _Cycle:
     def _preempt(self, job: Job, obstacle: Obstacle, *, forced: bool) -> Placement:
         """Suspend the youngest ordinary jobs that stand in this one's way."""
         world = self.world
-        running = [(j, j.run) for j in reversed(world.running.values()) if j.run and j.state == "R"]
+        running = [(j, j.run) for j in world.running.values() if j.run and j.state == "R"]
+        running.sort(key=lambda each: -each[1].sent)
         candidates = [
             (other, run)
             for other, run in running
@@ -67,12 +69,18 @@ class _Cycle:
         if isinstance(obstacle, checks.LimitReached):
             raise Unmodelled("preemption to get under a limit")
         victims = candidates
-        for victim in candidates[::-1]:
-            if fit_without(fewer := [each for each in victims if each is not victim]):
+        for spared in candidates[::-1]:
+            if fit_without(fewer := [each for each in victims if each is not spared]):
                 victims = fewer
         # PBS compares starts in whole seconds, so its choice among close ones is a matter of luck.
-        for _, run in victims:
-            rivals = [e for e in candidates if e[1] is not run and e[1].sent > run.sent - 1]
+        # Among subjobs that were started together it nearly always takes the first.
+        for victim, run in victims:
+            rivals = [
+                (other, its)
+                for other, its in candidates
+                if its is not run and its.sent > run.sent - 1
+                if not (victim.parent and other.parent is victim.parent and its.sent == run.sent)
+            ]
             if fit_without([*{*rivals, *(e for e in victims if e[1] is not run)}]):
                 raise Unmodelled("which to preempt of jobs that started within a second")
         for other, run in victims:
@@ -110,6 +118,8 @@ class _Cycle:
             except Refusal as refusal:
                 logged = f"Failed to run: {refusal.text} ({refusal.number})"
                 raise Obstacle(f"PBS Error: {refusal.text}", logged) from None
+        if job.run and not job.run.started:
+            job.run.sent = self.began
         self._say(job, "Job run")
 
     def _explain(self, job: Job, obstacle: Obstacle) -> None:

@@ -65,6 +65,8 @@ async def delete(world: World, who: Requester, job: Job, *, force: bool, history
         world.log_job(job, f"Deleting job history upon request from {who}", logs.DEBUG)
         jobs.purge(world, job)
         return
+    if history and job.parent and job.run and world.keeps_history:
+        raise Unmodelled("qdel -x of a running subjob, after which PBS miscounts its array")
     world.log_job(job, "delete job request received", logs.DEBUG)
     if job.run and not force and not nodes.reachable(world, job.run.moms[0]):
         raise Refusal(Code.NO_MOM)

@@ -78,10 +78,11 @@ async def _follow(world: World, job: Job, run: Run) -> None:
         if run.recorded:
             substate = 42 if "session_id" in job.attrs else 41
             world.log_job(job, f"Obit received {hops} state:R substate:{substate}", logs.DEBUG)
-        elif run.objection and not run.objection.startswith(_HOOK_FAILED):
+        elif said := run.objection:
             number = 15171 if status == statuses.HOOK_DELETE else 15169 + run.rerun_asked
-            failed = f"send of job to {run.moms[0].host} failed error = {number}"
-            world.log_job(job, f"{failed} reject_msg=,{run.objection}")
+            hook = said.split("'")[1] if said.startswith(_HOOK_FAILED) else ""
+            failed = f"send of job to {run.moms[0].host} failed error = {15136 if hook else number}"
+            world.log_job(job, f"{failed} reject_msg={hook},{said}")
         await conclude(world, job, run, status)
 
 
@@ -102,7 +103,9 @@ async def conclude(world: World, job: Job, run: Run, status: int) -> None:
     again = status in statuses.RERUN and not run.deleted_by
     again = again and (attrs.get("Rerunable") != "False" or not run.started or run.forced_again)
     attrs["Exit_status"] = str(status)
-    if not run.started and not (run.objection or "").startswith(_HOOK_FAILED):
+    # A job that never started is measured only for the sake of an epilogue hook.
+    measured = run.recorded and any("execjob_epilogue" in h.events for h in world.hooks.values())
+    if not (run.started or measured) and not (run.objection or "").startswith(_HOOK_FAILED):
         for name in set(under(attrs, "resources_used")) & _MEASURED:
             del attrs[f"resources_used.{name}"]
         attrs["resources_used.walltime"] = "00:00:00"

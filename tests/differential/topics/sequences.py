@@ -172,7 +172,12 @@ class _Sequence:
         answer = self._command(step)
         if not answer or not answer["rc"] or " qrun " in step:  # Other refusals start nothing.
             self.side.settle()
-        return {"step": step, "answer": answer, **self._look()}
+        before = [job.get("array_id") for job in self.jobs if job["job_state"] == "R"]
+        seen = {"step": step, "answer": answer, **self._look()}
+        # Which subjob PBS preempts depends on whether a second ended between their starts.
+        states = {(job.get("array_id"), job["job_state"]) for job in self.jobs}
+        split = any((each, "S") in states and before.count(each) > 1 for each in before if each)
+        return SKIPPED if split else seen
 
     def opening(self, directives):
         answer = self.side.run("root", ["qmgr"], f"{_SITE}{directives}\n")
