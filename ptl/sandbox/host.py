@@ -217,6 +217,7 @@ class SandboxHost(LocalHost, PartialLogs):
         self._guard(path, None)
         if what := self._link.judge.unsound_file(path):
             self.skip(what)
+        self._link.check()
         return super().read(path, offset=offset)
 
     def read_files(self, paths: Iterable[str], *, user: str | None = None) -> dict[str, File]:

@@ -2,6 +2,7 @@
 
 A search whose own text holds a sign can match only lines that hold it too. The differential topic
 ``logs`` shows that such lines are the same on PBS and here. A sign may not look beyond its match.
+Those under ``SOMETIMES`` decide no verdict: a search for one is only given its whole time.
 """
 
 import importlib
@@ -13,26 +14,42 @@ from ptl.lib.hosts.partial import Coverage
 
 _parser = importlib.import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")
 
-_HOOKS = r"encountered an exception|alarm call while|request rejected by|evaluating Python script"
-SIGNS = {
+_HOOKS = (
+    *("encountered an exception", "evaluating Python script"),
+    *("alarm call while", "request rejected by"),
+)
+SIGNS: dict[str, dict[Coverage, tuple[str, ...]]] = {
     "server_logs": {
-        Coverage.EXACT: rf"{_HOOKS}|Job Queued|Job Run|Job moved|Job sent signal|Exit_status="
-        r"|Job Modified at request of [a-z]|Holds \w+ (set|released)|[Dd]ependency on job"
-        r"|mgr_hook_import|node down: communication|attributes set: scheduling",
-        Coverage.SOMETIMES: r"at request of|queuing|Obit|signaled|attributes (un)?set|node up"
-        r"|Reject reply|successfully sent|alarm call|;Hook;|Job (Modified|Rerun|to be)"
-        r"|delete job|resources_used|Scheduler sent",
+        Coverage.EXACT: (
+            *_HOOKS,
+            *("Job Queued", "Job Run", "Job Rerun", "Job moved", "Job sent signal", "Exit_status="),
+            *("Job Modified at request of [a-z]", r"Holds \w+ (set|released)"),
+            *("[Dd]ependency on job", "mgr_hook_import", ";node down: communication"),
+            "attributes set: scheduling",
+        ),
+        Coverage.SOMETIMES: (
+            *("at request of", "queuing", "Obit", "signaled", "attributes (un)?set", ";Hook;"),
+            *("node (up|down)", "Reject reply", "successfully", "alarm call", "Scheduler sent"),
+            *("Job (Modified|to be)", "delete job", "resources_used"),
+        ),
     },
     "sched_logs": {
-        Coverage.EXACT: r"Job run|Job preempted",
-        Coverage.ALWAYS: r"Considering job|Formula Evaluation|formula (value|threshold)"
-        r"|will never run",
-        Coverage.SOMETIMES: r"Scheduling Cycle|Insufficient|limit reached|Not enough|Failed to run",
+        Coverage.EXACT: ("Job run", "Job preempted"),
+        Coverage.ALWAYS: (
+            *("Considering job", "will never run"),
+            *("Formula Evaluation", "formula (value|threshold)"),
+        ),
+        Coverage.SOMETIMES: (
+            *("Scheduling Cycle", "Failed to run"),
+            *("Insufficient", "limit reached", "Not enough"),
+        ),
     },
     "mom_logs": {
-        Coverage.EXACT: rf"{_HOOKS}|Started, pid|JOIN_JOB as|exceeded limit",
-        Coverage.SOMETIMES: r"pbs_python|Obit sent|[Tt]erminated|kill_job|signal job|Staged"
-        r"|request received|cput=",
+        Coverage.EXACT: (*_HOOKS, "Started, pid", "JOIN_JOB as", r"(walltime|cput) \S+ exceeded"),
+        Coverage.SOMETIMES: (
+            *("pbs_python", "Obit sent", "[Tt]erminated", "kill_job", "signal job", "Staged"),
+            *("request received", "cput=", "exceeded"),
+        ),
     },
 }
 #: The one kind of accounting record that PBS writes, once an hour, and the sandbox does not.
@@ -44,7 +61,8 @@ _MOST_READINGS = 64
 
 def of_text(log: str, text: str) -> Coverage:
     """Return how far a log has PBS's lines that hold this text."""
-    found = (level for level, sign in SIGNS.get(log, {}).items() if re.search(sign, text))
+    levels = SIGNS.get(log, {}).items()
+    found = (level for level, signs in levels if re.search("|".join(signs), text))
     return max(found, default=Coverage.UNKNOWN)
 
 

@@ -50,6 +50,11 @@ class Logs(PBSTestSuite):
         self.absent("Compiling script file")
     def test_skip_another_line_is_awaited(self):
         self.server.log_match("Compiling script file", max_attempts=1000, interval=1)
+    def test_skip_a_gap_ends_the_wait(self):
+        job = Job(TEST_USER)
+        job.create_script("sleep 1; pbsdsh hostname; sleep 500")
+        self.server.submit(job)
+        self.server.log_match("Exit_status=", max_attempts=1000, interval=1)
     def test_skip_one_alternative_is_unknown(self):
         self.absent("Job Run|Compiling", regexp=True)
     def test_skip_the_line_is_another_daemons(self):
