@@ -47,7 +47,7 @@ def in_request(world: World, changes: Attrs, *, new: bool) -> Attrs:
         elif resource.name in ("select", "place"):
             world.next_number += new
             raise Refusal(Code.BAD_VALUE, key)
-        elif resource.kind == "long":
+        elif resource.kind == "long" and (new or "h" not in resource.flags):
             changes[key] = "0"
     for key, text in changes.items():
         name, _, named = key.partition(".")
@@ -58,7 +58,7 @@ def in_request(world: World, changes: Attrs, *, new: bool) -> Attrs:
     return plain(world, changes)
 
 
-def in_alteration(world: World, who: Requester, asked: Attrs, changes: Attrs) -> Attrs:
+def in_alteration(world: World, who: Requester, job: Job, asked: Attrs, changes: Attrs) -> Attrs:
     """Return a hook's changes with the resources that were asked for, in PBS's order."""
     if select := changes.get("Resource_List.select"):
         try:
@@ -67,6 +67,10 @@ def in_alteration(world: World, who: Requester, asked: Attrs, changes: Attrs) ->
             raise Unmodelled(
                 "a modifyjob hook that sets a select which qalter would refuse"
             ) from None
+    least = under(world.queues[job.attrs["queue"]], "resources_min")
+    for name, text in under(changes, "Resource_List").items():
+        if not text and world.kind(name) == "long" and (name in least or "select" not in job.asked):
+            raise Unmodelled(f"a modifyjob hook that unsets {name}")
     own = {key: text for key, text in asked.items() if "." in key and key not in changes}
     request.checked(world, {key: text for key, text in own.items() if text}, who.level)
     ranks = {name: rank for rank, name in enumerate(world.resources)}
@@ -78,7 +82,11 @@ def in_alteration(world: World, who: Requester, asked: Attrs, changes: Attrs) ->
 
 def _set_at_runjob(world: World, hook: Hook, job: Job, key: str, text: str) -> None:
     resource = world.resource(key.partition(".")[2])
-    if not text or key in ("depend", "create_resv_from_job") or job.parent:
+    if (
+        not text
+        or key in ("depend", "create_resv_from_job")
+        or (job.parent and (resource or key in _IF_REJECTED))
+    ):
         gap(world, f"this change to a job's {key} by a runjob hook")
     elif resource and (set(resource.flags) & set("hq") or resource.name in ("select", "place")):
         gap(world, f"a runjob hook that changes a job's {resource.name}")
@@ -151,12 +159,16 @@ def _set_on_vnode(world: World, node: Node, key: str, text: str, held: Attrs) ->
     name, _, resource = key.partition(".")
     if key == "state" and text in ("0", "1"):
         nodes.set_state(node, "=", "offline" if int(text) else "free")
-    elif key == "sharing" and text and held is node.reported:
+    elif key == "sharing" and text in map(str, constants.SHARING.values()):
         held[key] = next(word for word, code in constants.SHARING.items() if code == int(text))
     elif key in ("comment", "Priority") or (name == "resources_available" and resource):
+        whole = key == "Priority" or getattr(world.resource(resource), "kind", "") == "long"
+        if not text and whole and held is node.own:
+            text = "0"
         if resource and text:
             text = request.resource_value(world, name, resource, text)[1]
-        drop(held, key)
+        drop(node.own, key)
+        drop(node.reported, key)
         held |= {key: text} if text else {}
     else:
         raise Unmodelled(f"a hook that sets a vnode's {key} to {text!r}")

@@ -1,6 +1,7 @@
 """Each hook event: which hooks run, what they are shown, and whose changes count."""
 
 import asyncio
+import contextlib
 import time
 
 from ptl.sandbox.hooks import effects, script, verdicts, views
@@ -78,7 +79,7 @@ async def modifyjob(world: World, who: Requester, job: Job, asked: Attrs) -> Att
         return {}
     seen: View = {**asked, "id": job.id, "Variable_List": job.attrs.get("Variable_List", "")}
     event = Event("modifyjob", who.user, who.host, seen, views.job(world, job))
-    return effects.in_alteration(world, who, asked, await _ask(world, hooks, event, asked))
+    return effects.in_alteration(world, who, job, asked, await _ask(world, hooks, event, asked))
 
 
 async def runjob(world: World, who: Requester, job: Job, exec_vnode: str) -> None:
@@ -91,6 +92,10 @@ async def runjob(world: World, who: Requester, job: Job, exec_vnode: str) -> Non
         effects.at_runjob(world, hook, job, outcome, done)
         verdicts.explain(world.daemon, hook, event, outcome)
         if not outcome.accepted:
+            for name, changes in outcome.vnodes.items():
+                state = "offline" if changes["state"] == "1" else "free"
+                line = f"attributes set: state = {state} by {hook.name}"
+                world.log.write(logs.ADMIN, "Node", name, line)
             effects.on_vnodes(world, world.daemon, outcome.vnodes)
             raise Refusal(Code.HOOK, text=outcome.message)
 
@@ -105,7 +110,7 @@ async def execjob(world: World, name: str, job: Job, run: Run, mom: Daemon) -> O
     outcome, asked = Outcome(), set()
     if not (hooks := _enabled(world, name)) or not mom.pid:
         return outcome
-    async with mom.busy:
+    async with contextlib.nullcontext() if name == "execjob_end" else mom.busy:
         for hook in hooks:
             event = Event(name, "pbs_mom", mom.host, views.job_on_mom(world, job, run, mom, name))
             event.vnode_list = views.vnodes_of_job(run, mom)
@@ -136,6 +141,8 @@ async def _periodic(world: World, hook: Hook) -> None:
     outcome = await _run(world, world.daemon, hook, Event("periodic", vnode_list=listed))
     if outcome.accepted:
         effects.on_vnodes(world, world.daemon, outcome.vnodes)
+    elif any(outcome.vnodes.values()):
+        effects.gap(world, "a periodic hook that changes vnodes, and then rejects")
 
 
 async def _repeat(world: World, hook: Hook, daemon: Daemon) -> None:

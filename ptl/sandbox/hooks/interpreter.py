@@ -92,7 +92,7 @@ def _evaluate(layout: Layout, order: Order) -> Outcome:
     param = vars(module.event())["_param"]
     outcome.job = objects.changes(param["job"]) if "job" in param else {}
     outcome.jobs = {name: objects.changes(j) for name, j in param.get("job_list", {}).items()}
-    if "vnode_list" in param:
+    if "vnode_list" in param and (outcome.accepted or not outcome.vnodes):
         outcome.vnodes = {name: objects.changes(v) for name, v in param["vnode_list"].items()}
     return outcome
 

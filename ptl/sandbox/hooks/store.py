@@ -112,7 +112,7 @@ def _send(world: World, hook: Hook, daemon: Daemon, *, again: tuple[str, ...] = 
             path.unlink()
         else:
             path.write_bytes(data)
-        if on_mom:
+        if on_mom and (data is not None or suffix == "HK"):
             verb = "delete" if data is None else "copy"
             daemon.log.write(
                 logs.DEBUG, "Hook", path.name, f"{verb} hook-related file request received"
@@ -175,7 +175,9 @@ def _write_definitions(world: World) -> None:
 
 
 def _publish(world: World, who: Requester, hook: Hook, action: str, *again: str) -> None:
-    world.log.write(logs.ADMIN, "Hook", hook.name, f"{action} at request of {who}")
+    queued = action == "deleted" and hook.for_moms
+    line = f"hook {hook.name} queued for deletion" if queued else f"{action} at request of {who}"
+    world.log.write(logs.ADMIN, "Hook", hook.name, line)
     live = listening(world)
     away = (node.mom for node in world.nodes.values() if node.mom not in live)
     if any(Path(mom.priv, "hooks", f"{hook.name}.HK").exists() for mom in away):

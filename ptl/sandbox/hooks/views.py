@@ -68,7 +68,7 @@ def job(world: World, subject: Job, *, remote: bool = False) -> View:
     if remote:
         view.pop("exec_host2", None)
     else:
-        view |= {"hop_count": "1", "eligible_time": "00:00:00", "sample_starttime": None}
+        view |= {"hop_count": "1", "eligible_time": "00:00:00", "sample_starttime": view["ctime"]}
         view |= {"job_kill_delay": _kill_delay(world, subject)} if ran else {}
     return view
 

@@ -31,6 +31,7 @@ r["my_string"] = "x"; r["my_string_array"] = "x,y"; r.SOFTWARE = pbs.software("z
 r["walltime"] = r["my_long"] = r["site"] = None; r["my_string"] = ""
 r["my_float"] = r["my_size"] = r["my_boolean"] = r["my_string_array"] = None
 r["ncpus"] = None
+r["per_host"] = None
 r["mem"] = r["vmem"] = r["arch"] = None
 r["nodes"] = None
 r["place"] = None
@@ -109,9 +110,11 @@ s.scheduler_restart_cycle()
 """
 _VNODE = r"""
 v.state = pbs.ND_OFFLINE
+v.state = pbs.ND_FREE
 v.comment = "hi"; v.resources_available["my_long"] = 5; v.resources_available["ncpus"] = 7
 v.sharing = pbs.ND_FORCE_EXCL
-v.Priority = 9; v.resources_available["per_host"] = None
+v.Priority = 9; v.resources_available["my_long"] = None
+v.comment = None
 s.vnode("headnode").comment = "elsewhere"
 e.vnode_list["new"] = pbs.vnode("new")
 """
@@ -122,9 +125,26 @@ _MEMORY = r"""
 pbs.kept = sys.kept = 1; os.environ["KEPT"] = "1"
 e.reject(str([hasattr(pbs, "kept"), hasattr(sys, "kept"), "KEPT" in os.environ]))
 """
+#: For a first hook to do, before ``_SECOND`` runs.
+_CHAIN = r"""
+j.Variable_List["C"] = 3
+r["walltime"] = 90; r["my_long"] = None
+j.resources_used["my_long"] = 3
+e.reject("first")
+"""
+_SECOND = """
+import os, traceback, pbs
+j = pbs.event().job
+seen = [j.Variable_List.get("C"), j.Resource_List["walltime"], j.Resource_List["my_long"]]
+seen += [j.resources_used["my_long"], open(pbs.hook_config_filename).read()]
+try:
+    j.Resource_List["mem"] > pbs.size("x")
+except TypeError:
+    seen += traceback.format_exc().splitlines()[1:2]
+pbs.logmsg(pbs.LOG_DEBUG, f"probe {seen} {pbs.event().hook_name} {pbs.hook_config_filename}")
+"""
 _ACTIONS = {"request": _REQUEST, "run": _RUN, "mom": _ON_MOM, "endings": _ENDINGS}
-_ACTIONS |= {"alarm": _ALARM, "memory": _MEMORY}
-_ACTIONS |= {f"vnode {n}": line for n, line in enumerate(_VNODE.strip().splitlines())}
+_ACTIONS |= {"alarm": _ALARM, "memory": _MEMORY, "vnode": _VNODE, "chain": _CHAIN}
 _ACCEPT, _REJECT = "e.accept()", "e.reject('probe objects')"
 
 
@@ -136,13 +156,11 @@ def matrix():
     yield from cases(["queuejob", "modifyjob"], "request")
     yield from cases(["runjob"], "run", both)
     yield from cases([*ON_MOM, "exechost_periodic"], "mom", both)
+    yield from cases(["queuejob", "runjob", "execjob_begin"], "chain")
     for actions in ("endings", "alarm"):
         yield from cases(hook_setting.EVENTS, actions, ["pass"])
     yield from cases(["queuejob", "periodic", "execjob_begin"], "memory", ["pass"])
-    for actions in (name for name in _ACTIONS if name.startswith("vnode")):
-        yield from cases(
-            ["runjob", "periodic", "execjob_begin", "exechost_periodic"], actions, both
-        )
+    yield from cases(["runjob", "periodic", "execjob_begin", "exechost_periodic"], "vnode", both)
 
 
 def _attributes(done):
@@ -174,6 +192,11 @@ def observe(side, case):
         event == "exechost_periodic"
     )
     hook_setting.install(side, event, f"ORDERS = {orders!r}{_HOOK}", settings=settings)
+    if case["actions"] == "chain":
+        hook_setting.install(side, event, _SECOND, "second", ", order=2")
+        load = "import hook second application/x-config default -"
+        side.run("root", ["qmgr", "-c", load], "{}")
+        side.settle()
     folder = "mom_logs" if event.startswith("exec") else "server_logs"
 
     def attempt(action):
@@ -185,6 +208,8 @@ def observe(side, case):
         def taken():
             return side.run("root", ["test", "-e", orders])["rc"]
 
+        if case["actions"] == "vnode" and not periodic:
+            side.run("root", ["pbsnodes", "-r", "headnode"])
         job, said = hook_setting.provoke(side, event, order, "full")
         try:
             if event not in ("queuejob", "modifyjob", "runjob"):
@@ -195,7 +220,10 @@ def observe(side, case):
                 time.sleep(1.5 * (case["actions"] == "alarm"))
                 side.settle()
             if event == "exechost_periodic" and 'resources_used["my_' in action:
-                until(lambda: "used.my_" in side.run("root", ["qstat", "-fw", job])["out"])
+                until(
+                    lambda: "used.my_" in side.run("root", ["qstat", "-fw", job])["out"],
+                    patience=130,
+                )
             seen = {"said": said, "log": _lines(side, folder)[lines:]}
             if periodic:  # It has run with nothing to do, too.
                 seen["log"] = [
@@ -204,9 +232,13 @@ def observe(side, case):
             seen["accounting"] = [x for x in side.accounting()[records:] if x[0] in "aA"]
             if job:
                 seen["job"] = _attributes(side.run("root", ["qstat", "-xfw", job]))
-            if case["actions"].startswith("vnode"):
+            if case["actions"] == "vnode":
                 node = _attributes(side.run("root", ["pbsnodes", "-v", "headnode"]))
-                seen["node"] = {k: v for k, v in node.items() if not re.match("pcpus|last_", k)}
+                seen["node"] = {
+                    k: v
+                    for k, v in node.items()
+                    if not re.match("pcpus|last_|resources_assigned", k)
+                }
             # A probe that is not modelled may or may not use up a job's number.
             return json.loads(
                 re.sub(r"\d+(?=(\[\])?\.headnode)|(?<=\.[oe])\d+", "N", json.dumps(seen))

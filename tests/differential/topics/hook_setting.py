@@ -71,7 +71,7 @@ def install(side, event, body, name="probe", settings=""):
     settings += ", freq=1" * (event == "periodic")
     qmgr(side, f"create hook {name} event={event}{settings}")
     if event.startswith("exec"):
-        contents(side, f"{sent}/resourcedef")
+        until(lambda: "per_host" in contents(side, f"{sent}/resourcedef"))
     load = ["qmgr", "-c", f"import hook {name} application/x-python base64 -"]
     done = carry_on(side, "root", load, base64.encodebytes(body.encode()).decode())
     assert done == SKIPPED or not done["rc"], done
@@ -89,8 +89,8 @@ def contents(side, path):
     return until(read, lambda: side.log("mom_logs"))
 
 
-def until(condition, evidence=list):
-    deadline = time.monotonic() + 130
+def until(condition, evidence=list, patience=20):
+    deadline = time.monotonic() + patience
     pause = 0.02
     while not (answer := condition()):
         assert time.monotonic() < deadline, evidence()
