@@ -22,9 +22,10 @@ _LOGS = [("server_logs", None), ("sched_logs", None), ("comm_logs", None), ("mom
 _LOGS += [("mom_logs", "headnode-m1"), ("mom_logs", "headnode-m2")]
 #: What differs from one run to the next on PBS itself.
 _MASKS = {
-    r"(?<=sock=)\d+|(?<=pid )\d+|(?<=Thread )\d+": "N",
+    r"(?<=sock=)\d+|(?<=pid )\d+|(?<=Thread )\d+|(?<=pcpus=)\d+|(?<=OS reports )\d+": "N",
     r"(?<![.\w])(cput|mem|walltime|cputime)=[\d:.]+(kb)?": r"\1=USED",
     r"\d+:\d\d:\d\d$": "TIME",
+    r"(?<=qmgr_hook)\w+|0x[\da-f]{6,}": "N",
     r"walltime \d+ exceeded": "walltime N exceeded",
 }
 _RECORDED_HOOKS = [
