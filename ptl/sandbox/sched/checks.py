@@ -108,7 +108,8 @@ class Checker:
                 if breach := limits.breach(world, limited[resource], (kind, name), resource, total):
                     raise _describe(breach, queue)
         most = job.parent and job.parent.attrs.get("max_run_subjobs")
-        if most and sum(j.parent is job.parent for j in world.running.values()) >= int(most):
+        siblings = (j for j in world.running.values() if j.parent is job.parent)
+        if most and sum(sibling.state == "R" for sibling in siblings) >= int(most):
             raise ArrayFull("Number of concurrent running subjobs limit reached")
 
     def resources(self, job: Job) -> None:

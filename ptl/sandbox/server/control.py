@@ -72,6 +72,8 @@ async def delete(world: World, who: Requester, job: Job, *, force: bool, history
         raise Refusal(Code.NO_MOM)
     # An array outlasts the request if it must wait for MoMs, and then ends as its subjobs do.
     members = list(job.subjobs.values())
+    if not force and not all(nodes.reachable(world, j.run.moms[0]) for j in members if j.run):
+        raise Unmodelled("deleting an array that has a subjob on a MoM that is down")
     at_once = force and who.level == MANAGER
     job.deleted = at_once or not any(member.run for member in members)
     job.forgotten = history

@@ -153,7 +153,7 @@ class _Sequence:
         history = self.server.get("job_history_enable") == "True"
         self.jobs = side.server.status(JOB, extend="xt" if history else "t")
         self.jobs.sort(key=lambda job: [int(n) for n in re.findall(r"\d+", job["id"])])
-        records = side.accounting()
+        records = [line for line in side.accounting() if not line.startswith("L;")]  # Hourly.
         fresh, self.records = records[self.records :], len(records)
         # PBS deals with several jobs at once, so only each job's own records have an order.
         fresh.sort(key=lambda line: line.split(";")[1])
