@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ptl.sandbox.hooks import store
 from ptl.sandbox.layout import ENVIRONMENT, VERSION
-from ptl.sandbox.model import children, logs
+from ptl.sandbox.model import children, logs, values
 from ptl.sandbox.model.errors import Unmodelled
 from ptl.sandbox.model.objects import Daemon, under
 from ptl.sandbox.model.world import World
@@ -109,6 +109,8 @@ def _ended(world: World, daemon: Daemon, status: int, core_limit: str) -> None:
             _lock_file(daemon).unlink(missing_ok=True)
     if daemon.kind == "sched":
         world.cycle_wanted.clear()
+    if daemon.kind == "comm" and len(world.comms) > 1:
+        world.record(Unmodelled("the loss of one pbs_comm of several"))
     for job in world.running.values() if daemon.kind == "mom" else ():
         if (run := job.run) and daemon in run.moms and not daemon.mock:
             if len(run.moms) > 1:
@@ -179,6 +181,12 @@ async def start(world: World, daemon: Daemon, args: Sequence[str] = ()) -> None:
     conf = world.read_conf(daemon.host)
     for key in sorted(conf.keys() - _CONF_KEYS):
         world.record(Unmodelled(f"{key} in pbs.conf"))
+    routers = [conf.get(f"PBS_{kind}_ROUTERS", "") for kind in ("LEAF", "COMM")]
+    for router in values.items(",".join(filter(None, routers))):
+        if world.layout.find_host(router.removesuffix(":17001")) not in world.comms or (
+            ":" in router.removesuffix(":17001")
+        ):
+            world.record(Unmodelled("a router in pbs.conf that is no pbs_comm"))
     environment = Path(world.layout.pbs_home(daemon.host), "pbs_environment")
     if not environment.exists() or environment.read_text(errors="replace") != ENVIRONMENT:
         world.record(Unmodelled("a changed pbs_environment"))

@@ -154,9 +154,10 @@ async def accept(world: World, job: Job, run: Run) -> int | None:
         return statuses.HOOK_DELETE
     outcome = await events.execjob(world, "execjob_begin", job, run, run.moms[0])
     run.objection = outcome.message
-    if outcome.delete:
-        return statuses.HOOK_DELETE
-    return None if outcome.accepted and not outcome.rerun else statuses.HOOK_RERUN
+    if outcome.accepted and not (outcome.delete or outcome.rerun):
+        return None
+    JobFiles(world, job, run).clean()
+    return statuses.HOOK_DELETE if outcome.delete else statuses.HOOK_RERUN
 
 
 async def _start(world: World, job: Job, run: Run) -> int | None:

@@ -180,8 +180,6 @@ class JobFiles:
                 self._remove_copy(source, target)
             elif source.startswith(self.mom.home):
                 shutil.move(source, f"{self.mom.home}/undelivered/{os.path.basename(source)}")
-        for here, there in self._staged("stagein"):
-            self._remove_copy(here, there)
         return {"Stageout_status": str(int(all(copied)))} if moves or "d" in self.keep else {}
 
     @staticmethod
@@ -192,6 +190,9 @@ class JobFiles:
                 os.unlink(copy)
 
     def clean(self) -> None:
+        with contextlib.suppress(Unmodelled):  # That was reported at the start.
+            for here, there in self._staged("stagein"):
+                self._remove_copy(here, there)
         Path(self.script).unlink(missing_ok=True)
         for mom in self.run.moms:
             Path(mom.home, "aux", self.job.id).unlink(missing_ok=True)

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from ptl.lib.core.errors import ClusterError
+from ptl.lib.core.errors import ClusterError, NotModelled
 from ptl.sandbox import processes
 from ptl.sandbox.launch import Sandbox
 from ptl.sandbox.layout import Layout, Shape
@@ -168,3 +168,22 @@ def test_craysim_reserves_a_compute_node_for_a_job(start):
     assert lab.wait(job, substate="42")["exec_vnode"] == "(headnode_1:ncpus=1)"
     lab.until(Path(lab.layout.home("pbsuser"), "ran").exists)
     assert lab.ok("apstat", "-rn").splitlines()[-1].split() == ["XT", "4", "4", "1", "0", "3", "0"]
+
+
+def test_a_router_must_be_a_comm(lab):
+    lab.host.kill([lab.pid("mom")])
+    with open(lab.host.conf_file, "a") as conf:
+        conf.write("PBS_LEAF_ROUTERS=headnode:17001,headnode-m1\n")
+    with pytest.raises(NotModelled, match="a router"):
+        lab.run("pbs_mom")
+
+
+def test_a_refused_job_leaves_no_staged_file(lab):
+    home = Path(lab.layout.home("pbsuser"))
+    (home / "given").touch()
+    lab.hook("no", "event=execjob_begin", "import pbs\npbs.event().reject('no')")
+    lab.qmgr("set server scheduling=0")
+    job = lab.submit("-W", "stagein=copy@headnode:given")
+    lab.run("qrun", "-H", "(headnode:ncpus=1)", job)
+    lab.wait(job, run_count="1", job_state="Q")
+    assert [path.name for path in home.iterdir()] == ["given"]
