@@ -18,6 +18,8 @@ _IF_ACCEPTED = ("Output_Path", "Error_Path")
 #: What becomes of the attributes that a hook unsets in a request.
 _EMPTIED = {"Job_Name": "none", "project": "_pbs_project_default", "Priority": "0"}
 _EMPTIED |= dict.fromkeys(("Account_Name", "Mail_Users", "comment", "Execution_Time"), "")
+#: These have a form of their own in a request.
+_UNCHECKED = ("executable", "argument_list", "Submit_arguments", "Submit_Host")
 
 
 def gap(world: World, what: str) -> None:
@@ -53,6 +55,8 @@ def in_request(world: World, changes: Attrs, *, new: bool) -> Attrs:
         name, _, named = key.partition(".")
         if name.lower() not in schema.TABLES["job"] or (named and not world.resource(named)):
             raise Unmodelled(f"a hook that sets a job's {key}")
+        if key in _UNCHECKED or (key == "Remove_Files" and text.strip("oe")):
+            raise Unmodelled(f"a hook that sets a job's {key} to {text!r}")
         if key == "Hold_Types" and text:
             changes[key] = _holds(text)
     return plain(world, changes)

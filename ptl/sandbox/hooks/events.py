@@ -21,12 +21,14 @@ async def _evaluate(
     world: World, daemon: Daemon, hook: Hook, event: Event, *, first: bool
 ) -> Outcome:
     """Run a hook. If it fails, nothing that it has set counts."""
-    daemon.log.write(logs.DEBUG3, "Hook", hook.name, "started")
-    if event.name in ("execjob_end", "exechost_periodic"):  # The MoM does not wait for these.
-        daemon.log.write(logs.DEBUG3, "Hook", hook.name, "finished")
+    # A MoM does not wait for an execjob_end hook, and logs its end twice.
+    before = ["started", "finished"] if event.name == "execjob_end" else ["started"]
+    timed = event.name != "exechost_periodic"
+    for word in before * timed:
+        daemon.log.write(logs.DEBUG3, "Hook", hook.name, word)
     outcome = await script.run(world, daemon, hook, event, first=first)
     verdicts.log_exception(daemon, hook, event, outcome)
-    if event.name != "exechost_periodic":
+    if timed:
         daemon.log.write(logs.DEBUG3, "Hook", hook.name, "finished")
     if outcome.error or outcome.alarm:
         outcome = Outcome(accepted=False, error=outcome.error, alarm=outcome.alarm)

@@ -64,9 +64,15 @@ class Outcome:
     environ: Attrs = field(default_factory=dict)
 
 
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: object) -> Any:
+        """Send a hook's own kinds of string as plain ones."""
+        return (str, (str.__str__(value),)) if isinstance(value, str) else NotImplemented
+
+
 def framed(message: object) -> bytes:
-    data = pickle.dumps(message)
-    return len(data).to_bytes(4, "big") + data
+    _Pickler(data := io.BytesIO()).dump(message)
+    return data.tell().to_bytes(4, "big") + data.getvalue()
 
 
 class Run:

@@ -94,6 +94,8 @@ class _Guard:
                 self.changes(args[place])
         elif event in _COMMANDS:
             self.runs(args[_COMMANDS[event]])
+        elif event == "import" and re.match(r"pbs\.v1|_pbs_|pbs_ifl", args[0]):
+            unmodelled(f"the module {args[0]}")
         elif event.startswith("socket.get") and self._layout.find_host(str(args and args[0])):
             unmodelled("the addresses of its hosts")
 

@@ -66,7 +66,7 @@ class _event:
         raise SystemExit(str(ecode))
 
     def reject(self, emsg: str = "", ecode: object = 255) -> NoReturn:
-        run.outcome.message = str.__str__(errors.text(emsg, "_event_reject", 1))
+        run.outcome.message = errors.text(emsg, "_event_reject", 1)
         run.outcome.accepted, run.decided = False, True
         raise SystemExit(str(ecode))
 
@@ -120,7 +120,7 @@ def logmsg(*args: Any, **named: Any) -> None:
 
 def logjobmsg(*args: Any, **named: Any) -> None:
     job_id, message = _arguments("logjobmsg", ("jobid", "message"), args, named)
-    job_id, text = str.__str__(errors.text(job_id, "logjobmsg", 1)), _words(message)
+    job_id, text = errors.text(job_id, "logjobmsg", 1), _words(message)
     if not job_id:
         raise ValueError("no jobid given!")
     ask("log", logs.JOB, "Job", job_id, text)

@@ -40,7 +40,8 @@ class _Object:
         if text is None:
             unmodelled(f"a {type(self).__name__[1:]}'s {name} in {run.event.name} hooks")
         if kind == "pbs_resource":
-            return resources_of(name, self._view, lazy=self._live, fixed=self._fixed)
+            fixed = self._fixed or (self._live and "id" in self._table and name != "Resource_List")
+            return resources_of(name, self._view, lazy=self._live, fixed=fixed)
         if self._live and text and name in ("queue", "server"):
             return find(kind[1:], text)
         if kind == "list":
@@ -225,7 +226,7 @@ def find(kind: str, name: str = "") -> Any:
     errors.text(name, f"get_{kind}", 1)
     if key in run.kept:
         return run.kept[key]
-    if (view := ask("look", kind, str.__str__(name))) is None:
+    if (view := ask("look", kind, name)) is None:
         return None
     made = seen(kind, view, live=live, fixed=live and kind != "vnode")
     if live and kind in ("queue", "server"):

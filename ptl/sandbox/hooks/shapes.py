@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from ptl.sandbox.hooks import errors
-from ptl.sandbox.hooks.link import run, unmodelled
+from ptl.sandbox.hooks.link import ask, run, unmodelled
 
 _WORD = r"""[!"$-+\--?A-~]+"""
 _PLACES = {
@@ -29,6 +29,13 @@ def _place(text: str) -> bool:
     kinds = {name.lower(): kind.__name__ for name, kind in run.resources.items()}
     strings = all(kinds.get(name.lower()) in ("pbs_str", "_vnode", "software") for name in groups)
     return strings and None not in parts and len(set(parts)) == len(parts)
+
+
+def _path(text: str) -> bool | None:
+    """PBS looks up the host that a path names."""
+    if named := re.match(r" *([a-zA-Z0-9.-]+):", text):
+        return bool(re.fullmatch("[ -~]*", text)) if ask("look", "host", named[1]) else None
+    return bool(re.fullmatch(" *([a-zA-Z0-9.-]*[:/][ -~]+|[!-9;-~][ -9;-~]*)", text))
 
 
 def _indices(text: str) -> bool:
@@ -67,7 +74,7 @@ _CHECKS: dict[str, str | Callable[[str], bool | None]] = {
     "User_List": lambda text: _addresses(text, one_each=True),
     "group_list": lambda text: _addresses(text, one_each=True),
     "Shell_Path_List": lambda text: _addresses(text, "/", one_each=True),
-    "Output_Path": r" *([a-zA-Z0-9.-]+:[ -~]*|[a-zA-Z0-9.-]*[:/][ -~]+|[!-9;-~][ -9;-~]*)",
+    "Output_Path": _path,
     "place": _place,
     "select": _told(rf"{_CHUNK}(\+{_CHUNK})*", r"|(\d+:)?[a-zA-Z][\w-]*"),
     "depend": _told(f"{_LINK}(,{_LINK})*", rf"(?!({_KINDS}|on):|\s).*"),

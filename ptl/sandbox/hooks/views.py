@@ -92,7 +92,8 @@ def _server(world: World, *, remote: bool) -> View:
 
 
 def _queue(world: World, name: str) -> View:
-    total = sum(each.attrs["queue"] == name for each in world.live_jobs())
+    inside = (each for each in _jobs(world, remote=False) if each.attrs["queue"] == name)
+    total = sum(each.state != "F" for each in inside)
     return {"name": name, **status.queue(world, name), "total_jobs": str(total)}
 
 
@@ -116,6 +117,8 @@ def _look(world: World, remote: bool, kind: str, name: str) -> Any:
         return _queue(world, name) if name in world.queues else None
     if kind == "vnode":
         return vnode(world, world.nodes[name], remote=remote) if name in world.nodes else None
+    if kind == "host":
+        return name == "localhost" or world.layout.find_host(name)
     if kind == "server":
         return _server(world, remote=remote)
     if kind == "jobs":
@@ -131,11 +134,18 @@ def _unassigned(kind: str, view: Any) -> Any:
     return view
 
 
+def _uncounted(kind: str, view: Any) -> Any:
+    """PBS has already made a job of the subjob that it is about to run."""
+    return view | {"total_jobs": None} if view and kind == "queue" else view
+
+
 def looker(world: World, event: Event) -> Callable[[str, str], Any]:
     """Return what answers a hook's questions. For a periodic hook, time stands still."""
     look = functools.partial(_look, world, event.on_mom)
     if event.name == "execjob_begin":
         return lambda kind, name: _unassigned(kind, look(kind, name))
+    if event.name == "runjob" and event.job and "array_id" in event.job:
+        return lambda kind, name: _uncounted(kind, look(kind, name))
     if event.name != "periodic":
         return look
     asked = [(kind, "") for kind in ("server", "jobs", "queues", "vnodes")]
@@ -171,9 +181,9 @@ def job_on_mom(world: World, subject: Job, run: Run, mom: Daemon, event: str) ->
     view |= {f"resources_used.{name}": text for name, text in used.items()}
     if not first:
         view |= dict.fromkeys(("job_state", "substate", "session_id", "stime", "jobdir"))
-    if event != "exechost_periodic":
-        for key, letter in (("_stdout_file", "o"), ("_stderr_file", "e")):
-            view[key] = "" if event == "execjob_begin" else files.stream(letter)
+    files.letters = "oe"  # She names both files, even if the streams are joined.
+    for key, letter in (("_stdout_file", "o"), ("_stderr_file", "e")):
+        view[key] = "" if event == "execjob_begin" else files.stream(letter)
     return view | ({"_msmom": "True"} if first else {})
 
 

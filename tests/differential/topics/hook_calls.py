@@ -31,6 +31,8 @@ s.vnode("headnode").widgets
 pbs.widgets
 pbs.LOG_INFO
 pbs.ATTR_N
+do("import pbs.v1")
+do("from pbs import size, LOG_DEBUG")
 pbs.PBSE_PERM
 pbs.pbs_connect is None
 job._stdout_file, job._msmom, job._rerun
@@ -55,8 +57,6 @@ list(job.Resource_List)
 len(job.Resource_List)
 dict(job.Resource_List)["site"]
 do("del job.Resource_List['site']")
-do("del job.Resource_List.site") or job.Resource_List["site"]
-do("del job.Mail_Users") or job.Mail_Users
 do("job.Resource_List.site = 'y,z'")
 str(job.Resource_List)
 job.Variable_List["A"], job.Variable_List.get("C"), "B" in job.Variable_List
@@ -145,4 +145,6 @@ grp.getgrnam("tstgrp01").gr_gid, "pbsuser1" in grp.getgrnam("tstgrp01").gr_mem
 sorted(os.getgrouplist("pbsuser1", pwd.getpwnam("pbsuser1").pw_gid))
 os.popen("id -un; hostname; command -v qstat").read()
 os.path.exists("/etc/pbs.conf")
+do("del job.Resource_List.site") or job.Resource_List["site"]
+do("del job.Mail_Users") or job.Mail_Users
 """.strip().splitlines()

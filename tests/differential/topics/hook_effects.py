@@ -1,6 +1,7 @@
 """What comes of a hook: the command's answer, the job, the vnode, accounting and log lines.
 
 A case is an event, a list of actions and an ending. Each action is one probe, on a job of its own.
+Record it with ``-k recorded``: the rest is slow, since it waits for MoMs.
 """
 
 import json
@@ -148,7 +149,15 @@ _ACTIONS |= {"alarm": _ALARM, "memory": _MEMORY, "vnode": _VNODE, "chain": _CHAI
 _ACCEPT, _REJECT = "e.accept()", "e.reject('probe objects')"
 
 
+_RECORDED = {"queuejob request", "queuejob memory", "runjob run", "runjob endings", "runjob chain"}
+
+
 def matrix():
+    for case in _cases():
+        yield case | ({"recorded": 1} if "{event} {actions}".format(**case) in _RECORDED else {})
+
+
+def _cases():
     def cases(events, actions, endings=(_ACCEPT,)):
         return [{"event": e, "actions": actions, "then": t} for e in events for t in endings]
 
@@ -200,6 +209,7 @@ def observe(side, case):
     folder = "mom_logs" if event.startswith("exec") else "server_logs"
 
     def attempt(action):
+        side.settle()
         lines, records = len(_lines(side, folder)), len(side.accounting())
 
         def order(text=f"{action}\n{case['then']}"):
@@ -230,6 +240,8 @@ def observe(side, case):
                     x for x in seen["log"] if not re.search("(started|finished|accepted)$", x)
                 ]
             seen["accounting"] = [x for x in side.accounting()[records:] if x[0] in "aA"]
+            ends = (x for x in side.accounting()[records:] if job and x[0] in "ER")
+            seen["ends"] = [[x[0], *re.findall(r"Exit_status=\S+", x)] for x in ends]
             if job:
                 seen["job"] = _attributes(side.run("root", ["qstat", "-xfw", job]))
             if case["actions"] == "vnode":

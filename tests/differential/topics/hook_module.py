@@ -1,4 +1,7 @@
-"""The ``pbs`` module as a hook sees it, in each event: ``hook_probes`` is the hook."""
+"""The ``pbs`` module as a hook sees it, in each event: ``hook_probes`` is the hook.
+
+The whole matrix is too big to keep. Record it with ``-k recorded``.
+"""
 
 import json
 from pathlib import Path
@@ -10,16 +13,31 @@ LEAST_COMPARED = 0.9
 _HOOK = Path(__file__).with_name("hook_probes.py").read_text()
 
 
-def matrix():
+_RECORDED = {
+    "queuejob": ("read", "assign to the job", "calls", "constructors", "operators", "names"),
+    "runjob": ("read", "calls"),
+    "execjob_epilogue": ("read", "calls"),
+}
+
+
+def _cases():
     for event in hook_setting.EVENTS:
-        for shape in hook_setting.OPTIONS:
-            yield {"event": event, "job": shape, "probes": "read"}
-        for probes in ("assign to the job", "assign to the rest", "calls"):
-            yield {"event": event, "job": "full", "probes": probes}
+        yield from ((event, shape, "read") for shape in hook_setting.OPTIONS)
+        yield from (
+            (event, "full", probes)
+            for probes in ("assign to the job", "assign to the rest", "calls")
+        )
     for event in ("queuejob", "execjob_begin"):
-        for probes in ("constructors", "operators"):
-            yield {"event": event, "job": "bare", "probes": probes}
-    yield {"event": "queuejob", "job": "bare", "probes": "names"}
+        yield from ((event, "full", probes) for probes in ("constructors", "operators"))
+    yield "queuejob", "full", "names"
+
+
+def matrix():
+    for event, shape, probes in _cases():
+        recorded = shape == "full" and probes in _RECORDED.get(event, ())
+        yield {"event": event, "job": shape, "probes": probes} | (
+            {"recorded": 1} if recorded else {}
+        )
 
 
 def observe(side, case):

@@ -35,8 +35,8 @@ WORDS = r"""
     1:ncpus 2:ncpus=1+1:mem=1gb 1:ncpus=x 0:ncpus=1 1:widgets=2 1:=2 1:ncpus=1+ +1 1:ncpus=1:
     1::ncpus=1 1:ncpus= 1:ncpus=1:ncpus=2 1:walltime=5 1:arch="a:b" 1:arch=a,b 1:ncpus=1=2 pack PACK
     scatter:excl pack:free group=host group=ncpus group=widgets sideways afterok:1
-    afterok:1.headnode:2 afterok afterok:x on:2 a@b a@b,c@b a@ /bin/sh host:/a/b a:b:c /a@h:/b HOME
-    private (a:ncpus=1)+(b:mem=1gb) a=1,b=2 a=1\,2 a\b
+    afterok:1.headnode:2 afterok afterok:x on:2 a@b a@b,c@b a@ /bin/sh headnode:/a/b host:/a a:b:c
+    /a@h:/b HOME private (a:ncpus=1)+(b:mem=1gb) a=1,b=2 a=1\,2 a\b
 """
 ARGUMENTS = [
     None,
