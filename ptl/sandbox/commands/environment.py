@@ -2,6 +2,7 @@
 
 import re
 
+from ptl.lib.core.chunks import unquote
 from ptl.lib.core.types import join_variables
 from ptl.sandbox.commands.call import Call, Exit
 from ptl.sandbox.model.errors import Unmodelled
@@ -15,21 +16,19 @@ _REFUSED = "qsub: cannot send environment with the job"
 
 def _literal(text: str) -> str:
     """Escape a value of the environment. An exported function loses the breaks after its ``;``."""
-    if "\\," in text:
-        raise Unmodelled("a variable that holds a backslash and a comma")
     text = text.replace(";\n", ";") if text.startswith("() {") else text
-    return re.sub(r"""["',\\]""", r"\\\g<0>", text)
+    return re.sub(r"""["',]|\\(?!,)""", r"\\\g<0>", text)
 
 
 def _unquoted(text: str) -> str:
     """Escape a value in which quotes are marks."""
+    if "\\\\," in text:
+        raise Unmodelled("a variable of -v that holds a backslash and a comma")
     pieces = []
     for piece in _PIECE.findall(text):
         if piece in ("'", '"'):
             raise Exit(1, _REFUSED)
-        if piece[0] in "'\"":
-            piece = piece[1:-1]
-        pieces.append(piece if piece == "\\," else _literal(piece))
+        pieces.append(piece if piece == "\\," else _literal(unquote(piece)))
     return "".join(pieces)
 
 

@@ -93,7 +93,7 @@ async def _each(
     check: Callable[[str], None] = lambda job_id: None,
 ) -> int:
     """Act on each job. ``check`` stands for what the library does before it sends a request."""
-    status = 0
+    status, met = 0, set()
     for named in ids:
         if not (job_id := call.job_id(named)):
             call.complain(f"{call.name}: illegally formed job identifier: {named}")
@@ -102,6 +102,10 @@ async def _each(
         check(job_id)
         members = expand(call.world, job_id) if call.name in _TAKE_RANGES else [job_id]
         for member in members:
+            # ``qdel`` joins ranges that overlap.
+            if call.name == "qdel" and member in met:
+                continue
+            met.add(member)
             try:
                 async with call.server(number, lock=lock) as who:
                     who.require(rank)
@@ -144,7 +148,6 @@ async def qdel(call: Call) -> int:
             raise Exit(2, f"qdel: illegal -W value\n{_USAGES['qdel']}")
     if not ids:
         raise Exit(2, _USAGES["qdel"])
-    ids = list({call.job_id(named) or named: named for named in ids}.values())
     _require_modelled_list(call, ids, is_split=any("=" in value for _, value in options))
     force, history = ("W", "force") in options, "x" in dict(options)
     delete = partial(control.delete, call.world, force=force, history=history)

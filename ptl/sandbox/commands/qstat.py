@@ -22,6 +22,8 @@ qstat -B [-f] [-F format] [-D delim] [ server_name... ]
 qstat --version"""  # noqa: E501
 _TITLES = {"job": ("Job Id", "Jobs"), "queue": ("Queue", "Queue"), "server": ("Server", "Server")}
 _STATES = {"i": "EHQTW", "r": "RS", "H": "MFX"}
+#: Stands among the options for ``-f -p``, which asks only for what ``-p`` needs.
+_NARROW = "fp"
 #: The options that choose the alternative display.
 _ALTERNATIVE = set("airHunsq1GMT")
 
@@ -85,6 +87,11 @@ def _explain(call: Call, refusal: Refusal, kind: str, name: str) -> int:
     return 0 if refusal.code is Code.NO_HISTORY else refusal.number
 
 
+def _narrowed(attrs: Attrs) -> Attrs:
+    starts = ("array_state_count", "Resource_List.")
+    return {key: attrs[key] for start in starts for key in attrs if key.startswith(start)}
+
+
 async def _rows(call: Call, kind: str, name: str, flags: Attrs) -> tables.Rows:
     world = call.world
     async with call.server({"job": 19, "queue": 20, "server": 21}[kind]) as who:
@@ -97,7 +104,10 @@ async def _rows(call: Call, kind: str, name: str, flags: Attrs) -> tables.Rows:
         if flags.keys() & set("xH") and not world.keeps_history:
             raise Refusal(Code.NO_HISTORY)
         jobs = (_by_id if name[:1].isdigit() else _in_queue)(world, who, name, flags)
-        return {job.id: status.job(world, job, who.level, listed="t" in flags) for job in jobs}
+        rows = {job.id: status.job(world, job, who.level, listed="t" in flags) for job in jobs}
+        if _NARROW in flags and (not name or name[0].isdigit()):
+            return {job_id: _narrowed(attrs) for job_id, attrs in rows.items()}
+        return rows
 
 
 def _lines(call: Call, kind: str, rows: tables.Rows, flags: Attrs, *, first: bool) -> list[str]:
@@ -153,7 +163,10 @@ def _flags(call: Call) -> tuple[Attrs, list[str]]:
     for letter in flags.keys() & set("GMTW"):
         raise Unmodelled(f"qstat -{letter}")
     # Options that follow -f narrow what it asks the server for.
-    is_mixed |= "f" in flags and bool(set(after_f) & {"p", *(_ALTERNATIVE if "w" in flags else ())})
+    is_mixed |= flags.keys() >= {"f", "w"} and bool(set(after_f) & _ALTERNATIVE)
+    if "p" in after_f.rpartition("f")[2] and "f" in flags:
+        flags[_NARROW] = ""
+        is_mixed |= bool(flags.keys() & {"J", "t", *_ALTERNATIVE})
     is_mixed |= "p" in flags and bool(flags.keys() & set("ns"))
     if is_mixed or flags.keys() >= {"q", "B"}:
         raise Unmodelled("qstat with options of two displays")

@@ -1,5 +1,7 @@
 """Creating, changing and deleting the server's objects."""
 
+import re
+
 from ptl.lib.core.attributes import MANAGER, OPERATOR
 from ptl.lib.core.hostnames import short_name
 from ptl.sandbox.hooks import store
@@ -110,6 +112,10 @@ def set_server(world: World, who: Requester, changes: list[Change]) -> None:
 
 def set_sched(world: World, who: Requester, changes: list[Change]) -> None:
     attrs = _changed(world, who, "sched", world.sched, changes, world.sched_defaults)
+    if not re.fullmatch(
+        r"(?i)[-+]?\d+|off|low|med(ium)?|high", attrs.get("opt_backfill_fuzzy", "0")
+    ):
+        raise Refusal(Code.BAD_VALUE)
     if "job_sort_formula" in attrs:
         raise Unmodelled("a scheduler's own job_sort_formula")
     world.sched = world.sched_defaults | attrs

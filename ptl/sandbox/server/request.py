@@ -108,13 +108,19 @@ def _resource(world: World, key: str, value: str, level: int) -> tuple[str, str]
 
 def checked(world: World, asked: Attrs, level: int) -> Attrs:
     """Return attributes with their proper names and values, if this rank may set them."""
-    attrs = {}
-    for key, value in asked.items():
+    attrs: Attrs = {}
+    # What is wrong inside a ``select`` is found last.
+    for key, value in sorted(asked.items(), key=lambda pair: pair[0] == "Resource_List.select"):
         row = schema.attribute("job", key)
         if row.writer > level:
             raise Refusal(Code.READ_ONLY, key)
         if row.per_resource and row.modelled:
-            name, value = _resource(world, f"{row.name}.{key.partition('.')[2]}", value, level)
+            try:
+                name, value = _resource(world, f"{row.name}.{key.partition('.')[2]}", value, level)
+            except Refusal:
+                if key == "Resource_List.select":
+                    check_style(world, under(attrs, row.name) | {"select": value})
+                raise
             attrs[f"{row.name}.{name}"] = value
             continue
         if not value and row.kind != "long":

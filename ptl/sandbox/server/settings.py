@@ -14,7 +14,6 @@ from ptl.sandbox.server import request
 
 #: The settings for which a value below 0 is modelled.
 _SIGNED = ("Priority", "preempt_queue_prio", "job_sort_formula_threshold", "node_fail_requeue")
-_FUZZY = r"(?i)[-+]?\d+|off|low|med(ium)?|high"
 
 
 class Change(NamedTuple):
@@ -146,8 +145,6 @@ def apply(world: World, kind: str, attrs: Attrs, change: Change, level: int, usu
         usual = usual | {"restrict_res_to_release_on_suspend": "ncpus"}
     if not row.modelled and value not in (usual.get(key, "False" * (row.kind == "boolean")), ""):
         raise Unmodelled(f"the {kind} attribute {row.name}")
-    if row.name == "opt_backfill_fuzzy" and not re.fullmatch(_FUZZY, value):
-        raise Refusal(Code.BAD_VALUE)
     if value_kind in NUMERIC and not row.kind.endswith("limits"):
         is_large = value_kind == "long" and abs(int(value)) >= 2**31
         if is_large or (value.startswith("-") and row.name not in _SIGNED):

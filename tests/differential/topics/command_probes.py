@@ -91,7 +91,9 @@ def job_lines(side, job_id):
 
 
 def batches(probes, size):
-    return [probes[start : start + size] for start in range(0, len(probes), size)]
+    """Deal probes out, so that each batch has some of every sort."""
+    count = -(-len(probes) // size)
+    return [probes[start::count] for start in range(count)]
 
 
 def combined(options, most):

@@ -270,7 +270,7 @@ _RUNS = {target: list(_runs(target)) for target in _ATTRIBUTES}
 
 def matrix():
     for target, runs in _RUNS.items():
-        yield from ({"of": target, "probes": some} for some in command_probes.batches(runs, 120))
+        yield from ({"of": target, "probes": some} for some in command_probes.batches(runs, 70))
     probes = [[["root", text]] for text in _GRAMMAR]
     probes += [[[user, text]] for text in _GRAMMAR[::5] for user in (USER, OPERATOR)]
     probes += [[["root", shlex.split(text)]] for text in _OPTIONS]
@@ -349,6 +349,10 @@ class _Manager:
     def look(self, steps):
         seen = self.side.probe(self._run, steps)
         self.now = self._state() if seen == SKIPPED else self.now
+        if any("-=" in step[1] and "queue run" in step[1] for step in steps):
+            # A list that has been emptied is still set, though no status shows it.
+            self.side.raw("root", ["qmgr"], "delete queue run\ncreate queue run queue_type=e\n")
+            self.now = self._state()
         if self.now != self.first:
             self.side.probe(self._restore)
             self.now = self._state()

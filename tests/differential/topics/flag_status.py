@@ -64,7 +64,7 @@ def matrix():
     probes += [f"pbsnodes {pair} {hosts}" for pair in pairs for hosts in _HOSTS[:2]]
     styles = ("", "-v", "-H", "-S", "-Sj", "-F json", "-aSj", "-aSjL", "-aS -F json", "-aSj -F dsv")
     probes += [f"pbsnodes {style} {hosts}" for style in styles for hosts in _HOSTS]
-    cases = command_probes.batches([[USER, text] for text in probes], 300)
+    cases = command_probes.batches([[USER, text] for text in probes], 150)
     marks = [f"pbsnodes {mark} {hosts}" for mark in _MARKS for hosts in _HOSTS]
     cases += [[[user, text] for text in marks for user in ("root", USER)]]
     closed = ["root", "qmgr -c 'set server query_other_jobs=f,comment=hi'"]

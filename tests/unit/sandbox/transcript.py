@@ -18,7 +18,7 @@ from ptl.utils.clusters import providers
 from ptl.utils.clusters.base import Topology
 
 HOSTS = ("headnode", "headnode-m1", "headnode-m2")
-PATH = "/opt/pbs/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+PATH = "/opt/pbs/bin:/opt/pbs/sbin:/usr/sbin:/usr/bin:/sbin:/bin"
 PRELUDE = Path(__file__).with_name("prelude.sh").read_text()
 
 
@@ -53,7 +53,18 @@ def printed(status, stdout, stderr):
 def perform(path):
     """Run a transcript's commands on this host, and print them with what they print."""
     for step in read(path):
-        argv = ["sudo", "env", f"PATH={PATH}", "runuser", "-u", step.user, "--", *step.argv()]
+        argv = [
+            "sudo",
+            "env",
+            "-uMAIL",
+            "-uSHELL",
+            f"PATH={PATH}",
+            "runuser",
+            "-u",
+            step.user,
+            "--",
+            *step.argv(),
+        ]
         # Files, not pipes: qsub leaves a process behind that would hold a pipe open.
         with tempfile.NamedTemporaryFile() as out, tempfile.NamedTemporaryFile() as err:
             status = subprocess.call(argv, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
