@@ -10,7 +10,7 @@ from ptl.lib.core.units import NUMERIC
 from ptl.sandbox.model import children, limits, logs, values
 from ptl.sandbox.model.objects import Attrs, Job, under
 from ptl.sandbox.model.world import World
-from ptl.sandbox.sched.placement import Obstacle, matches, shortage
+from ptl.sandbox.sched.obstacles import Obstacle, matches, shortage
 
 #: The older attributes, each with the limit of ``max_run`` or ``max_run_res`` that it stands for.
 OLD_LIMITS = {

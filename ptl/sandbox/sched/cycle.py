@@ -10,7 +10,8 @@ from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, Placement, Requester, Run
 from ptl.sandbox.model.world import World
 from ptl.sandbox.sched import checks, config, formula, order
-from ptl.sandbox.sched.placement import Obstacle, Placer
+from ptl.sandbox.sched.obstacles import Obstacle
+from ptl.sandbox.sched.placement import Placer
 from ptl.sandbox.server import admission, allocation, control, runs
 
 #: After a cycle the scheduler rests for this many times as long, so that commands get their turn.

@@ -6,26 +6,17 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ptl.lib.core.chunks import parse_select, unquote
-from ptl.lib.core.hostnames import short_name
 from ptl.lib.core.units import NUMERIC
 from ptl.sandbox.model import select, values
 from ptl.sandbox.model.errors import Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, Node, Placement, Run, Share
 from ptl.sandbox.model.world import World
+from ptl.sandbox.sched.obstacles import Obstacle, matches, shortage
 from ptl.sandbox.server import allocation
 
 _NO_FREE_NODES = "Not enough free nodes available"
 _NO_RESOURCES = "No available resources on nodes"
 _NAMES = {"host", "vnode"}
-
-
-class Obstacle(Exception):
-    """Why a job cannot run: ``comment`` for the job, ``logged`` for the scheduler's log."""
-
-    def __init__(self, comment: str, logged: str = "", *, never: bool = False) -> None:
-        self.comment = comment
-        self.logged = logged or comment
-        self.never = never
 
 
 class Need(NamedTuple):
@@ -35,23 +26,6 @@ class Need(NamedTuple):
     #: Consumable resources, and those that a vnode must only match.
     amounts: dict[str, float]
     wishes: Attrs
-
-
-def matches(world: World, name: str, asked: str, offered: str | None) -> bool:
-    """Tell whether a resource that is not consumed is offered as asked."""
-    kind = world.kind(name)
-    if kind in NUMERIC:
-        return values.amount(kind, asked) <= values.amount(kind, offered or "0")
-    if kind == "boolean":
-        return values.normal(kind, asked) == (offered or "False")
-    if name == "host":
-        return short_name(asked).lower() == short_name(offered or "").lower()
-    return asked in (values.items(offered or "") if kind == "string_array" else [offered])
-
-
-def shortage(world: World, name: str, asked: float, free: float, total: float) -> str:
-    request, available, whole = (values.written(world.kind(name), n) for n in (asked, free, total))
-    return f"{name} (R: {request} A: {available} T: {whole})"
 
 
 def _insufficient(detail: str, *, never: bool = False) -> Obstacle:

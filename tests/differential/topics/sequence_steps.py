@@ -24,7 +24,9 @@ def some(strategy, least, most, between=" ", key=str):
 
 
 def flag(option):
-    return option[:3] if option.startswith(("-l", "-W")) else option[:2]
+    """Return what an option sets, so that no command sets it twice. A select may bring a place."""
+    option = option.replace("-lplace", "-lselect")
+    return option[:5] if option.startswith(("-l", "-W")) else option[:2]
 
 
 def job(*kinds):
@@ -65,13 +67,16 @@ ROUTING_SETTING = one(
     text("set server default_queue={}", QUEUE),
 )
 QUEUED = "max_queued queued_jobs_threshold"
-LIMIT = one(
+RUN_LIMIT = one(
     text('set {} max_run{}"[{}={}]"', WHERE_JOBS_RUN, "= +=", ENTITY, "0 1 1 2"),
     text('set {} max_run_res.{}"[{}={}]"', WHERE_JOBS_RUN, "ncpus= seats+=", ENTITY, "1 2 3"),
+    text("set {} resources_available.{}", WHERE_JOBS_RUN, "ncpus=2 mem=1gb seats=1 seats=2"),
+)
+LIMIT = one(
+    *[RUN_LIMIT] * 3,
     *[text('set {} {}{}"[{}={}]"', ANYWHERE, QUEUED, "= +=", ENTITY, "1 2 3")] * 2,
     text('set {} {}_res.ncpus="[{}={}]"', ANYWHERE, QUEUED, ENTITY, "2 3 4"),
     text('set {} {}_res.mem="[{}={}]"', ANYWHERE, QUEUED, ENTITY, "1gb 2gb"),
-    text("set {} resources_available.{}", WHERE_JOBS_RUN, "ncpus=2 mem=1gb seats=1 seats=2"),
     one(
         text("set {} {}={}", WHERE_JOBS_RUN, "max_running max_user_run max_group_run", "1 2"),
         text("set queue {} max_queuable={}", QUEUE, "1 2"),
@@ -140,6 +145,8 @@ def sequences(setting, option, queue, *favoured):
 
 
 ANY_QUEUE = one("", text("-q{}", QUEUE))
+#: Each of these steps asks the scheduler for a place, or for a reason why there is none.
+CROWD = [text("{} qsub {} {}", USER, one("", "-qfast"), one(CHUNKS, CHUNKS, RESOURCE))] * 25
 CASES = one(
     sequences(
         ROUTING_SETTING,
@@ -149,6 +156,7 @@ CASES = one(
     ),
     sequences(LIMIT, one(RESOURCE, RESOURCE, PROJECT, ARRAY), ANY_QUEUE, QALTER, QMOVE, EXIT),
     sequences(NODE_SETTING, one(CHUNKS, CHUNKS, RESOURCE), ANY_QUEUE, EXIT, EXIT, QALTER),
+    sequences(one(NODE_SETTING, RUN_LIMIT), RESOURCE, ANY_QUEUE, EXIT, EXIT, *CROWD),
     sequences(SWITCH, one(DEPEND, DEPEND, DEPEND, "-h", ARRAY), ANY_QUEUE, EXIT, EXIT, QDEL, QRLS),
     sequences(SWITCH, one(ARRAY, ARRAY, DEPEND), ANY_QUEUE, EXIT, EXIT, QDEL, QDEL, QHOLD, QRLS),
 )
