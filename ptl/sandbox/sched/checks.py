@@ -8,6 +8,7 @@ import tempfile
 
 from ptl.lib.core.units import NUMERIC
 from ptl.sandbox.model import children, limits, logs, values
+from ptl.sandbox.model.errors import Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, under
 from ptl.sandbox.model.world import World
 from ptl.sandbox.sched.obstacles import Obstacle, matches, shortage
@@ -134,7 +135,7 @@ class Checker:
                     raise Obstacle(f"{label} {detail}", never=never)
 
 
-async def _ask_script(world: World, command: str) -> str | None:
+async def _ask_script(world: World, command: str) -> str:
     scheduler = world.scheduler
     with tempfile.TemporaryFile(dir=world.layout.root) as output:
         pid = children.spawn(
@@ -149,8 +150,7 @@ async def _ask_script(world: World, command: str) -> str | None:
             await asyncio.wait_for(children.ending(pid), alarm)
         except asyncio.TimeoutError:
             children.signal_session(pid, signal.SIGKILL)
-            scheduler.log.write(logs.DEBUG, "Svr", "server_dyn_res", f"program {command} timed out")
-            return None
+            raise Unmodelled("a server_dyn_res script that times out") from None
         output.seek(0)
         return output.readline().decode(errors="replace").strip()
 
@@ -169,6 +169,6 @@ async def dynamic_resources(world: World) -> Attrs:
                 log.write(
                     logs.DEBUG, "Svr", "server_dyn_res", f"Script {command} returned bad output"
                 )
-                found[resource.name] = "0"
+                found[resource.name] = values.normal(resource.kind, "0")
             log.write(logs.DEBUG2, "Svr", "server_dyn_res", f"{command} = {found[resource.name]}")
     return found

@@ -27,6 +27,7 @@ _WHILE_RUNNING = {
     *("Job_Name", "Checkpoint", "Error_Path", "Execution_Time", "Hold_Types", "Mail_Points"),
     *("Mail_Users", "Output_Path", "Priority", "Rerunable", "Shell_Path_List", "comment"),
     *("run_count", "max_run_subjobs", "Resource_List.walltime", "Resource_List.cput"),
+    *(f"Resource_List.{name}_walltime" for name in ("soft", "min", "max")),
 }
 
 

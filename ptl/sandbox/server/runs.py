@@ -102,7 +102,9 @@ async def conclude(world: World, job: Job, run: Run, status: int) -> None:
     attrs = job.attrs
     again = status in statuses.RERUN and not run.deleted_by
     again = again and (attrs.get("Rerunable") != "False" or not run.started or run.forced_again)
-    attrs["Exit_status"] = str(status)
+    # The records of a job that an epilogue hook reruns or deletes keep the job's own status.
+    hooked = bool(run.started) and status in (statuses.HOOK_RERUN, statuses.HOOK_DELETE)
+    attrs["Exit_status"] = attrs.get("Exit_status", str(status)) if hooked else str(status)
     # A job that never started is measured only for the sake of an epilogue hook.
     measured = run.recorded and any("execjob_epilogue" in h.events for h in world.hooks.values())
     if not (run.started or measured) and not (run.objection or "").startswith(_HOOK_FAILED):
@@ -117,8 +119,9 @@ async def conclude(world: World, job: Job, run: Run, status: int) -> None:
         if again:
             drop(attrs, "resources_used")
         else:
-            summary = " ".join([f"Exit_status={status}", *accounting.usage(job)])
+            summary = " ".join([f"Exit_status={attrs['Exit_status']}", *accounting.usage(job)])
             world.log_job(job, summary, logs.USAGE)
+        attrs["Exit_status"] = str(status)
         world.set_state(job, "E", 63 if again else 53)
         await events.jobobit(world, job)
     else:
@@ -158,7 +161,8 @@ def _requeue(world: World, job: Job, run: Run) -> None:
     attrs = job.attrs
     drop(attrs, "exec_host", "exec_vnode", "stime", "jobdir")
     if run.recorded:
-        drop(attrs, "resources_used", *["comment"] * bool(run.started))
+        by_hook = attrs["Exit_status"] == str(statuses.HOOK_RERUN)
+        drop(attrs, "resources_used", *["comment"] * (bool(run.started) and not by_hook))
     elif not run.rerun_asked:
         drop(attrs, "Exit_status")
     if not run.started and int(attrs["run_count"]) > _MOST_RUNS:
