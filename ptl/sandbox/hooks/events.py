@@ -130,7 +130,8 @@ async def execjob(world: World, name: str, job: Job, run: Run, mom: Daemon) -> O
 async def _exechost_periodic(world: World, hook: Hook, mom: Daemon) -> None:
     here = {j.id: (j, j.run) for j in world.running.values() if j.run and mom in j.run.moms}
     event = Event("exechost_periodic", "pbs_mom", mom.host, vnode_list=views.vnodes_of_mom(mom))
-    event.job_list = {n: views.job_on_mom(world, *j, mom, event.name) for n, j in here.items()}
+    listed = {n: views.job_on_mom(world, *j, mom, event.name) for n, j in here.items()}
+    event.job_list = views.in_order(listed)
     outcome = await _run(world, mom, hook, event)
     effects.on_vnodes(world, mom, outcome.vnodes)
     for name in outcome.jobs.keys() & here.keys():

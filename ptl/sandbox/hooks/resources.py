@@ -32,17 +32,19 @@ class pbs_resource:
     _name: str
     _waiting: View
     _unknown: list[str]
+    #: Those that PBS may have set, and the sandbox can't tell. ``*`` is all.
+    _untold: list[str]
     _set: dict[str, None]
     _fixed: bool
 
     def __init__(self, name: str) -> None:
-        vars(self).update(_name=name, _waiting={}, _unknown=[], _set={}, _fixed=False)
+        vars(self).update(_name=name, _waiting={}, _unknown=[], _untold=[], _set={}, _fixed=False)
 
     def _load(self) -> None:
         for given, text in self._waiting.items():
             if text is None:
-                unmodelled(f"{self._name}.{given} in {run.event.name} hooks")
-            if name := _proper(given):
+                self._untold.append(given)
+            elif name := _proper(given):
                 limit = self._name.endswith(("_res", "run_res_soft")) and text.startswith("[")
                 vars(self)[name] = text if limit else loaded(run.resources[name], text)
             else:
@@ -53,6 +55,8 @@ class pbs_resource:
     def __getattr__(self, name: str) -> None:
         if name not in run.resources:
             raise AttributeError(f"'pbs_resource' object has no attribute '{name}'")
+        if name in self._untold or "*" in self._untold:
+            unmodelled(f"{self._name}.{name} in {run.event.name} hooks")
 
     def __setattr__(self, given: str, value: Any) -> None:
         if name := _proper(given):
@@ -99,7 +103,7 @@ def resources_of(name: str, view: View, *, lazy: bool = False, fixed: bool = Fal
     waiting = {key.removeprefix(start): view[key] for key in view if key.startswith(start)}
     vars(made).update(_waiting=waiting, _fixed=fixed)
     if not lazy:
-        made["ncpus"]
+        made["noop"]
     return made
 
 

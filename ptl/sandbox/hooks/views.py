@@ -12,7 +12,7 @@ from ptl.sandbox.hooks.link import Event, View
 from ptl.sandbox.layout import VERSION
 from ptl.sandbox.model import values
 from ptl.sandbox.model.errors import Unmodelled
-from ptl.sandbox.model.objects import Attrs, Daemon, Job, Node, Run
+from ptl.sandbox.model.objects import Attrs, Daemon, Job, Node, Run, drop
 from ptl.sandbox.model.world import World
 from ptl.sandbox.mom import usage
 from ptl.sandbox.mom.files import JobFiles
@@ -26,6 +26,8 @@ _SENT = """
     array_index project run_version tolerate_node_failures Submit_Host mtime
 """
 _BLANKS = ("Submit_arguments", "comment", "array_state_count")
+#: For at least this long, a sister has measured nothing.
+_FIRST_POLL_SECONDS = 2
 #: The state and substate that a MoM gives a job in each event.
 _STATES = {
     "execjob_begin": ("T", "0"),
@@ -130,7 +132,8 @@ def _look(world: World, remote: bool, kind: str, name: str) -> Any:
 def _unassigned(kind: str, view: Any) -> Any:
     """PBS counts a job against its vnodes, queue and server only once her MoM has taken it."""
     if view and kind in ("server", "queue", "vnode"):
-        view["resources_assigned.any"] = None
+        drop(view, "resources_assigned")
+        view["resources_assigned.*"] = None
     return view
 
 
@@ -168,7 +171,9 @@ def job_on_mom(world: World, subject: Job, run: Run, mom: Daemon, event: str) ->
     view["job_state"], view["substate"] = _STATES[event]
     view["exec_host2"] = _ports(attrs.get("exec_host", ""), world)
     view |= {"job_kill_delay": _kill_delay(world, subject), "cookie": None}
-    used = run.reports.get(mom.host, {})
+    used: View = dict(run.reports.get(mom.host, {}))
+    if event == "execjob_begin" and not first:
+        used.setdefault("walltime", "00:00:00")
     files = JobFiles(world, subject, run)
     if event != "execjob_begin":
         view |= {key: attrs[key] for key in ("stime", "Exit_status") if key in attrs}
@@ -176,10 +181,13 @@ def job_on_mom(world: World, subject: Job, run: Run, mom: Daemon, event: str) ->
         lists = ("failed_mom_list", "succeeded_mom_list")
         view |= dict.fromkeys(lists, "" if len(run.moms) == 1 else None)
     elif event == "execjob_end" or run.started:
-        used = usage.measured(world, subject, run) | used
+        measured = usage.measured(world, subject, run)
+        polled = run.walltime > _FIRST_POLL_SECONDS or event == "exechost_periodic"
+        used = (measured if first else dict.fromkeys(measured if polled else ())) | used
         view |= {"session_id": str(run.session) if run.session else None, "jobdir": files.home}
     view |= {f"resources_used.{name}": text for name, text in used.items()}
     if not first:
+        view["Variable_List"] = f"{attrs['Variable_List']},PBS_NODEFILE={files.node_file}"
         view |= dict.fromkeys(("job_state", "substate", "session_id", "stime", "jobdir"))
     files.letters = "oe"  # She names both files, even if the streams are joined.
     for key, letter in (("_stdout_file", "o"), ("_stderr_file", "e")):
@@ -193,6 +201,11 @@ def _natural(mom: Daemon) -> View:
     return {"pbs_version": VERSION, **{key: own[key] for key in kept if key in own}}
 
 
+def in_order(listed: dict[str, View]) -> dict[str, View]:
+    """Return jobs or vnodes in the order in which a MoM lists them."""
+    return {name: listed[name] for name in sorted(listed, key=lambda name: f"{name}.")}
+
+
 def vnodes_of_job(run: Run, mom: Daemon) -> dict[str, View]:
     """Return a job's vnodes as a MoM lists them: little but what the job has of each."""
     listed: dict[str, View] = {}
@@ -204,7 +217,7 @@ def vnodes_of_job(run: Run, mom: Daemon) -> dict[str, View]:
             view[key] = values.add(kind, view.get(key), more)
     if (name := short_name(mom.host)) in listed:
         listed[name] |= _natural(mom)
-    return listed
+    return in_order(listed)
 
 
 def vnodes_of_mom(mom: Daemon) -> dict[str, View]:
@@ -214,4 +227,4 @@ def vnodes_of_mom(mom: Daemon) -> dict[str, View]:
         if sharing := view.get("sharing"):
             view["sharing"] = str(constants.SHARING[sharing])
     listed.setdefault(name := short_name(mom.host), {"name": name}).update(_natural(mom))
-    return listed
+    return in_order(listed)

@@ -1,4 +1,7 @@
-"""Expressions that ``hook_probes`` evaluates in turn. ``do`` runs a statement."""
+"""Expressions that ``hook_probes`` evaluates in turn. ``do`` runs a statement.
+
+A ``brief`` attempt leaves out a message that differs between versions of Python.
+"""
 
 CALLS = r"""
 e.type, e.hook_name, e.hook_type, e.requestor, e.requestor_host, e.freq
@@ -40,12 +43,12 @@ job.queue.name
 job.server.name
 s.default_queue.name, s.default_queue.enabled
 job.Job_Name.startswith("n")
-"na" in job.Job_Name
+attempt(lambda: "na" in job.Job_Name, brief=True)
 job.Job_Name + "x"
 job.Resource_List["widgets"]
 job.Resource_List.widgets
 job.Resource_List["WALLTIME"]
-job.Resource_List[5]
+attempt(lambda: job.Resource_List[5], brief=True)
 job.Resource_List["walltime"].duration_str
 job.Resource_List["walltime"] + 1, "%s %d" % ((job.Resource_List["walltime"],) * 2)
 repr(job.Resource_List["walltime"]), f"{job.Resource_List['walltime']}"
@@ -53,7 +56,7 @@ job.Resource_List["select"].split("+")
 [name in job.Resource_List for name in ("ncpus", "pmem", "NCPUS", "widgets", "keys", "my_long")]
 job.Resource_List.get("ncpus")
 job.Resource_List.items()
-list(job.Resource_List)
+attempt(list, job.Resource_List, brief=True)
 len(job.Resource_List)
 dict(job.Resource_List)["site"]
 do("del job.Resource_List['site']")
