@@ -174,9 +174,9 @@ async def alter(world: World, who: Requester, job: Job, asked: Attrs) -> None:
         quotas.alter(world, job, altered)
     job.attrs, job.asked = attrs | {"mtime": now()}, kept
     world.log_job(job, f"Job Modified at request of {who}")
-    accounting.altered(
-        world, job, {key: attrs.get(key, "UNSET") for key in hooked | changes | unset}
-    )
+    typed = {key.lower(): place for place, key in enumerate(hooked | asked)}
+    keys = sorted(changes | unset, key=lambda key: typed.get(key.lower(), 0))
+    accounting.altered(world, job, {key: attrs.get(key, "UNSET") for key in keys})
     if job.run:
         jobs.watch_start_time(world, job)
     else:

@@ -141,12 +141,18 @@ async def conclude(world: World, job: Job, run: Run, status: int) -> None:
     else:
         jobs.abort(world, job, "hook rejected request, requiring job to be deleted")
     if job.parent and not again:
-        # As in PBS, an array's status is that of its last subjob to end.
-        job.parent.attrs["Exit_status"] = "1" if status > 0 else "2" if status else "0"
+        _pass_on_status(job, job.parent)
         if int(attrs.get("Stageout_status", 0)) > 0:
             job.parent.attrs["Stageout_status"] = attrs["Stageout_status"]
         await conclude_array(world, job.parent)
     world.want_cycle()
+
+
+def _pass_on_status(subjob: Job, array: Job) -> None:
+    """As in PBS, each subjob's status replaces what the others gave their array."""
+    if "Exit_status" in subjob.attrs:
+        status = int(subjob.attrs["Exit_status"])
+        array.attrs["Exit_status"] = "1" if status > 0 else "2" if status else "0"
 
 
 def _ending(run: Run, status: int) -> tuple[int, str]:
@@ -189,5 +195,7 @@ async def conclude_array(world: World, array: Job) -> None:
         accounting.ended(world, "E", array)
     endings = (int(subjob.attrs["substate"]) for subjob in arrays.on_record(array)[1:])
     ending = next((each for each in endings if each != jobs.FINISHED), jobs.FINISHED)
+    for subjob in arrays.on_record(array)[1:]:
+        _pass_on_status(subjob, array)
     jobs.finish(world, array, jobs.TERMINATED if array.deleted else ending)
     jobs.announce_end(world, array)

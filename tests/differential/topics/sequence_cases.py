@@ -50,6 +50,12 @@ CASES = {
         "owner exit 3 %R0",
         "owner exit 0 %R0",
     ],
+    "in the history, an array has the status of its highest subjob": [
+        HISTORY,
+        "pbsuser1 qsub -J1-2",
+        "owner exit 3 %R1",
+        "owner exit 0 %R0",
+    ],
     "output goes back to the host that a script came from": [
         HISTORY,
         "pbsuser1@headnode-m1 qsub -kn -",
