@@ -28,6 +28,7 @@ ulimit -c 0; trap 'echo; hup=1' HUP; trap 'exit 15' TERM; trap 'exit 2' INT; tra
 echo; while hup=; read -r _ || [ "$hup" ]; do :; done; exit
 """
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
+_PORTS = "Server:15001 MOM:15002 RM:15003"
 _CONF_KEYS = {
     *("PBS_SERVER", "PBS_EXEC", "PBS_HOME", "PBS_CORE_LIMIT", "PBS_LOG_HIGHRES_TIMESTAMP"),
     *("PBS_START_SERVER", "PBS_START_SCHED", "PBS_START_COMM", "PBS_START_MOM"),
@@ -103,7 +104,9 @@ def _ended(world: World, daemon: Daemon, status: int, core_limit: str) -> None:
     if -code in _CRASHES and core_limit != "0":
         Path(daemon.priv, "core").write_text(f"{program(daemon)} ended on signal {-code}\n")
     if code >= 0:
-        _say(daemon, daemon.log.source, f"caught signal {code}")
+        if daemon.kind != "server":
+            name = "die" if daemon.kind == "sched" else daemon.log.source
+            _say(daemon, name, f"caught signal {code}")
         _say(daemon, "Log", "Log closed")
         if daemon.kind == "server":
             _lock_file(daemon).unlink(missing_ok=True)
@@ -202,17 +205,19 @@ async def start(world: World, daemon: Daemon, args: Sequence[str] = ()) -> None:
     if daemon.kind == "mom":
         daemon.mock = "-m" in args
         mom_config.load(world, daemon)
-        _say(daemon, source, f"Mom pid = {daemon.pid} ready, using ports Server:15001 MOM:15002")
+        _say(daemon, source, f"Mom pid = {daemon.pid} ready, using ports {_PORTS}")
     elif daemon.kind == "sched":
         sched_config.load(world)
         _say(daemon, "sched_main", f"{world.layout.exec}/sbin/pbs_sched startup pid {daemon.pid}")
+        if world.waiting:
+            world.want_cycle()
     elif daemon.kind == "comm":
         daemon.log.append(f"0c06;{source};TPP;{source}(Thread 0);Thread ready")
     else:
         _recover(world)
-        _say(daemon, source, f"Server pid = {daemon.pid} ready;  using ports Server:15001")
+        world.want_cycle()
+        _say(daemon, source, f"Server pid = {daemon.pid} ready;  using ports {_PORTS}")
     _hear_all(world, daemon)
-    world.want_cycle()
 
 
 async def send_signal(world: World, daemon: Daemon, number: int) -> None:

@@ -9,11 +9,14 @@ SKIPPED = "(not modelled)"
 
 
 def differences(real, model, path=""):
-    """Yield each place where the two differ. A list that ends in ``SKIPPED`` may stop there."""
+    """Yield each place where the two differ. A list that ends in ``SKIPPED`` may stop there.
+
+    A dict that has it for a key may lack other keys.
+    """
     if model == SKIPPED or repr(real) == repr(model):
         return
     if isinstance(real, dict) and isinstance(model, dict):
-        for key in {**real, **model}:
+        for key in model if SKIPPED in model else {**real, **model}:
             pair = (each.get(key, "(absent)") for each in (real, model))
             yield from differences(*pair, f"{path}/{key}")
     elif isinstance(real, list) and isinstance(model, list) and _in_step(real, model):

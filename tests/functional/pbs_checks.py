@@ -80,13 +80,14 @@ class TestExpect(PBSTestSuite):
         """Not with trigger_sched_cycle=False, nor while scheduling is off."""
 
         def cycles_started():
-            return sum(
-                CYCLE_STARTED in line for line in self.server.log_lines(self.server, n="ALL")
-            )
+            try:
+                return self.server.log_match(CYCLE_STARTED, n="ALL", max_attempts=1)
+            except PtlLogMatchError:
+                return None
 
         jid, brief = self.held(), {"max_attempts": 3, "interval": 0.01}
         self.assertFalse(self.holds({"job_state": "W"}, id=jid, trigger_sched_cycle=False, **brief))
-        self.assertEqual(cycles_started(), 0)
+        self.assertIsNone(cycles_started())
         self.server.expect(JOB, {ATTR_N: lambda _: bool(cycles_started())}, id=jid, interval=0.05)
         self.server.manager(MGR_CMD_SET, SERVER, {"scheduling": False})
         self.assertFalse(self.holds({"job_state": "W"}, id=jid, **brief))
@@ -108,13 +109,13 @@ class TestLogMatch(PBSTestSuite):
         jobs = [self.server.submit(Job(TEST_USER, {ATTR_h: None})) for _ in range(2)]
         self.server.log_match(f"{jobs[1]};Job Queued")
         match = functools.partial(self.server.log_match, n="ALL", max_attempts=1)
-        found = match("Job Q.*d at", regexp=True, allmatch=True)
+        found = match("Job Queued.* of", regexp=True, allmatch=True)
         self.assertEqual([line.split(";")[4] for _, line in found], jobs)
-        self.assertRaises(PtlLogMatchError, match, "Job Q.*d at")
+        self.assertRaises(PtlLogMatchError, match, "Job Queued.* of")
         self.assertRaises(PtlLogMatchError, match, "Job Queued", endtime=before)
         self.assertRaises(PtlLogMatchError, match, "Job Queued", existence=False)
-        first = self.server.log_lines(self.server, n=2, tail=False)
-        self.assertEqual(first, self.server.log_lines(self.server, n="ALL")[:2])
+        first = self.server.log_lines("accounting", n=1, tail=False)
+        self.assertEqual(first, self.server.log_lines("accounting", n="ALL")[:1])
 
 
 class TestBaseline(PBSTestSuite):

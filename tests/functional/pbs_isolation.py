@@ -212,7 +212,8 @@ class TestDaemonsMemory(Isolation):
         self.du.set_pbs_config(host, confs={name: 1})
         self.setUp()
         self.scheduler.run_scheduling_cycle()
-        self.assertRegex(self.scheduler.log_lines(self.scheduler, n=1)[-1], r"^\S+ [\d:]+\.\d+;")
+        _, line = self.scheduler.log_match("Leaving Scheduling Cycle")
+        self.assertRegex(line, r"^\S+ [\d:]+\.\d+;")
 
     def test_arguments(self):
         """A daemon loses a test's arguments and launcher. The others run on."""

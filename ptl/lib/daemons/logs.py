@@ -11,6 +11,7 @@ from ptl.lib.cluster.logs import window
 from ptl.lib.cluster.process.daemon import Daemon
 from ptl.lib.cluster.waiting.lines import Search, Source, Trace
 from ptl.lib.core.hostnames import short_name
+from ptl.lib.hosts.partial import require_whole
 from ptl.lib.objects.base import PBSObject
 
 logger = logging.getLogger(__name__)
@@ -51,6 +52,7 @@ class Logs:
         if host and short_name(host) != short_name(place.name):
             raise ValueError(f"{source.path} is not on {host}")
         lines = source.fresh()
+        require_whole(place, source.path)
         if starttime or endtime:
             lines = [line for line in lines if line.within(starttime, endtime)]
         return [line.text for line in window(lines, n, tail)]
@@ -65,7 +67,6 @@ class Logs:
     ) -> Any:
         wanted = "searching" if existence else "checking the absence of"
         logger.log(level, "%s: %s %r", search.source.path, wanted, search.message)
-        self._daemon.host.before_log_search(search.message)
         if not existence:
             return search.absent()
         attempts = self._handle.ptl_conf["max_attempts"] if max_attempts is None else max_attempts

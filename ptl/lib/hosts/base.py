@@ -271,9 +271,6 @@ class Host(ABC):
         if paths := list(paths):
             self._check(["xargs", "-0", "rm", "-rf", "--"], user, os.fsencode("\0".join(paths)))
 
-    def before_log_search(self, wanted: str) -> None:  # noqa: B027
-        """Hear what a log is about to be searched for. A host may skip the test."""
-
     # Processes.
 
     def processes(self) -> list[Process]:

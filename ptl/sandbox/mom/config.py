@@ -70,6 +70,8 @@ def load(world: World, mom: Daemon) -> None:
         if os.path.exists(f"{mom.priv}/{script}"):
             world.record(Unmodelled(f"a MoM's {script} script"))
     mom.vnodes = _hardware(world, mom)
+    cpus = world.shape.ncpus
+    mom.log.write(logs.SYSTEM, "n/a", "initialize", f"pcpus={cpus}, OS reports {cpus} cpu(s)")
     for path in sorted(Path(mom.priv).glob("config.d/*")):
         for line in _lines(path):
             try:

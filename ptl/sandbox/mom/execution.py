@@ -63,7 +63,10 @@ def send_signal(job: Job, run: Run, name: str, number: int) -> None:
 
 def terminate(job: Job, run: Run, delay: float) -> None:
     """Ask the job to end, and kill it if it has not after ``delay`` seconds."""
-    send_signal(job, run, "TermJob", signal.SIGTERM)
+    if run.verdict in statuses.EXCEEDED:
+        _kill(run, signal.SIGTERM)
+    else:
+        send_signal(job, run, "TermJob", signal.SIGTERM)
     _log(job, run, "kill_job")
     _kill(run, signal.SIGCONT)
     if not run.ended.done():
@@ -186,8 +189,9 @@ async def execute(world: World, job: Job, run: Run) -> int:
         await asyncio.sleep(run.started + _SHORTEST_RUN - time.time())
     await files.mom.awake.wait()
     status = status if run.verdict is None else run.verdict
-    _log(job, run, "task 00000001 terminated", logs.DEBUG)
-    _log(job, run, "Terminated")
+    if run.started:
+        _log(job, run, "task 00000001 terminated", logs.DEBUG)
+        _log(job, run, "Terminated")
     used = usage.measured(world, job, run)
     _log(job, run, f"task 00000001 cput={used['cput']}", logs.DEBUG2)
     _log(job, run, "kill_job")
@@ -216,6 +220,9 @@ async def execute(world: World, job: Job, run: Run) -> int:
             job.parent.attrs["Stageout_status"] = "1"
     if not files.mom.mock:
         files.clean()
+    # With no file to deliver, the MoM ends the job unasked.
+    if not {"o", "e"} <= set(job.attrs.get("Keep_Files", "")):
+        _log(job, run, "delete job request received", logs.DEBUG)
     await _clean_up(world, files, job)
     return status
 
@@ -225,7 +232,6 @@ async def _clean_up(world: World, files: JobFiles, job: Job) -> None:
     if run.cleaned:
         return
     run.cleaned = True
-    _log(job, run, "delete job request received", logs.DEBUG)
     _log(job, run, "kill_job")
     for mom in run.moms:
         await events.execjob(world, "execjob_end", job, run, mom)

@@ -100,4 +100,3 @@ def hear(world: World, mom: Daemon) -> None:
             node.reported["in_multivnode_host"] = "1"
         stale = {"Stale"} if node.name not in mom.vnodes else set()
         mark(node, node.marks & {"offline"} | stale)
-    world.want_cycle()

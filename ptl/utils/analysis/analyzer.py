@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,6 +12,7 @@ from ptl.lib.cluster.current import get_host
 from ptl.lib.formats.accounting import Record, parse_record
 from ptl.lib.formats.cycles import PBSCycleInfo
 from ptl.lib.formats.text import decode, encode
+from ptl.lib.hosts.partial import reading_logs
 from ptl.utils.analysis.logutils import PBSLogUtils
 from ptl.utils.analysis.reading.sources import ACCOUNTING, AnalysisError, Finder
 from ptl.utils.analysis.summarizing import daemons
@@ -100,13 +102,17 @@ class PBSLogAnalyzer:
         path = path or self.filename
         if not path:
             raise AnalysisError("no log was named")
-        finder = Finder(get_host(hostname or self.hostname), sudo or self._tally.kind == ACCOUNTING)
-        files = finder.files([str(path)], self._tally.kind)
+        host = get_host(hostname or self.hostname)
+        finder = Finder(host, sudo or self._tally.kind == ACCOUNTING)
         tallies = [self._tally]
         if self._tally is not self._patterns and self._patterns.figures():
             tallies.append(self._patterns)
-        for tally in tallies:
-            tally.read(files, start, end, str(path) if self.show_progress else None)
+        # A sandbox logs what cycles are read from. For any other reading it skips the test.
+        only_cycles = all(isinstance(tally, SchedulerTally) for tally in tallies)
+        with reading_logs(host) if only_cycles else contextlib.nullcontext():
+            files = finder.files([str(path)], self._tally.kind)
+            for tally in tallies:
+                tally.read(files, start, end, str(path) if self.show_progress else None)
         return self.summary() if summarize else None
 
     def analyze_scheduler_log(

@@ -94,6 +94,7 @@ class SandboxCluster(Cluster):
         os.environ.update(layout.identity(host.name, host.login), HOME=os.path.expanduser("~"))
         os.environ["PATH"] = layout.search_path(os.environ.get("PATH", os.defpath))
         sys.addaudithook(functools.partial(_refuse_lookups, layout))
+        sys.addaudithook(link.audit)
         for user in PBS_ALL_USERS:
             user.home = layout.home(user.name)
         return link.collect

@@ -30,6 +30,8 @@ def test_replay(name):
         ([1, 2, 3], [1, 2], False),
         ([1], [1, 2, SKIPPED], False),
         ({"a": 1}, {}, False),
+        ({"a": 1, SKIPPED: 1}, {SKIPPED: 1}, True),
+        ({SKIPPED: 1}, {"a": 1, SKIPPED: 1}, False),
         ({}, {"a": 1}, False),
         ([1], [True], False),
         ("a\n", "a", False),

@@ -22,7 +22,7 @@ class TestSample(PBSTestSuite):
         jid = self.server.submit(Job(attrs={ATTR_h: None}))
         self.server.expect(SERVER, {"total_jobs": 1}, max_attempts=1)
         try:
-            self.server.log_match("never logged", existence=False, max_attempts=1)
+            self.server.log_match("Job Run, never logged", existence=False, max_attempts=1)
         except Exception:
             pass
         self.server.expect(SERVER, {"total_jobs": 9, "scheduling": True}, attrop=PTL_OR)

@@ -162,7 +162,7 @@ SUITE = """
             self.server.expect(JOB, "comment", op=SET, id=job, max_attempts=1000)
             self.server.expect(JOB, {"job_state": "R"}, id=job, max_attempts=1)
         def test_log_match(self):
-            self.server.log_match("never logged", max_attempts=1)
+            self.server.log_match("Job Run, never logged", max_attempts=1)
         def test_refused(self):
             self.server.submit(Job(TEST_USER, {"queue": "nowhere"}))
         def test_server_down(self):
@@ -244,7 +244,7 @@ def ran(shared_folder):
         ("test_server_down", "FAIL", ["PtlExpectError"]),
         ("test_core_file", "FAIL", ["core.7"]),
         ("test_unmodelled", "SKIP", ["the sandbox does not model"]),
-        ("test_unwritten_line", "SKIP", ["does not model the log lines about hook timings"]),
+        ("test_unwritten_line", "SKIP", ["does not model all the lines in server_logs"]),
         ("test_unmodelled_too_late", "FAIL", ["failed first"]),
         ("test_too_large", "SKIP", ["min_mom_ram=1000000 GB, found", "min_server_disk="]),
     ],

@@ -142,6 +142,7 @@ def test_nothing_runs_without_the_scheduler_or_a_comm(lab):
     lab.ok("pbs_sched")
     lab.wait(job, comment="Not Running: Not enough free nodes available")
     lab.ok("pbs_init.d", "start")
+    lab.qmgr("set server scheduling=true")  # A node that comes up starts no cycle.
     lab.wait(job, job_state="R")
 
 
