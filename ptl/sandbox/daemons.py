@@ -170,9 +170,11 @@ async def _spawn(world: World, daemon: Daemon, args: Sequence[str], core_limit: 
 
 def _recover(world: World) -> None:
     """A server that starts counts again what jobs hold, and reads ``resourcedef``."""
-    for attrs in (world.server, *world.queues.values()):
+    for queue, attrs in ((None, world.server), *world.queues.items()):
+        jobs = (job for job in world.running.values() if queue in (None, job.attrs["queue"]))
+        held = {name for job in jobs for name in job.resources}
         for name, value in under(attrs, "resources_assigned").items():
-            if not world.amount(name, value):
+            if not world.amount(name, value) and name not in held:
                 del attrs[f"resources_assigned.{name}"]
     path = Path(world.daemon.priv, "resourcedef")
     if (path.read_text(errors="replace") if path.exists() else "") != store.definitions(world):

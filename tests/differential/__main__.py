@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import hypothesis
 from hypothesis import HealthCheck, Phase
+from hypothesis.internal.conjecture.engine import ConjectureRunner
 
 from differential import recording
 from differential.comparing import Tally
@@ -57,6 +58,8 @@ def generate(strategy, examples, seed, shrink, check):
             print(found, flush=True)
 
     least = []
+    # Hypothesis would follow each new case with some five near-copies of it.
+    ConjectureRunner.generate_mutations_from = lambda *_: None
     with contextlib.suppress(Disagreement, hypothesis.errors.Flaky):
         agree()
     print(*least, sep="\n", end="\n" * len(least))

@@ -78,7 +78,8 @@ def load(world: World, mom: Daemon) -> None:
                 if not line.startswith("$configversion"):
                     _define(world, mom.vnodes, line)
             except Refusal as refusal:
-                mom.log.write(logs.ERROR, "Svr", "pbs_mom", f"{path.name}: {line}: {refusal}")
+                world.record(Unmodelled(f"a faulty vnode definition ({line}: {refusal})"))
+                break
             except Unmodelled as gap:
                 world.record(gap)
                 break

@@ -157,6 +157,7 @@ async def accept(world: World, job: Job, run: Run) -> int | None:
         return statuses.HOOK_DELETE
     outcome = await events.execjob(world, "execjob_begin", job, run, run.moms[0])
     run.objection = outcome.message
+    run.rerun_asked = outcome.rerun
     if outcome.accepted and not (outcome.delete or outcome.rerun):
         return None
     JobFiles(world, job, run).clean()
@@ -172,6 +173,8 @@ async def _start(world: World, job: Job, run: Run) -> int | None:
         mom.log.write(logs.JOB, "Job", job.id, f"JOIN_JOB as node {run.moms.index(mom)}")
     for mom in [] if run.moms[0].mock else run.moms:
         outcome = await events.execjob(world, "execjob_prologue", job, run, mom)
+        if outcome.error or outcome.alarm:
+            return statuses.PROLOGUE_FAILED
         if outcome.delete or not outcome.accepted:
             return statuses.PROLOGUE_DELETE if outcome.delete else statuses.PROLOGUE_RERUN
     return None

@@ -159,6 +159,8 @@ class JobFiles:
     def stage_out(self, succeeded: bool) -> Attrs:
         """Deliver the output files and those to stage out; return ``Stageout_status``."""
         removed = self.job.attrs.get("Remove_Files", "") if succeeded else ""
+        if not self.run.started:
+            return {"Stageout_status": "1"}
         if removed and "d" in self.keep:
             raise Unmodelled("removing files that are written directly")
         moves = []

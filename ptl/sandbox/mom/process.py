@@ -64,4 +64,5 @@ def least_seconds(files: JobFiles) -> int:
     """Return how long the job is sure to last, which is known if it begins with a sleep."""
     job = files.job
     text = shlex.join(_command(files)) if "executable" in job.attrs else decode(job.script or b"")
+    text = text.removeprefix("/bin/sh -c '")
     return int(sleep[1]) if (sleep := _SLEEPS.match(text)) else 0

@@ -8,9 +8,10 @@ HOOK_DELETE = -19
 PROLOGUE_RERUN = -16
 PROLOGUE_DELETE = -17
 MOTHER_FAILED = -20
+PROLOGUE_FAILED = -22
 
 #: Those after which the job is queued again.
-RERUN = (RETRY, REQUEUED, HOOK_RERUN, PROLOGUE_RERUN, MOTHER_FAILED)
+RERUN = (RETRY, REQUEUED, HOOK_RERUN, PROLOGUE_RERUN, PROLOGUE_FAILED, MOTHER_FAILED)
 #: Those of a job that used too much of a resource.
 EXCEEDED = {-28: "cput", -29: "walltime"}
 
