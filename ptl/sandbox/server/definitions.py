@@ -48,7 +48,8 @@ def _custom(world: World, who: Requester, name: str) -> Resource:
         raise Refusal(Code.INVALID_REQUEST)
     for job in world.jobs.values():
         in_select = f":{resource.name}=" in job.attrs["schedselect"]
-        if in_select or f"Resource_List.{resource.name}" in job.attrs:
+        keys = {f"{name}.{resource.name}" for name in ("Resource_List", "resources_used")}
+        if in_select or keys & job.attrs.keys():
             raise Refusal(Code.RESOURCE_BUSY, "job")
     return resource
 

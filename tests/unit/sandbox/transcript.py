@@ -52,6 +52,8 @@ def printed(status, stdout, stderr):
 
 def perform(path):
     """Run a transcript's commands on this host, and print them with what they print."""
+    ready = f"until [ $(pbsnodes -a | grep -c 'state = free') = {len(HOSTS)} ]; do sleep 0.2; done"
+    subprocess.run(["sh", "-c", ready], env={"PATH": PATH}, check=True, timeout=60)
     for step in read(path):
         argv = [
             "sudo",
