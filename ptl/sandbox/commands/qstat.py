@@ -24,6 +24,8 @@ _TITLES = {"job": ("Job Id", "Jobs"), "queue": ("Queue", "Queue"), "server": ("S
 _STATES = {"i": "EHQTW", "r": "RS", "H": "MFX"}
 #: Stands among the options for ``-f -p``, which asks only for what ``-p`` needs.
 _NARROW = "fp"
+#: Holds those of ``-n`` and ``-s`` whose attribute a later option made ``qstat`` forget.
+_FORGOTTEN = "ns"
 #: The options that choose the alternative display.
 _ALTERNATIVE = set("airHunsq1GMT")
 
@@ -87,7 +89,11 @@ def _explain(call: Call, refusal: Refusal, kind: str, name: str) -> int:
     return 0 if refusal.code is Code.NO_HISTORY else refusal.number
 
 
-def _narrowed(attrs: Attrs) -> Attrs:
+def _narrowed(attrs: Attrs, flags: Attrs) -> Attrs:
+    if _NARROW not in flags:
+        for letter in flags.get(_FORGOTTEN, ""):
+            attrs.pop({"n": "exec_host", "s": "comment"}[letter], None)
+        return attrs
     starts = ("array_state_count", "Resource_List.")
     return {key: attrs[key] for start in starts for key in attrs if key.startswith(start)}
 
@@ -105,9 +111,10 @@ async def _rows(call: Call, kind: str, name: str, flags: Attrs) -> tables.Rows:
             raise Refusal(Code.NO_HISTORY)
         jobs = (_by_id if name[:1].isdigit() else _in_queue)(world, who, name, flags)
         rows = {job.id: status.job(world, job, who.level, listed="t" in flags) for job in jobs}
-        if _NARROW in flags and (not name or name[0].isdigit()):
-            return {job_id: _narrowed(attrs) for job_id, attrs in rows.items()}
-        return rows
+        # A selection brings all attributes.
+        if not name[:1].isdigit() and (name or flags.keys() & set("irHJu")):
+            return rows
+        return {job_id: _narrowed(attrs, flags) for job_id, attrs in rows.items()}
 
 
 def _lines(call: Call, kind: str, rows: tables.Rows, flags: Attrs, *, first: bool) -> list[str]:
@@ -141,6 +148,11 @@ def _flags(call: Call) -> tuple[Attrs, list[str]]:
         is_wrong |= letter == "?" or (letter == "D" and flags.get("F") != "dsv")
         after_f += letter * ("f" in flags)
         is_mixed |= letter == "u" and "u" in flags
+        # Most options of the alternative display begin the list of attributes anew.
+        if letter in tuple("airHu") or (letter in ("n", "s") and "f" in flags):
+            flags[_FORGOTTEN] = "".join(flags.keys() & set("ns"))
+        if letter in ("f", "n", "s"):
+            flags[_FORGOTTEN] = flags.get(_FORGOTTEN, "").replace(letter, "") * (letter != "f")
         if letter == "F" and value.lower() not in ("json", "dsv", "default"):
             is_wrong = True
         elif letter:

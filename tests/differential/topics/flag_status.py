@@ -87,6 +87,7 @@ CASES = st.lists(
 
 #: Process ids, usage and the machine's CPUs. Paths are longer in a sandbox, and so wrap elsewhere.
 _MASKS = {
+    r"\d\.\d+e\+15": "EPOCH",
     r'("(session_id|pcpus)":\t|pcpus ?= ?|session_id=)\d+': r"\1N",
     r'"resources_used":\t\{[^}]*\}': "USED",
     r"(?<=a_very_lo\* ) *\d+|(?<=a_very_long_jo\* ) *\d+": "PID",
