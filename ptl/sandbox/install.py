@@ -61,7 +61,9 @@ def _dispatcher(layout: Layout, module: str, folder: str, names: str) -> None:
     target = f"{layout.root}/{module}"
     if not os.path.exists(target):
         words = [sys.executable, "-IS", str(Path(__file__).with_name(f"{module}.py")), layout.root]
-        _script(target, f'exec {shlex.join(words)} "${{0##*/}}" "$@"')
+        # Other shells drop exported functions from the environment, which ``qsub -V`` sends.
+        shell = shutil.which("bash", path=os.defpath) or "/bin/sh"
+        _write(target, f'#!{shell}\nexec {shlex.join(words)} "${{0##*/}}" "$@"\n', 0o755)
     os.makedirs(folder, exist_ok=True)
     for name in names.split():
         os.link(target, f"{folder}/{name}")

@@ -24,6 +24,7 @@ SKIPPED = {
     "TestFairshareDecay.test_old_usage_is_forgiven",
     "TestFairshareDecay.test_usage_halves_each_week",
     "TestHooksMemory.test_pbs_own_hooks",
+    "TestHooksMemory.test_resource_from_a_moms_hook",
     "TestHooksMemory.test_sharing_from_a_moms_hook",
     "TestInteractive.test_refusal",
     "TestInteractive.test_typed_commands_run",

@@ -88,7 +88,7 @@ def test_the_configuration_is_saved_before_the_reset_and_can_be_put_back(site):
     assert (queues(ran), ran.data["cluster"]) == (["workq"], "existing")
     saved = Path(site.folder.path, re.search(r"pbs_config --restore (\S+)", ran.out)[1])
     assert saved.stat().st_mode & 0o077 == 0
-    restore = "import inside, sys, ptl.bin.pbs_config as tool; sys.exit(tool.main())"
+    restore = "import sys, ptl.bin.pbs_config as tool; sys.exit(tool.main())"
     command = [sys.executable, "-c", restore, "--restore", saved]
     subprocess.run(command, cwd=site.folder.path, env=site.env, check=True)
     assert sorted(site.command("qmgr", "-c", "print server")) == sorted(before)
