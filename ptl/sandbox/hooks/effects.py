@@ -139,7 +139,7 @@ def on_mom(world: World, job: Job, run: Run, mom: Daemon, changes: Attrs, event:
             report[resource] = text and values.normal(world.kind(resource), text)
             if not text:
                 del report[resource]
-        elif key == "Variable_List":
+        elif key == "Variable_List" and event != "exechost_periodic":
             job.attrs |= {key: text} if mom is run.moms[0] and event != "execjob_end" else {}
         elif key == "Hold_Types" and text and event == "execjob_begin" and mom is run.moms[0]:
             job.attrs[key] = _holds(text)
@@ -147,14 +147,16 @@ def on_mom(world: World, job: Job, run: Run, mom: Daemon, changes: Attrs, event:
             gap(world, f"setting a job's {key} in an {event} hook")
 
 
-def on_run(world: World, run: Run, mom: Daemon, outcome: Outcome, event: str) -> None:
+def on_run(world: World, job: Job, run: Run, mom: Daemon, outcome: Outcome, event: str) -> None:
     """Settle what a MoM's hooks ask for the run, unless on PBS that races with the job."""
-    asked = outcome.delete or (outcome.rerun and event != "execjob_prologue")
+    asked = outcome.delete or outcome.rerun
     if event == "execjob_epilogue":
         run.forced_again |= outcome.rerun
         outcome.delete |= not (outcome.accepted or outcome.rerun or outcome.error or outcome.alarm)
     elif asked and (outcome.accepted or event == "execjob_end"):
         gap(world, f"rerun() or delete() in an {event} hook that does not stop the job")
+    elif event == "execjob_prologue" and outcome.delete:
+        job.attrs["jobdir"] = world.layout.home(job.attrs["euser"])
     elif event == "execjob_begin" and not outcome.accepted and run.reports.get(mom.host):
         gap(world, "resources_used from a hook that rejects the job")
 

@@ -123,7 +123,7 @@ async def execjob(world: World, name: str, job: Job, run: Run, mom: Daemon) -> O
             if not outcome.accepted:
                 break
     outcome.rerun, outcome.delete = "_rerun" in asked, "_delete" in asked
-    effects.on_run(world, run, mom, outcome, name)
+    effects.on_run(world, job, run, mom, outcome, name)
     return outcome
 
 

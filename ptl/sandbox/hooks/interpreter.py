@@ -89,7 +89,7 @@ def _evaluate(layout: Layout, order: Order) -> Outcome:
     if os.getpid() != pid:
         os._exit(0)
     outcome.environ = dict(os.environ)
-    param = vars(module.event())["_param"]
+    param = {} if outcome.error else vars(module.event())["_param"]
     outcome.job = objects.changes(param["job"]) if "job" in param else {}
     outcome.jobs = {name: objects.changes(j) for name, j in param.get("job_list", {}).items()}
     if "vnode_list" in param and (outcome.accepted or not outcome.vnodes):
