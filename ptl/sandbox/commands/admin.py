@@ -30,7 +30,9 @@ def _here(call: Call, kind: str) -> Daemon:
 
 def _require_root(call: Call) -> None:
     if not call.world.is_root(call.user):
-        raise Exit(1, f"{call.name}: Must be run by root")
+        is_sched = call.name == "pbs_sched"
+        user = "PBS_DAEMON_SERVICE_USER if set or root if not set" if is_sched else "root"
+        raise Exit(1, f"{call.program}: Must be run by {user}")
     own = call.world.layout.conf(call.host)
     if os.path.realpath(call.env.get("PBS_CONF_FILE", own)) != os.path.realpath(own):
         raise Unmodelled("a second pbs.conf on a host")

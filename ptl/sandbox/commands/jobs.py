@@ -172,6 +172,8 @@ async def qalter(call: Call) -> int:
     def check(job_id: str) -> None:
         try:
             attrs.update(jobflags.verified(call, pairs, _BLAMED))
+            if len(attrs) < len(pairs):
+                raise Unmodelled("qalter of one attribute twice, which PBS's accounting repeats")
         except jobflags.Rejected as rejected:
             refusal, letter = rejected.refusal, rejected.letter
             if letter and refusal.code is Code.NAME_TOO_LONG:
