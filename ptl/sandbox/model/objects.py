@@ -164,6 +164,8 @@ class Run:
     timers: list[asyncio.TimerHandle] = field(default_factory=list)
     #: Whether the job counts against vnodes, its queue and the server. Suspended, it does not.
     holding: bool = False
+    #: Whether it was given more CPUs than a vnode had left.
+    overflows: bool = False
     #: Whether the mother superior took the job, and whether the MoMs have let go of it.
     recorded: bool = False
     cleaned: bool = False

@@ -32,6 +32,7 @@ def _count(world: World, job: Job, run: Run, sign: int) -> None:
                 node.exclusive.discard(job)
             else:
                 node.cpus.take(job, int(amounts.get("ncpus", 0)))
+                run.overflows |= node.assigned.get("ncpus", 0) > int(node.available.get("ncpus", 0))
                 if sharing(node, asked) != "shared":
                     node.exclusive.add(job)
             if node.state != before:
