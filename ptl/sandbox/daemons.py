@@ -6,6 +6,7 @@ is gone when it ends.
 
 import asyncio
 import contextlib
+import functools
 import os
 import signal
 from collections.abc import Sequence
@@ -182,10 +183,21 @@ def _recover(world: World) -> None:
         store.publish_resources(world)
 
 
+@functools.lru_cache(maxsize=64)
+def _vet_version(world: World, host: str, _changed: int) -> None:
+    for key in sorted(world.read_conf(host).keys() - _CONF_KEYS):
+        world.record(Unmodelled(f"{key} in pbs.conf"))
+
+
+def vet_conf(world: World, host: str) -> None:
+    """Report, once for each edit, what a host's ``pbs.conf`` has that is not modelled."""
+    with contextlib.suppress(FileNotFoundError):
+        _vet_version(world, host, os.stat(world.layout.conf(host)).st_mtime_ns)
+
+
 async def start(world: World, daemon: Daemon, args: Sequence[str] = ()) -> None:
     conf = world.read_conf(daemon.host)
-    for key in sorted(conf.keys() - _CONF_KEYS):
-        world.record(Unmodelled(f"{key} in pbs.conf"))
+    vet_conf(world, daemon.host)
     routers = [conf.get(f"PBS_{kind}_ROUTERS", "") for kind in ("LEAF", "COMM")]
     for router in values.items(",".join(filter(None, routers))):
         if world.layout.find_host(router.removesuffix(":17001")) not in world.comms or (

@@ -37,6 +37,8 @@ async def _serve(layout: Layout) -> None:
         lambda _, context: context.get("exception") and world.record(context["exception"])
     )
     loop.add_signal_handler(signal.SIGCHLD, children.reap)
+    # Many children may end at once, and one SIGCHLD does for all.
+    signal.set_wakeup_fd(signal.set_wakeup_fd(-1), warn_on_full_buffer=False)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         loop.add_signal_handler(number, over.set)
     loop.add_reader(sys.stdin, over.set)

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
+from ptl.sandbox import daemons
 from ptl.sandbox.commands import (
     admin,
     alps,
@@ -80,6 +81,7 @@ async def run(call: Call) -> int:
             return 0
         if call.name not in _COMMANDS:
             raise Unmodelled(_FEATURES.get(call.name, f"the command {call.name}"))
+        daemons.vet_conf(call.world, call.host)
         return await _COMMANDS[call.name](call)
     except Exit as ending:
         if ending.message:

@@ -239,6 +239,8 @@ class _Attempt:
         #: The kinds of vnode that were found too small for the chunk in hand.
         self._ruled_out: set[object] = set()
         self._taken: dict[Node, dict[str, float]] = {}
+        #: The vnodes that this chunk's like have emptied.
+        self._spent: set[Node] = set()
 
     def fill(self, needs: list[Need], hosts: list[list[Node]]) -> Placement | None:
         self._taken = {}
@@ -246,6 +248,7 @@ class _Attempt:
         for need in needs:
             at = 0
             self._ruled_out.clear()
+            self._spent = set()
             for _ in range(need.times):
                 self.obstacle = None
                 while at < len(hosts) and not (shares := self._on_host(need, hosts[at])):
@@ -255,11 +258,16 @@ class _Attempt:
                 for node, amounts in shares:
                     taken = self._taken.setdefault(node, {})
                     taken |= {name: taken.get(name, 0) + n for name, n in amounts.items()}
+                    if amounts and all(self._left(node, name) <= 0 for name in need.amounts):
+                        self._spent.add(node)
                 placement.append(shares)
         return placement
 
     def _left(self, node: Node, name: str) -> float:
         return self.placer.left(node, name) - self._taken.get(node, {}).get(name, 0)
+
+    def _fits(self, need: Need, node: Node) -> bool:
+        return all(amount <= self._left(node, name) for name, amount in need.amounts.items())
 
     def _eligible(self, need: Need, node: Node) -> bool:
         world = self.placer.world
@@ -290,10 +298,13 @@ class _Attempt:
         """Put a chunk on one vnode of the host if it fits there, or else across several."""
         if self.how.arrangement == "scatter" and not self._taken.keys().isdisjoint(host):
             return []
+        for node in itertools.filterfalse(self._spent.__contains__, host) if self._spent else ():
+            if self._fits(need, node) and self._eligible(need, node):
+                return [Share(node, need.amounts)]
         eligible = []
         for node in host:
             if self._eligible(need, node):
-                if all(amount <= self._left(node, name) for name, amount in need.amounts.items()):
+                if self._fits(need, node):
                     return [Share(node, need.amounts)]
                 eligible.append(node)
         wanted, shares = dict(need.amounts), []

@@ -1,16 +1,19 @@
 """The sandbox as a cluster for the runner."""
 
 import functools
+import grp
 import os
+import pwd
 import socket
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from typing import Any
 
 from ptl.lib.cluster.clock import RealClock
 from ptl.lib.cluster.context import Context
 from ptl.lib.core import waiting
 from ptl.lib.core.errors import NotModelled
-from ptl.lib.core.users import PBS_ALL_USERS
+from ptl.lib.core.users import PBS_ALL_GROUPS, PBS_ALL_USERS
 from ptl.lib.hosts.registry import Hosts
 from ptl.sandbox.host import Link
 from ptl.sandbox.launch import Sandbox
@@ -26,6 +29,26 @@ def _refuse_lookups(layout: Layout, event: str, args: tuple) -> None:
         host = layout.find_host(args[0])
         if host and host != layout.find_host(socket.gethostname()):
             raise NotModelled(layout.report("the network addresses of hosts"))
+
+
+class _NoAccount(KeyError, NotModelled):
+    """A test that doesn't allow for the account's absence is skipped."""
+
+    __str__ = NotModelled.__str__
+
+
+def _allowing_for(names: Container[str], lookup: Callable[[str], Any]) -> Callable[[str], Any]:
+    """Return ``getpwnam`` or ``getgrnam``, for a machine that may lack the sandbox's accounts."""
+
+    def find(name: str) -> Any:
+        try:
+            return lookup(name)
+        except KeyError:
+            if name in names:
+                raise _NoAccount(f"the sandbox does not model the account {name}") from None
+            raise
+
+    return find
 
 
 class _HurryingClock(RealClock):
@@ -95,6 +118,8 @@ class SandboxCluster(Cluster):
         os.environ["PATH"] = layout.search_path(os.environ.get("PATH", os.defpath))
         sys.addaudithook(functools.partial(_refuse_lookups, layout))
         sys.addaudithook(link.audit)
+        pwd.getpwnam = _allowing_for(layout.groups, pwd.getpwnam)
+        grp.getgrnam = _allowing_for([g.name for g in PBS_ALL_GROUPS], grp.getgrnam)  # type: ignore[assignment]
         for user in PBS_ALL_USERS:
             user.home = layout.home(user.name)
         return link.collect

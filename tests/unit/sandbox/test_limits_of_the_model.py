@@ -29,6 +29,15 @@ class Gaps(PBSTestSuite):
     def test_lookup(self):
         socket.gethostbyname(self.mom.hostname)
 
+    def test_account(self):
+        import pwd
+        pwd.getpwnam(TEST_USER7.name)
+        self.skipTest("the sandbox does not model the account pbsuser7, which this machine has")
+
+    def test_clients_conf(self):
+        self.du.set_pbs_config(confs={"PBS_AUTH_METHOD": "munge"})
+        self.server.status(SERVER)
+
     def test_setting(self):
         self.scheduler.set_sched_config({"fair_share": "true"})
 
@@ -47,6 +56,8 @@ def test_each_gap_skips_its_own_test(tmp_path):
     runs = {name: test["results"]["1"] for name, test in tests["testcases"].items()}
     assert runs.pop("test_the_next_is_unharmed")["status"] == "PASS"
     reasons = {
+        "test_account": "the account pbsuser7",
+        "test_clients_conf": "PBS_AUTH_METHOD in pbs.conf",
         "test_caught": "reservations",
         "test_in_a_job": "the command pbsdsh",
         "test_lookup": "the network addresses of hosts",
