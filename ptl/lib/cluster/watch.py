@@ -18,10 +18,23 @@ from ptl.lib.hosts.partial import PartialLogs
 
 _CORE = re.compile(r"core(\.\S+|_\d+)?")
 _MOST_SHOWN = 5
+Sizes = dict[str, int]
 
 
-def _cores(sizes: dict[str, int]) -> set[str]:
-    return {path for path in sizes if _CORE.fullmatch(os.path.basename(path))}
+def _cores(sizes: Sizes) -> Sizes:
+    return {path: size for path, size in sizes.items() if _CORE.fullmatch(os.path.basename(path))}
+
+
+def new_cores(before: Sizes, after: Sizes) -> list[str]:
+    """Return the core files that have appeared. PBS's start script renames the old ones."""
+    gone = [size for path, size in before.items() if path not in after]
+    found = []
+    for path in sorted(after.keys() - before.keys()):
+        if after[path] in gone:
+            gone.remove(after[path])
+        else:
+            found.append(path)
+    return found
 
 
 def _explain(daemon: Daemon, error: Raised) -> str:
@@ -46,13 +59,13 @@ class Watch:
     def __init__(self, context: Context, daemons: Daemons) -> None:
         self._context = context
         self._daemons = daemons
-        self._cores: dict[Host, set[str]] = {}
+        self._cores: dict[Host, Sizes] = {}
         self._watched: list[Daemon] = []
 
-    def mark_logs(self) -> dict[Host, set[str]]:
+    def mark_logs(self) -> dict[Host, Sizes]:
         """Mark where each log ends. Return the core files, which the same request finds."""
 
-        def on_host(host: Host) -> set[str]:
+        def on_host(host: Host) -> Sizes:
             logs = [daemon.log for daemon in groups[host]]
             logs += [daemon.accounting for daemon in groups[host] if daemon.kind == "server"]
             folders = [*(log.path for log in logs), *(daemon.priv_dir for daemon in groups[host])]
@@ -71,7 +84,7 @@ class Watch:
 
         def on_host(host: Host) -> None:
             cores = _cores(host.sizes({daemon.priv_dir for daemon in groups[host]}, user=ROOT))
-            for path in sorted(cores - self._cores.pop(host, cores)):
+            for path in new_cores(self._cores.pop(host, cores), cores):
                 run.faults.append(f"a daemon on {host.name} left the core file {path}")
             table = host.processes()
             for daemon in groups[host]:
