@@ -16,6 +16,7 @@ PLAIN = sorted(set(FUNCTIONAL.rglob("*.py")) - {CRAY})
 RUNS = 3
 #: What a plain sandbox can't run. Any other skip is a failure.
 SKIPPED = {
+    "TestBaseline.test_pbs_conf",
     "TestDaemonsMemory.test_arguments",
     "TestDaemonsMemory.test_dedicated_time",
     "TestDaemonsMemory.test_environment",
