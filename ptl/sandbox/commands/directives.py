@@ -7,7 +7,7 @@ from ptl.sandbox.commands import words
 from ptl.sandbox.commands.call import Exit
 from ptl.sandbox.model import schema
 from ptl.sandbox.model.errors import Unmodelled
-from ptl.sandbox.server.settings import Change
+from ptl.sandbox.server.admin.settings import Change
 
 _VERBS = ["create", "delete", "set", "unset", "list", "print", "active", "import", "export"]
 _VERBS += ["help", "?", "quit", "exit", "history"]

@@ -14,7 +14,8 @@ from ptl.sandbox.model.objects import Attrs, Job, Requester
 from ptl.sandbox.model.world import World
 from ptl.sandbox.mom.files import JobFiles
 from ptl.sandbox.sched import cycle
-from ptl.sandbox.server import control, request, runs
+from ptl.sandbox.server import control, runs
+from ptl.sandbox.server.intake import request
 
 _USAGES = {
     "qdel": "usage:\n\tqdel [-W force|suppress_email=X] [-x] job_identifier...\n\tqdel --version",

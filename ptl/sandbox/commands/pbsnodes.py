@@ -8,8 +8,9 @@ from ptl.sandbox.model import values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Node, Requester
 from ptl.sandbox.model.world import World
-from ptl.sandbox.server import manage, nodes, status
-from ptl.sandbox.server.settings import Change
+from ptl.sandbox.server import nodes, status
+from ptl.sandbox.server.admin import manage
+from ptl.sandbox.server.admin.settings import Change
 
 _USAGE = """\
 usage:\t{0} [-{{o|r}}][-C comment][-s server] host host ...

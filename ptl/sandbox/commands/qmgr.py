@@ -17,7 +17,7 @@ from ptl.sandbox.model import schema
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Requester
 from ptl.sandbox.sched import cycle
-from ptl.sandbox.server import definitions, manage
+from ptl.sandbox.server.admin import definitions, manage
 
 _USAGE = "Usage: qmgr [-a] [-c command] [-e] [-n] [-z] [server...]\n       qmgr --version"
 _ACTIONS: dict[tuple[str, str], Callable[..., None]] = {

@@ -13,7 +13,7 @@ from ptl.sandbox.model import schema, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Job
 from ptl.sandbox.model.world import World
-from ptl.sandbox.server import request
+from ptl.sandbox.server.intake import request
 
 _USAGE = """\
 usage: qselect [-a [op]date_time] [-A account_string] [-c [op]interval]

@@ -14,8 +14,8 @@ from ptl.sandbox.commands.jobflags import Illegal, Pairs
 from ptl.sandbox.model import logs
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs
-from ptl.sandbox.server import request
-from ptl.sandbox.server.submit import submit
+from ptl.sandbox.server.intake import request
+from ptl.sandbox.server.intake.submit import submit
 
 _LETTERS = "a:A:c:C:e:fhIj:J:k:l:m:M:N:o:p:P:q:r:R:S:u:v:VW:Xz"
 _USAGE = """\

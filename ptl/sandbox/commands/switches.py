@@ -2,8 +2,8 @@
 
 from ptl.sandbox.commands.call import Call, Exit
 from ptl.sandbox.model.errors import Refusal
-from ptl.sandbox.server import manage
-from ptl.sandbox.server.settings import Change
+from ptl.sandbox.server.admin import manage
+from ptl.sandbox.server.admin.settings import Change
 
 _SWITCHES = {
     "qenable": Change("enabled", "=", "TRUE"),

@@ -4,13 +4,14 @@ import re
 import time
 
 from ptl.lib.core.attributes import MANAGER
-from ptl.sandbox.hooks import constants
+from ptl.sandbox.hooks.api import constants
 from ptl.sandbox.hooks.link import Outcome
 from ptl.sandbox.model import logs, schema, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Daemon, Hook, Job, Node, Requester, Run, drop, under
 from ptl.sandbox.model.world import World
-from ptl.sandbox.server import accounting, jobs, nodes, request
+from ptl.sandbox.server import accounting, jobs, nodes
+from ptl.sandbox.server.intake import request
 
 #: What a ``runjob`` hook may change only if it rejects, and only if it accepts.
 _IF_REJECTED = ("Execution_Time", "Hold_Types", "project", "depend")

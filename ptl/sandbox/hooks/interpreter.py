@@ -9,7 +9,8 @@ import sys
 from types import CodeType
 from typing import NoReturn
 
-from ptl.sandbox.hooks import link, machine, module, objects, tables
+from ptl.sandbox.hooks import link, machine
+from ptl.sandbox.hooks.api import module, objects, tables
 from ptl.sandbox.hooks.link import Order, Outcome, ask, run
 from ptl.sandbox.layout import ENVIRONMENT, Layout
 from ptl.sandbox.model import logs

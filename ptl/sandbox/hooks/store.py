@@ -5,7 +5,8 @@ from pathlib import Path
 from ptl.lib.core import constants as c
 from ptl.lib.core.attributes import fixed_defaults
 from ptl.lib.formats.text import encode
-from ptl.sandbox.hooks import constants, events, script
+from ptl.sandbox.hooks import events, script
+from ptl.sandbox.hooks.api import constants
 from ptl.sandbox.model import logs, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Daemon, Hook, Requester

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ptl.lib.core.hostnames import short_name
-from ptl.sandbox.hooks import constants
+from ptl.sandbox.hooks.api import constants
 from ptl.sandbox.hooks.link import Event, View
 from ptl.sandbox.layout import VERSION
 from ptl.sandbox.model import values

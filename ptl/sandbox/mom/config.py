@@ -6,12 +6,12 @@ from pathlib import Path
 
 from ptl.lib.core.hostnames import short_name
 from ptl.sandbox import craysim
-from ptl.sandbox.hooks.constants import SHARING
+from ptl.sandbox.hooks.api.constants import SHARING
 from ptl.sandbox.model import logs, schema
 from ptl.sandbox.model.errors import Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Daemon
 from ptl.sandbox.model.world import World
-from ptl.sandbox.server import request
+from ptl.sandbox.server.intake import request
 
 MEMORY = "16777216kb"
 

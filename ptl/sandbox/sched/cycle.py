@@ -12,7 +12,8 @@ from ptl.sandbox.model.world import World
 from ptl.sandbox.sched import checks, config, formula, order
 from ptl.sandbox.sched.obstacles import Obstacle
 from ptl.sandbox.sched.placement import Placer
-from ptl.sandbox.server import admission, allocation, control, runs
+from ptl.sandbox.server import allocation, control, runs
+from ptl.sandbox.server.intake import admission
 
 #: After a cycle the scheduler rests for this many times as long, so that commands get their turn.
 _REST = 4

@@ -10,17 +10,8 @@ from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, Requester, Run, drop, now, under
 from ptl.sandbox.model.world import World
 from ptl.sandbox.mom import execution, statuses, usage
-from ptl.sandbox.server import (
-    accounting,
-    admission,
-    allocation,
-    arrays,
-    jobs,
-    nodes,
-    quotas,
-    request,
-    runs,
-)
+from ptl.sandbox.server import accounting, allocation, arrays, jobs, nodes, runs
+from ptl.sandbox.server.intake import admission, quotas, request
 
 _HOLD_RANKS = {"u": USER, "o": OPERATOR, "s": MANAGER, "p": MANAGER}
 _WHILE_RUNNING = {

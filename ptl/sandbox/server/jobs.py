@@ -9,7 +9,8 @@ from ptl.sandbox.model import logs, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, Requester, drop, now
 from ptl.sandbox.model.world import World
-from ptl.sandbox.server import accounting, admission, arrays, depend, quotas
+from ptl.sandbox.server import accounting, arrays, depend
+from ptl.sandbox.server.intake import admission, quotas
 
 TERMINATED, FINISHED, FAILED = 91, 92, 93
 

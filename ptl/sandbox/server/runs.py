@@ -8,7 +8,8 @@ from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Job, Placement, Requester, Run, drop, now, under
 from ptl.sandbox.model.world import World
 from ptl.sandbox.mom import execution, statuses, usage
-from ptl.sandbox.server import accounting, admission, allocation, arrays, jobs, nodes, quotas
+from ptl.sandbox.server import accounting, allocation, arrays, jobs, nodes
+from ptl.sandbox.server.intake import admission, quotas
 
 _MOST_RUNS = 20
 _MEASURED = {"cpupercent", "cput", "mem", "ncpus", "vmem"}

@@ -11,8 +11,9 @@ from ptl.sandbox.model.objects import Attrs, Node, Requester, under
 from ptl.sandbox.model.world import SERVER_DEFAULTS, World
 from ptl.sandbox.sched import formula
 from ptl.sandbox.sched.checks import OLD_LIMITS
-from ptl.sandbox.server import jobs, nodes, settings
-from ptl.sandbox.server.settings import Change
+from ptl.sandbox.server import jobs, nodes
+from ptl.sandbox.server.admin import settings
+from ptl.sandbox.server.admin.settings import Change
 
 _MOST_SCRIPT_BYTES = 2 * 1024**3
 _RUN_LIMITS = ("max_run", "max_run_res")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from ptl.sandbox.hooks import errors
+from ptl.sandbox.hooks.api import errors
 from ptl.sandbox.hooks.link import ask, run, unmodelled
 
 _WORD = r"""[!"$-+\--?A-~]+"""

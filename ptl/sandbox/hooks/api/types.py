@@ -12,9 +12,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ptl.lib.core.units import duration_seconds, size_bytes
-from ptl.sandbox.hooks import constants, errors
+from ptl.sandbox.hooks.api import constants, errors
+from ptl.sandbox.hooks.api.shapes import validate
 from ptl.sandbox.hooks.link import run, unmodelled
-from ptl.sandbox.hooks.shapes import validate
 from ptl.sandbox.model import values
 
 _NUMBERS = (int, int, float)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, ClassVar, NoReturn
 
-from ptl.sandbox.hooks import constants, errors, rules, tables, types
+from ptl.sandbox.hooks.api import constants, errors, rules, tables, types
+from ptl.sandbox.hooks.api.resources import exec_vnode, loaded, pbs_resource, resources_of, vchunk
 from ptl.sandbox.hooks.link import View, ask, run, unchecked, unmodelled
-from ptl.sandbox.hooks.resources import exec_vnode, loaded, pbs_resource, resources_of, vchunk
 from ptl.sandbox.model.objects import Attrs
 
 

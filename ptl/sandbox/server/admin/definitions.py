@@ -9,7 +9,7 @@ from ptl.sandbox.model import logs
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Requester
 from ptl.sandbox.model.world import World
-from ptl.sandbox.server.settings import Change
+from ptl.sandbox.server.admin.settings import Change
 
 _RESOURCE_TYPES = ("string", "string_array", "boolean", "long", "float", "size")
 

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from ptl.sandbox.hooks import errors, tables
+from ptl.sandbox.hooks.api import errors, tables
 from ptl.sandbox.hooks.link import run
 
 _AT_RUNJOB = (

@@ -6,7 +6,8 @@ from ptl.sandbox.model import values
 from ptl.sandbox.model.errors import Code, Refusal
 from ptl.sandbox.model.objects import Attrs, Job, Requester, drop, under
 from ptl.sandbox.model.world import World, allows
-from ptl.sandbox.server import arrays, quotas, request
+from ptl.sandbox.server import arrays
+from ptl.sandbox.server.intake import quotas, request
 
 
 def _for_this_host(world: World, listed: str) -> str | None:

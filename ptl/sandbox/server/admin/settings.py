@@ -10,7 +10,7 @@ from ptl.sandbox.model import limits, schema, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, drop
 from ptl.sandbox.model.world import World
-from ptl.sandbox.server import request
+from ptl.sandbox.server.intake import request
 
 #: The settings for which a value below 0 is modelled.
 _SIGNED = ("Priority", "preempt_queue_prio", "job_sort_formula_threshold", "node_fail_requeue")

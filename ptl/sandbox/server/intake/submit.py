@@ -7,7 +7,8 @@ from ptl.sandbox.model import values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, Requester, now, under
 from ptl.sandbox.model.world import World
-from ptl.sandbox.server import admission, arrays, depend, jobs, quotas, request
+from ptl.sandbox.server import arrays, depend, jobs
+from ptl.sandbox.server.intake import admission, quotas, request
 
 _MOST_SCRIPT_BYTES = "100mb"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar, NoReturn
 
-from ptl.sandbox.hooks import errors, rules, types
+from ptl.sandbox.hooks.api import errors, rules, types
 from ptl.sandbox.hooks.link import View, run, unchecked, unmodelled
 
 

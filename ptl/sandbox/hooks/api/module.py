@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any, ClassVar, NoReturn
 
 from ptl.lib.core.hostnames import short_name
-from ptl.sandbox.hooks import constants, errors, objects, types
+from ptl.sandbox.hooks.api import constants, errors, objects, types
 from ptl.sandbox.hooks.link import Event, ask, run, unmodelled
 from ptl.sandbox.model import logs
 from ptl.sandbox.model.objects import Attrs

@@ -1,0 +1,1 @@
+"""The ``pbs`` module that hooks import."""

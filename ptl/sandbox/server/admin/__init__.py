@@ -1,0 +1,1 @@
+"""What managers and operators do to the server's objects."""

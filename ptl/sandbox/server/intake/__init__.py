@@ -1,0 +1,1 @@
+"""What a job asks for, and whether it is let in."""
