@@ -3,19 +3,10 @@
 from collections.abc import Awaitable, Callable
 
 from ptl.sandbox import daemons
-from ptl.sandbox.commands import (
-    admin,
-    alps,
-    jobs,
-    pbsnodes,
-    qmgr,
-    qselect,
-    qstat,
-    qsub,
-    switches,
-    waiting,
-)
+from ptl.sandbox.commands import alps, waiting
+from ptl.sandbox.commands.admin import pbsnodes, qmgr, services, switches
 from ptl.sandbox.commands.call import Call, Exit, ServerDown
+from ptl.sandbox.commands.jobs import actions, qselect, qstat, qsub
 from ptl.sandbox.layout import VERSION
 from ptl.sandbox.model.errors import Unmodelled
 
@@ -26,23 +17,23 @@ _COMMANDS: dict[str, Callable[[Call], Awaitable[int]]] = {
     "qmgr": qmgr.qmgr,
     "pbsnodes": pbsnodes.pbsnodes,
     **dict.fromkeys(("qenable", "qdisable", "qstart", "qstop"), switches.switch_queue),
-    "qdel": jobs.qdel,
-    "qalter": jobs.qalter,
-    "qhold": jobs.qhold,
-    "qrls": jobs.qhold,
-    "qsig": jobs.qsig,
-    "qmove": jobs.qmove,
-    "qrerun": jobs.qrerun,
-    "qrun": jobs.qrun,
-    "qmsg": jobs.qmsg,
-    "qorder": jobs.qorder,
-    "qterm": admin.qterm,
-    "pbs_rstat": admin.pbs_rstat,
-    **dict.fromkeys(("pbs_server", "pbs_server.bin", "pbs_sched"), admin.start_daemon),
-    **dict.fromkeys(("pbs_mom", "pbs_comm"), admin.start_daemon),
-    "pbs_init.d": admin.init_script,
+    "qdel": actions.qdel,
+    "qalter": actions.qalter,
+    "qhold": actions.qhold,
+    "qrls": actions.qhold,
+    "qsig": actions.qsig,
+    "qmove": actions.qmove,
+    "qrerun": actions.qrerun,
+    "qrun": actions.qrun,
+    "qmsg": actions.qmsg,
+    "qorder": actions.qorder,
+    "qterm": services.qterm,
+    "pbs_rstat": services.pbs_rstat,
+    **dict.fromkeys(("pbs_server", "pbs_server.bin", "pbs_sched"), services.start_daemon),
+    **dict.fromkeys(("pbs_mom", "pbs_comm"), services.start_daemon),
+    "pbs_init.d": services.init_script,
     "apstat": alps.apstat,
-    "signal": admin.signal_processes,
+    "signal": services.signal_processes,
     "hurry": waiting.hurry,
     "rest": waiting.rest,
 }

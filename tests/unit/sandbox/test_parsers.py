@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from ptl.lib.core.constants import JOB
 from ptl.lib.core.types import PbsTypeVariableList, join_variables
 from ptl.lib.formats.status import parse_status
-from ptl.sandbox.commands import directives, jobflags, render
 from ptl.sandbox.commands.call import Exit
+from ptl.sandbox.commands.parsing import directives, jobflags
+from ptl.sandbox.commands.showing import render
 from ptl.sandbox.model import limits, values
 from ptl.sandbox.model.errors import Unmodelled
 

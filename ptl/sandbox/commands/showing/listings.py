@@ -4,7 +4,7 @@ import base64
 from collections.abc import Iterable, Iterator
 
 from ptl.lib.core.attributes import NOBODY
-from ptl.sandbox.commands import render
+from ptl.sandbox.commands.showing import render
 from ptl.sandbox.hooks import store
 from ptl.sandbox.model import schema, values
 from ptl.sandbox.model.errors import Code, Refusal

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from ptl.lib.core.attributes import OPERATOR, USER
-from ptl.sandbox.commands import jobflags, verify
 from ptl.sandbox.commands.call import Call, Exit
+from ptl.sandbox.commands.parsing import jobflags, verify
 from ptl.sandbox.model import select
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, Requester
@@ -172,16 +172,12 @@ async def qalter(call: Call) -> int:
 
     def check(job_id: str) -> None:
         try:
-            attrs.update(jobflags.verified(call, pairs, _BLAMED))
+            attrs.update(jobflags.verified(call, pairs, _BLAMED, _USAGES["qalter"]))
             if len(attrs) < len(pairs):
                 raise Unmodelled("qalter of one attribute twice, which PBS's accounting repeats")
         except jobflags.Rejected as rejected:
-            refusal, letter = rejected.refusal, rejected.letter
-            if letter and refusal.code is Code.NAME_TOO_LONG:
-                raise Exit(2, f"qalter: Job {refusal.text} ") from None
-            if letter not in ("", "l"):
-                raise Exit(2, f"qalter: illegal -{letter} value\n{_USAGES['qalter']}") from None
-            if not letter and ids[1:]:
+            refusal = rejected.refusal
+            if not rejected.letter and ids[1:]:
                 raise Unmodelled("a wrong attribute for several jobs") from None
             raise Exit(refusal.number, f"qalter: {refusal.text} {job_id}") from None
 

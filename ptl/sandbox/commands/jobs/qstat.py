@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from ptl.lib.core.attributes import USER
-from ptl.sandbox.commands import render, tables, verify
 from ptl.sandbox.commands.call import Call, Exit
-from ptl.sandbox.commands.jobs import expand
+from ptl.sandbox.commands.jobs.actions import expand
+from ptl.sandbox.commands.parsing import verify
+from ptl.sandbox.commands.showing import render, tables
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, Requester
 from ptl.sandbox.model.world import World, allows

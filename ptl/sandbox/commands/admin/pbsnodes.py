@@ -2,8 +2,8 @@
 
 from ptl.lib.core.attributes import OPERATOR
 from ptl.lib.core.hostnames import short_name
-from ptl.sandbox.commands import nodetables, render
 from ptl.sandbox.commands.call import Call, Exit
+from ptl.sandbox.commands.showing import nodetables, render
 from ptl.sandbox.model import values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Node, Requester

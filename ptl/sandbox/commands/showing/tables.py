@@ -3,7 +3,7 @@
 import re
 
 from ptl.lib.core.units import duration_seconds
-from ptl.sandbox.commands.render import printable
+from ptl.sandbox.commands.showing.render import printable
 from ptl.sandbox.model.objects import Attrs
 
 Rows = dict[str, Attrs]

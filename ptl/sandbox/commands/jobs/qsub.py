@@ -8,9 +8,9 @@ from pathlib import Path
 
 from ptl.lib.formats.commands import QSUB_DEFAULTS
 from ptl.lib.formats.text import decode, encode
-from ptl.sandbox.commands import environment, jobflags, words
 from ptl.sandbox.commands.call import Call, Exit
-from ptl.sandbox.commands.jobflags import Illegal, Pairs
+from ptl.sandbox.commands.parsing import environment, jobflags, words
+from ptl.sandbox.commands.parsing.jobflags import Illegal, Pairs
 from ptl.sandbox.model import logs
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs
@@ -209,14 +209,10 @@ def _attributes(call: Call, wishes: _Wishes) -> Attrs:
     name = dict(wishes.pairs)["Job_Name"]
     pairs = [(key, name if key == "Job_Name" else value) for key, value in wishes.pairs]
     try:
-        attrs = jobflags.verified(call, pairs, _BLAMED)
+        attrs = jobflags.verified(call, pairs, _BLAMED, _USAGE)
     except jobflags.Rejected as rejected:
-        refusal, letter = rejected.refusal, rejected.letter
-        if letter and refusal.code is Code.NAME_TOO_LONG:
-            raise Exit(2, f"qsub: Job {refusal.text} ") from None
-        if letter not in ("", "l"):
-            raise Exit(2, f"qsub: illegal -{letter} value\n{_USAGE}") from None
-        text = refusal.text if letter else f"Error ({refusal.number}) submitting job"
+        refusal = rejected.refusal
+        text = refusal.text if rejected.letter else f"Error ({refusal.number}) submitting job"
         raise Exit(refusal.number, f"qsub: {text}") from None
     if call.args:
         attrs["Submit_arguments"] = " ".join(filter(None, call.args))

@@ -3,7 +3,7 @@
 import itertools
 import re
 
-from ptl.sandbox.commands import render
+from ptl.sandbox.commands.showing import render
 from ptl.sandbox.model import values
 from ptl.sandbox.model.objects import Attrs, under
 

@@ -9,9 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ptl.lib.formats.text import decode
-from ptl.sandbox.commands import directives, listings, verify
 from ptl.sandbox.commands.call import Call, Exit
-from ptl.sandbox.commands.directives import Directive
+from ptl.sandbox.commands.parsing import directives, verify
+from ptl.sandbox.commands.parsing.directives import Directive
+from ptl.sandbox.commands.showing import listings
 from ptl.sandbox.hooks import store
 from ptl.sandbox.model import schema
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled

@@ -5,8 +5,8 @@ import re
 import time
 
 from ptl.lib.formats.commands import QSUB_OPTIONS
-from ptl.sandbox.commands import verify, words
-from ptl.sandbox.commands.call import Call
+from ptl.sandbox.commands.call import Call, Exit
+from ptl.sandbox.commands.parsing import verify, words
 from ptl.sandbox.model import schema
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs
@@ -138,14 +138,14 @@ def _dependencies(call: Call, text: str) -> str:
 
 
 class Rejected(Exception):
-    """The library refused an attribute, and the command blames this option, if any."""
+    """The library refused a resource, for which ``letter`` is ``l``, or what no option sets."""
 
     def __init__(self, refusal: Refusal, letter: str) -> None:
         self.refusal, self.letter = refusal, letter
 
 
-def verified(call: Call, pairs: Pairs, letters: Attrs) -> Attrs:
-    """Return the attributes as the library sends them, or raise ``Rejected``."""
+def verified(call: Call, pairs: Pairs, letters: Attrs, usage: str) -> Attrs:
+    """Return the attributes as the library sends them, or blame the option in ``letters``."""
     attrs = {}
     for key, value in pairs:
         name, dot, resource = key.partition(".")
@@ -157,7 +157,12 @@ def verified(call: Call, pairs: Pairs, letters: Attrs) -> Attrs:
             elif proper == "depend":
                 value = _dependencies(call, value)
         except Refusal as refusal:
-            raise Rejected(refusal, letters.get(name, "")) from None
+            letter = letters.get(name, "")
+            if letter and refusal.code is Code.NAME_TOO_LONG:
+                raise Exit(2, f"{call.name}: Job {refusal.text} ") from None
+            if letter not in ("", "l"):
+                raise Exit(2, f"{call.name}: illegal -{letter} value\n{usage}") from None
+            raise Rejected(refusal, letter) from None
         if "." in resource:
             raise Unmodelled("a resource with a dot in its name")
         attrs[proper + dot + resource] = value

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from ptl.lib.core.units import NUMERIC
 from ptl.lib.formats.commands import QSUB_OPTIONS
-from ptl.sandbox.commands import jobflags, qstat, verify
 from ptl.sandbox.commands.call import Call, Exit
-from ptl.sandbox.commands.jobflags import Illegal
+from ptl.sandbox.commands.jobs import qstat
+from ptl.sandbox.commands.parsing import jobflags, verify
+from ptl.sandbox.commands.parsing.jobflags import Illegal
 from ptl.sandbox.model import schema, values
 from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Job

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from ptl.sandbox.commands import words
 from ptl.sandbox.commands.call import Exit
+from ptl.sandbox.commands.parsing import words
 from ptl.sandbox.model import schema
 from ptl.sandbox.model.errors import Unmodelled
 from ptl.sandbox.server.admin.settings import Change

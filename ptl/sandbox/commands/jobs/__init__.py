@@ -1,0 +1,1 @@
+"""The commands that submit, find, show and act on jobs."""

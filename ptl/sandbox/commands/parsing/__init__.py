@@ -1,0 +1,1 @@
+"""How commands read their options, and what they refuse before they ask the server."""
