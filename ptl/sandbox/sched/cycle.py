@@ -130,7 +130,7 @@ class _Cycle:
             never = "with the resources currently configured in the complex"
             self._say(job, f"Job will never run {never}")
         comment = f"{'Can Never Run' if obstacle.never else 'Not Running'}: {obstacle.comment}"
-        if job.state != "B" and job.attrs.get("comment") != comment:
+        if job.state != "B" and not job.parent and job.attrs.get("comment") != comment:
             job.attrs["comment"] = comment
             admission.add_defaults(self.world, job)
 

@@ -1,5 +1,7 @@
 """Subjobs. PBS keeps a record of one only once it starts; others are views of the array."""
 
+import asyncio
+import functools
 import re
 import time
 from collections import Counter
@@ -95,6 +97,11 @@ def shown(job: Job, *, listed: bool = False) -> Attrs:
     attrs = {k: v for k, v in array.attrs.items() if schema.attribute("job", k).rank < last}
     if job.state == "Q":
         return attrs | {"job_state": "Q", "substate": "10" if listed else attrs["substate"]}
-    # PBS borrows the array's comment for this, and gives it back only if there was one.
-    array.attrs.setdefault("comment", "Subjob finished")
+    # PBS borrows the array's comment for this, and gives it back only if there was one. A listing's
+    # queued subjobs are copies of the array as it was before.
+    borrow = functools.partial(array.attrs.setdefault, "comment", "Subjob finished")
+    if listed:
+        asyncio.get_running_loop().call_soon(borrow)
+    else:
+        borrow()
     return attrs | {"job_state": "F" if array.state == "F" else "X", "comment": "Subjob finished"}

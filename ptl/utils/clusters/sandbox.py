@@ -51,6 +51,17 @@ def _allowing_for(names: Container[str], lookup: Callable[[str], Any]) -> Callab
     return find
 
 
+def _but_for(own: int, lookup: Callable[[int], Any]) -> Callable[[int], Any]:
+    """Return ``getpwuid`` or ``getgrgid``. All of the sandbox's users share one uid and gid."""
+
+    def find(number: int) -> Any:
+        if number == own:
+            raise _NoAccount("the sandbox does not model which user owns a file or a process")
+        return lookup(number)
+
+    return find
+
+
 class _HurryingClock(RealClock):
     """The machine's clock, but a test that waits is spared the MoMs' delays."""
 
@@ -120,6 +131,8 @@ class SandboxCluster(Cluster):
         sys.addaudithook(link.audit)
         pwd.getpwnam = _allowing_for(layout.groups, pwd.getpwnam)
         grp.getgrnam = _allowing_for([g.name for g in PBS_ALL_GROUPS], grp.getgrnam)  # type: ignore[assignment]
+        pwd.getpwuid = _but_for(os.getuid(), pwd.getpwuid)  # type: ignore[assignment]
+        grp.getgrgid = _but_for(os.getgid(), grp.getgrgid)  # type: ignore[assignment]
         for user in PBS_ALL_USERS:
             user.home = layout.home(user.name)
         return link.collect

@@ -56,6 +56,18 @@ CASES = {
         "owner exit 3 %R1",
         "owner exit 0 %R0",
     ],
+    "the scheduler leaves a preempted subjob's comment alone": [
+        "set queue workq Priority=150",
+        "pbsuser4 qsub -qfast -J1-2 -lselect=1:ncpus=2",
+        "pbsuser2 qsub -J1-3",
+    ],
+    "a listing's queued subjobs lack the comment that it leaves on their array": [
+        "set server scheduling=False",
+        "pbsuser1 qsub -J1-3 -h",
+        "owner qdel %[0",
+        "owner qrls %H0",
+        "pbsuser1 qsub",
+    ],
     "output goes back to the host that a script came from": [
         HISTORY,
         "pbsuser1@headnode-m1 qsub -kn -",

@@ -34,6 +34,10 @@ class Gaps(PBSTestSuite):
         pwd.getpwnam(TEST_USER7.name)
         self.skipTest("the sandbox does not model the account pbsuser7, which this machine has")
 
+    def test_owner(self):
+        from pathlib import Path
+        self.assertEqual(Path(self.du.create_temp_file(asuser=TEST_USER)).owner(), "pbsuser")
+
     def test_clients_conf(self):
         self.du.set_pbs_config(confs={"PBS_AUTH_METHOD": "munge"})
         self.server.status(SERVER)
@@ -61,6 +65,7 @@ def test_each_gap_skips_its_own_test(tmp_path):
         "test_caught": "reservations",
         "test_in_a_job": "the command pbsdsh",
         "test_lookup": "the network addresses of hosts",
+        "test_owner": "which user owns a file",
         "test_setting": "fair_share: true in sched_config",
     }
     for name, run in runs.items():
