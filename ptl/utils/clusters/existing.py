@@ -15,6 +15,7 @@ from pathlib import Path
 
 from ptl.lib.cluster.current import get_host
 from ptl.lib.core import constants as c
+from ptl.lib.core.caller import making
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.waiting import give_time
 from ptl.lib.formats.status import parse_status
@@ -40,11 +41,12 @@ def keep_configuration(folder: Path, server: str, text: str) -> str:
     """Store a configuration, which may hold secrets, under a new name. Return what to tell."""
     path = folder / f"configuration-{server}-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.json"
     try:
-        folder.mkdir(exist_ok=True)
-        with open(path, "xb", opener=functools.partial(os.open, mode=0o600)) as file:
-            file.write(encode(text))
-            file.flush()
-            os.fsync(file.fileno())
+        with making(path):
+            folder.mkdir(exist_ok=True)
+            with open(path, "xb", opener=functools.partial(os.open, mode=0o600)) as file:
+                file.write(encode(text))
+                file.flush()
+                os.fsync(file.fileno())
     except OSError as error:
         raise ClusterError(
             f"The cluster is left alone, since its configuration can't be saved in {path}: "

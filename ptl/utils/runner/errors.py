@@ -4,6 +4,9 @@ import contextlib
 import difflib
 import enum
 from collections.abc import Iterable, Iterator
+from os import PathLike
+
+from ptl.lib.core.caller import making
 
 
 class Exit(enum.IntEnum):
@@ -29,9 +32,10 @@ def unknown(what: str, name: str, known: Iterable[str]) -> UsageError:
 
 
 @contextlib.contextmanager
-def writing(path: object) -> Iterator[None]:
-    """Name the file if writing it fails. The system's own error, such as a full disk, may not."""
+def writing(path: str | PathLike[str]) -> Iterator[None]:
+    """Write a file for the caller, and name it if that fails, as the system's own error may not."""
     try:
-        yield
+        with making(path):
+            yield
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None

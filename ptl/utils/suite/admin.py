@@ -15,6 +15,7 @@ from ptl.lib.cluster.cluster import Cluster
 from ptl.lib.cluster.current import current, get_host, use
 from ptl.lib.cluster.options import Options
 from ptl.lib.cluster.reset.saved import SavedCluster
+from ptl.lib.core.caller import making
 from ptl.lib.core.errors import ClusterError
 from ptl.sandbox.layout import ROOT_VARIABLE
 from ptl.utils.clusters.existing import ExistingCluster, keep_configuration
@@ -96,7 +97,7 @@ def save(roles: Mapping[str, str], path: Path) -> None:
     """Write the cluster's configuration to a file that only its owner can read."""
     if not path.parent.is_dir() or path.is_dir():
         raise ValueError(f"cannot write {path}: it must be a file in a folder that exists")
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+    with making(path), tempfile.TemporaryDirectory(dir=path.parent) as folder:
         draft = Path(folder, path.name)
         draft.write_text(_cluster(roles).save(), encoding="utf-8")
         draft.chmod(0o600)

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TextIO
 
+from ptl.lib.core.caller import making
 from ptl.utils.analysis.reading.sources import AnalysisError
 
 _FORMULA = re.compile(r"\s*[=+@-]|[\t\r]")
@@ -71,14 +72,17 @@ def destination(path: str, append: bool = False) -> Iterator[TextIO]:
     """Open a file for text, or standard output for ``-``. A log's bytes come out as they were."""
     target = sys.stdout.fileno() if path == "-" else path
     try:
-        with open(
-            target,
-            "a" if append else "w",
-            encoding="utf-8",
-            errors="surrogateescape",
-            newline="",
-            closefd=path != "-",
-        ) as out:
+        with (
+            making(path),
+            open(
+                target,
+                "a" if append else "w",
+                encoding="utf-8",
+                errors="surrogateescape",
+                newline="",
+                closefd=path != "-",
+            ) as out,
+        ):
             yield out
     except BrokenPipeError:
         raise
