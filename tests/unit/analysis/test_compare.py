@@ -213,7 +213,7 @@ def test_odd_measurements_are_named(comparer):
         ("[]", "is not a results file"),
         ("{}", "it has no 'testsuites'"),
         ('{"testsuites": {}}', "holds no test results"),
-        ('{"format_version": 3}', "newer PTL"),
+        ('{"format_version": 99}', "newer PTL"),
     ],
 )
 def test_bad_results_files(comparer, text, cause):

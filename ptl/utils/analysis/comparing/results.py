@@ -13,7 +13,7 @@ from ptl.utils.analysis.reading.sources import AnalysisError
 
 LARGEST_FILE = 2**28
 _HOST_KEYS = {"server", "servers", "mom", "moms", "comms", "client", "clients"}
-_NEWEST_FORMAT = 2
+_NEWEST_FORMAT = 3
 _LARGEST_VALUE = 1e100
 
 
