@@ -132,7 +132,7 @@ def test_sqlite_adds_to_a_version_1_history(run, tmp_path):
             (1, 1),
             (2, 7),
         ]
-        assert db.execute("PRAGMA user_version").fetchone() == (2,)
+        assert db.execute("PRAGMA user_version").fetchone() == (database.FORMAT_VERSION,)
         query = "SELECT clock, cluster_seconds = seconds, clocks_differ FROM results WHERE run = 1"
         assert db.execute(query).fetchall() == [("real", 1, 0)]
         query = "SELECT message, tags FROM results WHERE name = 'test_skip'"

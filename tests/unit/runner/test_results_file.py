@@ -27,6 +27,18 @@ from ptl.utils.runner.worker.channel import plain
 SAMPLE = Path(__file__).with_name("results-v1.json")
 AGREEMENT = Path(__file__).parents[3] / "benchmarks" / "agreement.py"
 NOON = 1_700_000_000.0
+#: It is in local time.
+LOCAL = {"run_id": ""}
+
+
+def as_version_3(sample):
+    """What an earlier version didn't record stays unknown."""
+    for suite in sample["testsuites"].values():
+        for test in suite["testcases"].values():
+            for entry in test["results"].values():
+                entry["load"] = None
+    added = {"build": {"version": sample["product_version"]}, "load": None, "cpus": None}
+    return sample | added | {"format_version": 3, "mock_mom": False}
 
 
 def saved(path, statuses, **fields):
@@ -47,8 +59,7 @@ def test_version_1_is_read_whole_and_gains_the_real_clock():
         for test in suite["testcases"].values():
             for entry in test["results"].values():
                 entry.update(clock="real", cluster_seconds=float(entry["duration"][5:]))
-    sample.update(format_version=2, clock="real")
-    assert written | {"run_id": ""} == sample | {"run_id": ""}  # that one is in local time
+    assert written | LOCAL == as_version_3(sample | {"clock": "real"}) | LOCAL
 
 
 def test_version_2_is_read_whole():
@@ -58,8 +69,23 @@ def test_version_2_is_read_whole():
     assert (quick.clock, quick.seconds, quick.cluster_seconds) == ("skip", 1.5, 302.5)
     assert (differs.clocks_differ, differs.other.status) == (True, Status.FAIL)
     assert (run.incomplete, list(run.owed)) == (True, ["Suite.test_open"])
-    local = {"run_id": ""}
-    assert results_file.to_json(run) | local == json.loads(path.read_text()) | local
+    assert results_file.to_json(run) | LOCAL == as_version_3(json.loads(path.read_text())) | LOCAL
+
+
+def test_version_3_is_read_whole():
+    path = SAMPLE.with_name("results-v3.json")
+    run = results_file.load(path)
+    assert run.build == {"path": "/opt/new", "hash": "0123456789abcdef", "version": "23.06.06"}
+    assert (run.mock_mom, run.load, run.cpus, run.results[0].load) == (True, 0.5, 8, 1.25)
+    assert results_file.to_json(run) | LOCAL == json.loads(path.read_text()) | LOCAL
+
+
+def test_merged_results_name_every_build(tmp_path):
+    paths = [
+        saved(tmp_path / name, {name: "PASS"}, machines={"h": {"pbs_exec": "/p", "pbs_hash": name}})
+        for name in "ab"
+    ]
+    assert results_file.merge(list(map(Path, paths))).build == {"path": "/p", "hash": "a, b"}
 
 
 @pytest.mark.parametrize("version", range(1, results_file.FORMAT_VERSION + 1))
@@ -157,7 +183,7 @@ def test_whatever_a_suite_measures_becomes_valid_json():
         ("", "not a results file"),
         ("[]", "not a results file"),
         ("{}", "it has no 'command'"),
-        ('{"format_version": 3}', "a newer PTL"),
+        ('{"format_version": 99}', "a newer PTL"),
     ],
 )
 def test_another_kind_of_file_is_refused(tmp_path, text, said):

@@ -37,8 +37,16 @@ _VERSION_2 = (
     "ALTER TABLE results ADD other_clock TEXT",
     "UPDATE results SET cluster_seconds = seconds",
 )
+_VERSION_3 = (
+    "ALTER TABLE runs ADD pbs_exec TEXT",
+    "ALTER TABLE runs ADD pbs_hash TEXT",
+    "ALTER TABLE runs ADD mock_mom INTEGER",
+    "ALTER TABLE runs ADD load REAL",
+    "ALTER TABLE runs ADD cpus INTEGER",
+    "ALTER TABLE results ADD load REAL",
+)
 #: What makes each version of the one before.
-_STEPS = (_VERSION_1, _VERSION_2)
+_STEPS = (_VERSION_1, _VERSION_2, _VERSION_3)
 FORMAT_VERSION = len(_STEPS)
 
 
@@ -100,6 +108,7 @@ def _add_result(db: sqlite3.Connection, run: int | None, result: Result) -> None
         retried=result.retried,
         clock=result.clock,
         cluster_seconds=result.cluster_seconds,
+        load=result.load,
         clocks_differ=result.clocks_differ,
         other_clock=result.other
         and dataclasses.asdict(result.other) | {"log": common.other_log(result)},
@@ -128,6 +137,11 @@ def write(run: Run, path: Path) -> None:
             incomplete=common.shortfall(run),
             clock=run.clock,
             jobs=run.jobs,
+            pbs_exec=run.build.get("path"),
+            pbs_hash=run.build.get("hash"),
+            mock_mom=run.mock_mom,
+            load=run.load,
+            cpus=run.cpus,
         )
         for result in run.results:
             _add_result(db, number, result)

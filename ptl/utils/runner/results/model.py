@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import enum
+import os
 import time
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -14,6 +15,13 @@ from ptl.utils.runner.outcomes import UNMODELLED
 TEAR_DOWN = "tearDownClass"
 #: What starts the reason for skipping the rest of a suite that keeps failing.
 GIVEN_UP = "not run: "
+#: What ``Run.machines`` holds of the build, for the first server's host.
+BUILD_KEYS = {"path": "pbs_exec", "hash": "pbs_hash"}
+
+
+def load_average() -> float:
+    """Return this machine's load over the last minute."""
+    return round(os.getloadavg()[0], 2)
 
 
 class Status(str, enum.Enum):
@@ -106,6 +114,8 @@ class Result:
     #: How long it took on the cluster's clock, if that is known. ``seconds`` are the machine's.
     cluster_seconds: float | None = None
     other: Attempt | None = None
+    #: The machine's load average as the test ended, if that is known.
+    load: float | None = None
 
     @property
     def given_up(self) -> bool:
@@ -145,7 +155,7 @@ class Run:
     params: dict[str, str] = field(default_factory=dict)
     #: The flags that chose and set up the cluster, for running a test again.
     cluster_args: list[str] = field(default_factory=list)
-    #: For each host: ``platform``, ``os_info`` and ``pbs_install_type``.
+    #: For each host: ``platform``, ``os_info`` and ``pbs_install_type``; and ``BUILD_KEYS``.
     machines: dict[str, dict[str, str]] = field(default_factory=dict)
     start: float = field(default_factory=time.time)
     end: float = field(default_factory=time.time)
@@ -168,6 +178,12 @@ class Run:
     #: What still awaits its rerun on the real clock: each ``test``, with its ``selector`` and
     #: ``path``, and the skipping clock's ``status``, ``message`` and ``log``.
     undecided: list[dict[str, str]] = field(default_factory=list)
+    #: The machine's load average as the run began, and its CPUs. None in earlier formats.
+    load: float | None = field(default_factory=load_average)
+    cpus: int | None = field(default_factory=os.cpu_count)
+    #: Under ``--against``: the ``id`` that both runs have, and whether each round had
+    #: ``new_clusters``.
+    pairing: dict[str, Any] = field(default_factory=dict)
 
     def defer(self, result: Result) -> None:
         """Note a result on the skipping clock that the real one has yet to decide."""
@@ -184,6 +200,22 @@ class Run:
             self.pending.pop(result.case.id, None)
         if result.other and result.case.id in (ids := [each["test"] for each in self.undecided]):
             del self.undecided[ids.index(result.case.id)]
+
+    @property
+    def build(self) -> dict[str, str]:
+        """The ``path``, ``hash`` and ``version`` of the PBS that was tested, each if known."""
+        hosts = self.machines.values()
+        known = {
+            name: ", ".join(dict.fromkeys(host[key] for host in hosts if host.get(key)))
+            for name, key in BUILD_KEYS.items()
+        }
+        known["version"] = self.product_version
+        return {name: value for name, value in known.items() if value}
+
+    @property
+    def mock_mom(self) -> bool:
+        """Whether every MoM was a mock one."""
+        return "--mock-mom" in self.cluster_args
 
     @property
     def owed(self) -> dict[str, str]:

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from ptl.utils.runner.errors import UsageError, writing
-from ptl.utils.runner.results.model import TEAR_DOWN, Attempt, Case, Result, Run, Status
+from ptl.utils.runner.results.model import BUILD_KEYS, TEAR_DOWN, Attempt, Case, Result, Run, Status
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LARGEST_FILE = 2**28
 
 _SUMMARY_KEYS = {
@@ -27,7 +27,7 @@ _SKIP_PREFIX = "Reason = "
 #: Fields that upstream's format lacks, stored under their own names.
 _RESULT_EXTRAS = ("warnings", "retried", "expected_failure", "hosts", "log", "clock")
 _RUN_EXTRAS = ("cluster", "cluster_args", "not_run", "stopped", "shard", "clock")
-_RARE_RUN_EXTRAS = ("seed", "pending", "jobs", "undecided")
+_RARE_RUN_EXTRAS = ("seed", "pending", "jobs", "undecided", "pairing")
 
 
 def _stamp(moment: float) -> str:
@@ -69,6 +69,7 @@ def _entry(result: Result) -> dict[str, Any]:
         **{key: value for key in _RESULT_EXTRAS if (value := getattr(result, key))},
         **({"flaky": True} if result.flaky else {}),
         "cluster_seconds": result.cluster_seconds,
+        "load": result.load,
         **({"other_clock": dataclasses.asdict(result.other)} if result.other else {}),
         **({"clocks_differ": True} if result.clocks_differ else {}),
     }
@@ -163,6 +164,7 @@ def to_json(run: Run) -> dict[str, Any]:
         "run_id": str(int(run.start)),
         **{key: getattr(run, key) for key in _RUN_EXTRAS},
         **{key: value for key in _RARE_RUN_EXTRAS if (value := getattr(run, key))},
+        **{key: getattr(run, key) for key in ("build", "mock_mom", "load", "cpus")},
         "test_conf": run.params,
         "machine_info": run.machines,
         "additional_data": run.additional_data,
@@ -189,6 +191,8 @@ def from_json(data: dict[str, Any]) -> Run:
         additional_data=data["additional_data"],
         start=_moment(data["result"]["start"]),
         end=_moment(data["result"]["end"]),
+        load=data.get("load"),
+        cpus=data.get("cpus"),
         **{key: data[key] for key in _RUN_EXTRAS + _RARE_RUN_EXTRAS if key in data},
     )
     for suite_name, suite in data["testsuites"].items():
@@ -214,6 +218,7 @@ def _result(case: Case, repetition: str, entry: dict[str, Any]) -> Result:
         cluster_seconds=entry.get("cluster_seconds", seconds),
         other=Attempt(**other | {"status": Status(other["status"])}) if other else None,
         repetition=int(repetition),
+        load=entry.get("load"),
         measurements=entry["measurements"],
         **{key: entry[key] for key in _RESULT_EXTRAS if key in entry},
     )
@@ -286,6 +291,17 @@ def append(run: Run, result: Result, additional_data: dict[str, Any], path: Path
         file.write(json.dumps(to_json(later)) + "\n")
 
 
+def _joined(runs: Sequence[Run]) -> dict[str, dict[str, str]]:
+    """Return all the hosts. One that ran several builds lists them."""
+    machines = {name: dict(host) for run in runs for name, host in run.machines.items()}
+    for name, host in machines.items():
+        for key in BUILD_KEYS.values():
+            values = dict.fromkeys(run.machines.get(name, {}).get(key, "") for run in runs)
+            if listed := ", ".join(filter(None, values)):
+                host[key] = listed
+    return machines
+
+
 def merge(paths: Sequence[Path]) -> Run:
     """Join the results of runs of different tests, such as the shards of one run."""
     runs = [load(path) for path in paths]
@@ -301,7 +317,6 @@ def merge(paths: Sequence[Path]) -> Run:
                 raise UsageError(f"{result.case.id} is in both {sources[key]} and {path}")
             sources[key] = path
         merged.results += run.results
-        merged.machines = merged.machines | run.machines
         merged.additional_data = merged.additional_data | run.additional_data
         merged.product_version = merged.product_version or run.product_version
         merged.start, merged.end = min(merged.start, run.start), max(merged.end, run.end)
@@ -309,6 +324,9 @@ def merge(paths: Sequence[Path]) -> Run:
         merged.undecided += run.undecided
         merged.not_run += run.not_run
         merged.stopped = merged.stopped or run.stopped
+    merged.machines = _joined(runs)
+    if any(run.pairing != merged.pairing for run in runs):
+        merged.pairing = {}
     for name in ("seed", "clock", "jobs"):
         values = dict.fromkeys(getattr(run, name) for run in runs)
         setattr(merged, name, ", ".join(filter(None, values)))

@@ -13,7 +13,7 @@ from ptl.utils.clusters import providers
 from ptl.utils.clusters.base import Cluster
 from ptl.utils.clusters.existing import keep_configuration
 from ptl.utils.runner.reports.outputs import Outputs
-from ptl.utils.runner.results.model import TEAR_DOWN, Result, Status
+from ptl.utils.runner.results.model import TEAR_DOWN, Result, Status, load_average
 from ptl.utils.runner.schedule.planning import Planned, Venue
 from ptl.utils.runner.schedule.remote import RemoteWorker, WorkerLost
 from ptl.utils.runner.select.loading import import_root
@@ -228,7 +228,7 @@ class Bench:
             result.status, result.expected_failure = Status.ERROR, False
             outcome = Outcome(result, usable=False, cut_short=outcome.cut_short)
             self._drop_worker()
-        result.seconds = time.monotonic() - began
+        result.seconds, result.load = time.monotonic() - began, load_average()
         if not skips:
             result.cluster_seconds = result.seconds
         log = self._outputs.log_path(log_name)

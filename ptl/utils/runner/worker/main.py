@@ -104,7 +104,7 @@ class Worker:
             cluster.open()
             configuration = cluster.save() if keep_configuration else None
             self._opened = True
-            described = machines.describe(topology)
+            described = machines.describe(topology, real=kind != "sandbox")
         self._config.plugins.begin()
         return {"configuration": configuration, **described}
 
