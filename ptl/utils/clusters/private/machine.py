@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import IO
 
 from ptl.lib.core.errors import ClusterError
 from ptl.utils.clusters.private.installation import NAMESPACES, system_program
@@ -33,6 +34,12 @@ exec -a init cat >/dev/null 2>&1
 def address(index: int) -> str:
     """Return the IP address of a cluster's host, counted from 0."""
     return "10.77.{}.{}".format(*divmod(index + 1, 256))
+
+
+def host_command(pid: int, argv: Sequence[str], privileges: Sequence[str] = ()) -> list[str]:
+    """Return what ``Machine.command`` does, for the host whose first process is known to live."""
+    enter = [system_program("nsenter"), f"--target={pid}", *NAMESPACES]
+    return [*enter, system_program("setpriv"), _BOUNDS, *privileges, *argv]
 
 
 class Machine:
@@ -82,15 +89,25 @@ class Machine:
 
     def command(self, argv: Sequence[str], privileges: Sequence[str] = ()) -> list[str]:
         """Return the command that runs ``argv`` in the host, with these ``setpriv`` options."""
-        return [*self.enter(NAMESPACES), system_program("setpriv"), _BOUNDS, *privileges, *argv]
+        return host_command(self._live_pid(), argv, privileges)
 
     def enter(self, namespaces: Sequence[str]) -> list[str]:
         """Return the words that run a command in these of the host's namespaces."""
+        return [system_program("nsenter"), f"--target={self._live_pid()}", *namespaces]
+
+    def _live_pid(self) -> int:
         # Once the host has ended, its pid may come to mean one of the machine's own processes.
         launcher = self._launcher
         if launcher is None or launcher.poll() is not None:
             raise ClusterError(f"The host {self.name} has ended")
-        return [system_program("nsenter"), f"--target={self.pid}", *namespaces]
+        return self.pid
+
+    def detach(self) -> IO[str]:
+        """Give up the host. It lives for as long as any process has the returned pipe open."""
+        self._live_pid()
+        launcher, self._launcher = self._launcher, None
+        assert launcher and launcher.stdin
+        return launcher.stdin
 
     def run(self, script: str, stdin: bytes = b"") -> None:
         """Run a script as root in the host; raise ``ClusterError`` if it fails."""
