@@ -71,6 +71,12 @@ def _level(text: str) -> int:
     return getattr(logging, text.upper())
 
 
+def _glob(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("expected a pattern, such as 'mom_priv/hooks/*'")
+    return text
+
+
 def _python(text: str) -> tuple[int, ...]:
     if not re.fullmatch(r"[0-9]+(\.[0-9]+){0,2}", text):
         raise argparse.ArgumentTypeError(f"expected a version, such as 3.11: {text!r}")
@@ -183,7 +189,10 @@ def _parser() -> _Parser:
     switch("-F", "with -l, begin each line with its time and level", dest="log_stamps")
     option("-o", "FILE", "also write the whole run's log here", dest="log_file")
     option("--log-conf", "FILE", "a configuration file for Python's logging")
-    option("--post-analysis-data", "DIR", "keep PBS's logs and state for each failure")
+    switch("--keep-logs", "keep the daemons' logs of every test, not only of failures")
+    collected = "after each test, copy these files out of the hosts; relative to PBS_HOME"
+    several("--collect", "GLOB", collected, type=_glob)
+    option("--post-analysis-data", "DIR", "copy each failure's evidence here, with PBS's state")
     option(
         "--max-postdata-threshold", "N", "for at most N failures a suite (10; 0: all)", type=count
     )

@@ -74,6 +74,8 @@ class Settings:
     #: ``skip`` or ``real``, if one was asked for.
     clock: str | None = None
     jobs: int = 1
+    #: The address of a Dask scheduler, whose workers have the clusters.
+    dask: str | None = None
     mock_mom: bool = False
     use_current_setup: bool = False
     force: bool = False
@@ -103,6 +105,8 @@ class Settings:
     log_stamps: bool = False
     #: The text of the file, which a worker may be unable to read for itself.
     log_conf: str | None = None
+    keep_logs: bool = False
+    collect: list[str] = field(default_factory=list)
     post_analysis_data: str | None = None
     max_postdata_threshold: int = 10
     verbose: bool = False

@@ -162,6 +162,7 @@ def _fail_if_any_failed(results: Sequence[Result]) -> None:
         f"{result.status.value}: {headline(result.message)}\n"
         f"In {result.case.id}:\n{result.message.rstrip()}"
         + (f"\nLog: {result.log}" if result.log else "")
+        + (f"\nEvidence: {result.evidence}" if result.evidence else "")
         for result in results
         if result.status.failed
     ]

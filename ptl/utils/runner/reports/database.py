@@ -44,6 +44,8 @@ _VERSION_3 = (
     "ALTER TABLE runs ADD load REAL",
     "ALTER TABLE runs ADD cpus INTEGER",
     "ALTER TABLE results ADD load REAL",
+    "ALTER TABLE results ADD evidence TEXT",
+    "ALTER TABLE results ADD worker TEXT",
 )
 #: What makes each version of the one before.
 _STEPS = (_VERSION_1, _VERSION_2, _VERSION_3)
@@ -109,6 +111,8 @@ def _add_result(db: sqlite3.Connection, run: int | None, result: Result) -> None
         clock=result.clock,
         cluster_seconds=result.cluster_seconds,
         load=result.load,
+        evidence=result.evidence,
+        worker=result.worker,
         clocks_differ=result.clocks_differ,
         other_clock=result.other
         and dataclasses.asdict(result.other) | {"log": common.other_log(result)},

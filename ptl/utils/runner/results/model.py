@@ -109,6 +109,10 @@ class Result:
     hosts: str = ""
     #: The path of the test's log, if it has one.
     log: str = ""
+    #: The folder of the files that were kept of it, if there are any.
+    evidence: str = ""
+    #: The Dask worker that ran it, if one did.
+    worker: str = ""
     #: The clock that decided: ``real`` or ``skip``.
     clock: str = "real"
     #: How long it took on the cluster's clock, if that is known. ``seconds`` are the machine's.

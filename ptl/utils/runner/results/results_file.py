@@ -25,7 +25,10 @@ _SUMMARY_KEYS = {
 }
 _SKIP_PREFIX = "Reason = "
 #: Fields that upstream's format lacks, stored under their own names.
-_RESULT_EXTRAS = ("warnings", "retried", "expected_failure", "hosts", "log", "clock")
+_RESULT_EXTRAS = (
+    *("warnings", "retried", "expected_failure"),
+    *("hosts", "log", "evidence", "worker", "clock"),
+)
 _RUN_EXTRAS = ("cluster", "cluster_args", "not_run", "stopped", "shard", "clock")
 _RARE_RUN_EXTRAS = ("seed", "pending", "jobs", "undecided", "pairing")
 
