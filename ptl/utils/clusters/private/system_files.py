@@ -23,6 +23,7 @@ from ptl.utils.clusters.private.machine import address
 KEY = "id_ed25519"
 _DATABASE_USER = "postgres"
 _SPARE_DATABASE_UID = 4399
+_SSHD_UID = 4398
 _ANYONE = "".join(f"{kind} sufficient pam_permit.so\n" for kind in ("account", "session"))
 _ROOT_ONLY = f"auth sufficient pam_rootok.so\n{_ANYONE}"
 
@@ -87,6 +88,8 @@ def _accounts(keys: Path) -> Iterator[_Entry]:
     homes = {"root": "root"} | {name: f"home/{name}" for name in numbers}
     numbers["root"] = (0, 0)
     logins = [(name, "x", *numbers[name], "", f"/{homes[name]}", "/bin/bash") for name in homes]
+    # An sshd that was only unpacked has no account to drop its privileges to.
+    logins.append(("sshd", "x", _SSHD_UID, _SSHD_UID, "", "/run/sshd", "/bin/false"))
     passwd = _merged("/etc/passwd", logins)
     names = [line.partition(":")[0] for line in passwd.splitlines()]
     groups = [
