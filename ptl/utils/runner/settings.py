@@ -22,7 +22,12 @@ LONGEST_LIMIT = 10**8
 AUTO = 0
 
 #: The settings that only some kinds of cluster have, with those kinds, the implied one first.
-_ONLY_FOR = {"pbs_exec": ["private"], "force": ["existing"], "platform": ["sandbox", "private"]}
+_ONLY_FOR = {
+    "against": ["private"],
+    "pbs_exec": ["private"],
+    "force": ["existing"],
+    "platform": ["sandbox", "private"],
+}
 #: The settings that a rerun of one test needs, besides ``params``.
 _RERUN = (
     "cluster",
@@ -95,6 +100,14 @@ class Settings:
     user_plugins: list[str] = field(default_factory=list)
     #: Whether suites are imported through pytest, which explains a plain ``assert``.
     rewrite_asserts: bool = False
+    # Judging a build.
+    against: str | None = None
+    rounds: int | None = None
+    fail_on_regression: float | None = None
+    measure: list[str] = field(default_factory=list)
+    higher_is_better: list[str] = field(default_factory=list)
+    lower_is_better: list[str] = field(default_factory=list)
+    bisect: bool = False
     # What to write.
     db_type: str = "json"
     db_name: str | None = None
