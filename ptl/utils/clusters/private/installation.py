@@ -56,10 +56,11 @@ class Installation:
         return [(path, (s := os.stat(path)).st_size, s.st_mtime_ns) for path in programs]
 
 
-def _configured_exec() -> str:
+def usual_execs() -> list[str]:
+    """Return where PBS is looked for when no build is named, the likeliest place first."""
     with contextlib.suppress(OSError, KeyError):
-        return LocalHost("localhost").read_conf()["PBS_EXEC"]
-    return _DEFAULT_EXEC
+        return [LocalHost("localhost").read_conf()["PBS_EXEC"], _DEFAULT_EXEC]
+    return [_DEFAULT_EXEC]
 
 
 def _postgres_bin(pbs_exec: str) -> str | None:
@@ -108,7 +109,7 @@ def machine_problems() -> list[str]:
 @functools.cache
 def find_installation(pbs_exec: str | None) -> Installation:
     """Return the installation, or raise a ``ClusterError`` that names all that is missing."""
-    pbs_exec = os.path.abspath(pbs_exec or _configured_exec())
+    pbs_exec = os.path.abspath(pbs_exec or usual_execs()[0])
     postgres_bin = _postgres_bin(pbs_exec)
     problems = machine_problems() + _pbs_problems(pbs_exec)
     if postgres_bin is None:
