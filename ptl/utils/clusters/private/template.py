@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ptl.lib.core.errors import ClusterError
 from ptl.utils.clusters.cache import cache_folder
+from ptl.utils.clusters.private.build import with_build
 from ptl.utils.clusters.private.installation import PBS_HOME, Installation, system_program
 from ptl.utils.clusters.private.machine import Machine, connect
 from ptl.utils.clusters.private.system_files import KEY, UNPACK, database_uid, system_files
@@ -92,7 +93,8 @@ class Template:
 
     def _view(self, spool: Path | None, visible: list[str], shared: Path | None = None) -> str:
         software = [self._installation.pbs_exec, os.path.dirname(self._installation.postgres_bin)]
-        return view_script(self._cache / "scratch", spool, software + visible, shared)
+        view = view_script(self._cache / "scratch", spool, software + visible, shared)
+        return with_build(view, self._installation, visible)
 
     def _build(self, folder: Path) -> None:
         """Work inside a host, so that nothing is on the machine until the last moment."""
