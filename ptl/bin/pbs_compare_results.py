@@ -1,4 +1,4 @@
-"""``pbs_compare_results``: say what got better or worse between two results files."""
+"""``pbs_compare_results``: say what got better or worse between results files."""
 
 import argparse
 import sys
@@ -12,12 +12,12 @@ from ptl.utils.analysis.commands.shared import add_judging_options, run_command
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pbs_compare_results",
-        description="Compare the measures and verdicts in two results files of pbs_benchpress.",
+        description="Compare the measures and verdicts in results files of pbs_benchpress.",
         epilog="Exit status: 0 compared, 1 a regression (with --fail-on-regression), 2 bad input.",
     )
     add = parser.add_argument
     add("base", metavar="BASE.json", help="the results to compare against")
-    add("new", metavar="NEW.json", help="the results to judge")
+    add("new", metavar="NEW.json[,...]", help="the results to judge, each against the base")
     add(
         "--output-file",
         default=REPORT_NAME,
@@ -25,9 +25,11 @@ def _parser() -> argparse.ArgumentParser:
         help="write PATH.csv and PATH.html (default: %(default)s)",
     )
     add("--html-report", action="store_true", help="also write a page that plots both runs")
+    add("--chart", metavar="FILE", help="also draw every change and its interval: .png, .svg, .pdf")
     add("--append", action="store_true", help="add to the CSV file instead of replacing it")
     add("--json", action="store_true", help="print JSON")
     add_judging_options(parser)
+    add("--allow-unlike", action="store_true", help="gate although more than the build differs")
     add("--version", action="version", version=__version__)
     return parser
 

@@ -3,9 +3,9 @@
 import pytest
 from matplotlib.figure import Figure
 
-from ptl.utils.analysis.comparing.compare import Change
+from ptl.utils.analysis.comparing.compare import Change, Measure, Run, compare
 from ptl.utils.analysis.comparing.stats import Sample
-from ptl.utils.analysis.presenting import charts
+from ptl.utils.analysis.presenting import charts, overview
 from ptl.utils.analysis.reading.sources import Finder
 from ptl.utils.analysis.summarizing.logset import LogSet
 
@@ -51,3 +51,27 @@ def test_many_samples_are_thinned_but_keep_their_extremes():
     lines = drawn(charts.samples, Change("t", "m", "sec", False, base, new, 0.025)).lines
     assert [set(line.get_ydata()) for line in lines] == [{5}, {1, 5, 9}, {7}, {6, 7, 8}]
     assert len(lines[1].get_ydata()) <= 1000
+
+
+def test_all_changes_with_their_intervals():
+    def run(**samples):
+        return Run(
+            "run", measures={("t", k): Measure("s", Sample.of(v)) for k, v in samples.items()}
+        )
+
+    steady = [9.9, 10, 10.1]
+    base = run(slow=steady, wide=steady, few=steady, zero=[0, 0, 0])
+    found = compare(base, run(slow=[14.9, 15, 15.1], wide=[1, 2, 27], few=[8], zero=steady))
+    axes = drawn(overview.draw, [found])
+    dots = [line.get_xydata().tolist()[0] for line in axes.lines if line.get_marker() == "o"]
+    assert dots == [[50, 0], [0, 1], [-20, 2]]
+    slow, wide = (bar.get_segments()[0][:, 0] for bar in axes.collections)
+    assert tuple(slow) == found.changes[0].interval
+    [arrow] = (line for line in axes.lines if line.get_marker() == ">")
+    assert arrow.get_xdata()[0] == wide[1] < axes.get_xlim()[1] < found.changes[1].interval[1]
+    assert [label.get_text() for label in axes.child_axes[0].get_yticklabels()] == [
+        "+50.0%, worse",
+        "+0.0%, no clear change",
+        "-20.0%, too few samples",
+        "+10 s, worse",
+    ]

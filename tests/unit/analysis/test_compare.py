@@ -1,13 +1,14 @@
 """Comparing results files and logs."""
 
 import csv
+import itertools
 import json
 import random
 from pathlib import Path
 
 import pytest
 
-from ptl.utils.analysis.comparing.compare import compare, higher_is_better
+from ptl.utils.analysis.comparing.compare import Measure, Run, compare, higher_is_better
 from ptl.utils.analysis.comparing.results import parse_results
 from ptl.utils.analysis.comparing.stats import Sample, margin
 
@@ -165,7 +166,7 @@ def test_csv_keeps_upstreams_shape(comparer):
 
     paths = pair(single(10.0), single(20.0))
     assert comparer(*paths) == comparer(*paths, "--append") == 0
-    header, row, again = sheet()
+    header, row, again = (row[:6] for row in sheet())
     assert ",".join(header) == "TestCase,Test Measure,Unit,23.06 baseline PBS,23.06,% Improvement"
     cell = "mean:10.0, std_dev:0, minimum:10.0, maximum:10.0, mean_samples:1, samples_considered:1"
     assert row == again == ["S.t", "latency", "sec", cell, cell.replace("10.", "20."), "-50.0%"]
@@ -267,3 +268,154 @@ def test_the_gate_needs_whole_runs_and_a_measure_in_common(comparer):
             2,
         ]
         assert "which is incomplete" in comparer.err
+
+
+def test_the_table_and_the_sheet_say_which_way_they_point(comparer):
+    def run(times, rates):
+        return content(t=passed(measure(times), measure(rates, "rate", "jobs/sec")))
+
+    assert comparer(*files(run(STEADY, STEADY), run(SLOW, SLOW))) == 0
+    assert "+ is a higher number" in comparer.out
+    words = [line.split() for line in comparer.out.splitlines() if line.startswith("S.t")]
+    assert [(w[3], w[8], w[-1]) for w in words] == [
+        ("lower", "+50.0%", "worse"),
+        ("higher", "+50.0%", "better"),
+    ]
+    header, time, rate = (row[5:] for row in sheet())
+    assert header[:3] == ["% Improvement", "Positive % Improvement Means", "Change (+ is higher)"]
+    assert time == ["-33.33%", "lower", "50.00%", "45.15%", "55.01%", "worse", ""]
+    assert rate[:3] == ["50.0%", "higher", "50.00%"]
+
+
+def test_several_runs_against_one_base(comparer):
+    paths = pair(measure(STEADY), measure(STEADY))
+    Path("b.json").write_text(json.dumps(content(t=passed(measure(SLOW)))))
+    Path("c,d.json").write_text(json.dumps(content(other=passed())))
+    assert comparer("base.json", "new.json,b.json", "--fail-on-regression=5", "--html-report") == 1
+    assert comparer.err == "regression in b.json: S.t latency\n"
+    header, row = sheet()
+    assert header[3:8] == ["23.06 baseline PBS", *["23.06", "% Improvement"] * 2]
+    assert (row[5], row[7], row[header.index("b.json: Verdict")]) == ("0%", "-33.33%", "worse")
+    assert "<h2>b.json</h2>" in Path("performance_test_report.html").read_text()
+    # The runs share the allowance for false alarms.
+    both = comparer.json("base.json", "new.json, b.json,")
+    assert [each["confidence"] for each in (*both, comparer.json(*paths))] == [0.96, 0.96, 0.95]
+    assert comparer.json("base.json", "c,d.json")["new"] == "c,d.json"
+    assert "cannot read x.json" in comparer.refusal("base.json", "b.json,x.json")
+
+
+def test_choosing_measures(comparer):
+    runs = (content(t=passed(measure(STEADY), measure(v, "wait"))) for v in (STEADY, SLOW))
+    paths = (*files(*runs), "--fail-on-regression=5")
+    assert [comparer(*paths, "--measure", name) for name in ("latency", "wait")] == [0, 1]
+    assert "a measure named wat" in comparer.refusal(*paths, "--measure=wat")
+
+
+MADE = {
+    "cluster": "private",
+    "cluster_args": ["--cluster", "private", "--pbs-exec", "/old"],
+    "clock": "real",
+    "jobs": "auto: up to 8, in 3.1 GB",
+    "mock_mom": False,
+    "load": 0.1,
+    "cpus": 2,
+    "test_conf": {},
+    "build": {"path": "/old", "hash": "01"},
+}
+
+
+def made(load=0.2, **how):
+    return content(t=passed(measure(STEADY)) | {"load": load}) | MADE | how
+
+
+@pytest.mark.parametrize(
+    ("how", "what"),
+    [
+        ({"cluster": "sandbox"}, "cluster: private and sandbox"),
+        ({"mock_mom": True}, "MoMs: normal and mock"),
+        ({"clock": "skip"}, "clock: real and skip"),
+        ({"jobs": "4"}, "-j: auto and 4"),
+        ({"cpus": 64}, "CPUs: 2 and 64"),
+        ({"load": 5}, "load: 0.2 and 5.0"),
+        ({"test_conf": {"jobs": "9"}}, "-p jobs: not given and 9"),
+        ({"cluster_args": ["--platform", "craysim"]}, "flags: none and --platform craysim"),
+    ],
+)
+def test_unlike_runs_are_named_and_not_gated(comparer, how, what):
+    paths, name = files(made(), made(**how)), what.partition(":")[0]
+    assert comparer(*paths) == 0
+    assert f"the runs differ in {what}" in comparer.out
+    assert f"The runs are unlike: they differ in {name}." in comparer.out
+    assert sheet()[1][-1].lstrip("'") == name
+    assert comparer(*paths, "--fail-on-regression=5") == 2
+    assert f"which differ in {name}." in comparer.err
+    assert comparer(*paths, "--fail-on-regression=5", "--allow-unlike") == 0
+
+
+def test_another_build_on_a_machine_with_cpus_to_spare_is_alike(comparer):
+    other = {"build": {"path": "/new", "hash": "02"}, "cluster_args": ["--pbs-exec", "/new"]}
+    paths = files(made(), made(1.9, jobs="auto: up to 8, in 2.9 GB", **other))
+    assert comparer(*paths, "--fail-on-regression=5") == 0
+    assert "new.json (PBS 23.06, in /new, hash 02)" in comparer.out
+    assert "Notes" not in comparer.out
+    assert "needs --fail-on" in comparer.refusal(*paths, "--allow-unlike")
+
+
+def test_files_that_record_less_are_gated_with_a_note(comparer):
+    bare = content(t=passed(measure(STEADY)))
+    assert comparer(*files(bare, made(9)), "--fail-on-regression=5") == 0
+    assert "base run may differ in what it does not record: cluster, MoMs" in comparer.out
+    assert "the machine was busy in the new run (load 9.0 on 2 CPUs)" in comparer.out
+    assert comparer(*files(bare, made(cluster="sandbox")), "--fail-on-regression=5") == 2
+    samples = sorted(Path(__file__).parents[1].glob("runner/results-v*.json"))
+    assert len(comparer.json(samples[-1], ",".join(map(str, samples)))) == len(samples) >= 3
+
+
+def interleaved(means, pairing="x", load=0):
+    rounds = [
+        passed(measure([mean] * 5)) | {"load": load} if mean else {"status": "FAIL"}
+        for mean in means
+    ]
+    return content(t=rounds) | {"pairing": {"id": pairing}, "cpus": 2}
+
+
+def test_interleaved_runs_are_compared_round_by_round(comparer):
+    old, new = [10, 20, 5, 40, 10], [12.1, 23.8, 6, 48, 12.1]
+    found = comparer.json(*files(interleaved(old), interleaved(new, load=9)))
+    assert (found["interleaved"], found["confidence"], found["differences"]) == (True, 0.99, [])
+    # The gaps are 0.1, -0.2, 0, 0 and 0.1 over the mean of 20.4; t is 4.604.
+    [change] = found["measures"]
+    assert change["interval"] == pytest.approx([18.53, 21.49], abs=0.01)
+    [apart] = comparer.json(*files(interleaved(old), interleaved(new, "y")))["measures"]
+    assert (change["verdict"], apart["verdict"]) == ("worse", "no clear change")
+    # A round that failed takes its partner with it.
+    new[1] = None
+    [change] = comparer.json(*files(interleaved(old), interleaved(new)))["measures"]
+    assert (change["base"], change["verdict"]) == ({"mean": 16.25, "samples": 4}, "worse")
+    comparer("base.json", "new.json")
+    assert "S.t: PASS -> FAIL in 1 of 5 rounds" in comparer.out
+
+
+def test_error_rates_of_interleaved_runs_under_a_changing_load():
+    rng = random.Random(1)
+
+    def verdicts(slowdown):
+        loads = [rng.lognormvariate(0, 0.5) for _ in range(10)]
+        runs = Run("old", pairing="x"), Run("new", pairing="x")
+        for run, name in itertools.product(runs, "abc"):
+            scale = slowdown if (run.label, name) == ("new", "a") else 1
+            rounds = {n: scale * load * rng.lognormvariate(0, 0.05) for n, load in enumerate(loads)}
+            run.measures["t", name] = Measure("sec", None, rounds)
+        return [change.verdict for change in compare(*runs).changes]
+
+    assert sum(set(verdicts(1)) != {"no clear change"} for _ in range(200)) <= 6
+    assert sum(verdicts(1.2)[0] == "worse" for _ in range(50)) >= 45
+
+
+def test_the_chart_as_a_file(comparer):
+    paths = pair(measure(STEADY), measure(SLOW))
+    assert comparer(*paths, "--chart", "all.PNG") == 0
+    assert Path("all.PNG").read_bytes().startswith(b"\x89PNG")
+    assert "expected one of .png" in comparer.refusal(*paths, "--chart", "all.txt")
+    paths = pair(measure(STEADY), measure(SLOW, "other"))
+    assert "no measure in common" in comparer.refusal(*paths, "--chart", "none.png")

@@ -37,7 +37,10 @@ _NEEDS = {
     "utilization": ("-U", ("nodes_file", "jobs_file")),
     "export": ("--export", ("export_format", "record_types")),
     "re_interval": ("--re-interval", ("re_frequency", GENERIC)),
-    "compare": ("--compare", ("fail_on_regression", "higher_is_better", "lower_is_better")),
+    "compare": (
+        "--compare",
+        ("fail_on_regression", "measure", "higher_is_better", "lower_is_better"),
+    ),
 }
 _NOT_WITH_COMPARE = (
     "home",
@@ -190,10 +193,11 @@ def _compare(args: Namespace, finder: Finder, window: Window) -> int:
     _check_destinations(args, runs)
     for run in runs:
         _read(run, args, window)
-    comparison = compare(measure_logs(base), measure_logs(new), directions(args))
+    better = directions(args.higher_is_better, args.lower_is_better)
+    comparison = compare(measure_logs(base), measure_logs(new), better, args.measure)
     started = [len(run.jobs.started or run.scheduler.run_times) for run in runs]
     if started[0] != started[1]:
         comparison.notes.append(f"the workloads differ: {started[0]} and {started[1]} jobs ran")
     if args.html:
-        write_comparison_page(args.html, comparison, runs)
-    return report(comparison, args)
+        write_comparison_page(args.html, [comparison], runs)
+    return report([comparison], args)

@@ -5,7 +5,7 @@ import json
 import math
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from ptl.lib.core.errors import ClusterError
 from ptl.utils.analysis.comparing.compare import TOO_FEW, Comparison
@@ -58,6 +58,13 @@ def add_judging_options(group: "argparse._ActionsContainer") -> None:
         metavar="PERCENT",
         help="exit 1 if a measure is clearly worse by this much, or a test that passed now fails",
     )
+    group.add_argument(
+        "--measure",
+        action="append",
+        default=[],
+        metavar="MEASURE",
+        help="compare only this measure; repeat for more",
+    )
     for way in ("higher", "lower"):
         group.add_argument(
             f"--{way}-is-better",
@@ -68,29 +75,52 @@ def add_judging_options(group: "argparse._ActionsContainer") -> None:
         )
 
 
-def directions(args: argparse.Namespace) -> dict[str, bool]:
+def directions(higher: Collection[str], lower: Collection[str]) -> dict[str, bool]:
     """Return, for the measures that the options name, whether higher is better."""
-    if both := set(args.higher_is_better) & set(args.lower_is_better):
+    if both := set(higher) & set(lower):
         raise AnalysisError(f"higher and lower can't both be better for {', '.join(sorted(both))}")
-    return dict.fromkeys(args.higher_is_better, True) | dict.fromkeys(args.lower_is_better, False)
+    return dict.fromkeys(higher, True) | dict.fromkeys(lower, False)
 
 
-def report(comparison: Comparison, args: argparse.Namespace) -> int:
-    """Print a comparison, and return the exit status that the options ask for."""
-    print(json.dumps(comparison.as_json(), indent=4) if args.json else "\n".join(lines(comparison)))
+def report(
+    comparisons: Sequence[Comparison], args: argparse.Namespace, allow_unlike: bool = False
+) -> int:
+    """Print comparisons with one base, and return the exit status that the options ask for."""
+    if args.json:
+        data = [comparison.as_json() for comparison in comparisons]
+        print(json.dumps(data if data[1:] else data[0], indent=4))
+    else:
+        print("\n\n".join("\n".join(lines(comparison)) for comparison in comparisons))
     if args.fail_on_regression is None:
         return 0
-    for run in (comparison.base, comparison.new):
-        if run.incomplete:
+    return gate(comparisons, args.fail_on_regression, allow_unlike)
+
+
+def gate(comparisons: Sequence[Comparison], least: float, allow_unlike: bool = False) -> int:
+    """Name the regressions of ``least`` percent or more, and return the exit status."""
+    for comparison in comparisons:
+        for run in (comparison.base, comparison.new):
+            if run.incomplete:
+                raise AnalysisError(
+                    f"cannot gate on {run.label}, which is incomplete: {run.incomplete}"
+                )
+        if comparison.unlike and not allow_unlike:
             raise AnalysisError(
-                f"cannot gate on {run.label}, which is incomplete: {run.incomplete}"
+                f"cannot gate on {comparison.base.label} and {comparison.new.label}, which differ "
+                f"in {', '.join(comparison.unlike)}. If that is meant, give pbs_compare_results "
+                "--allow-unlike"
             )
-    if unjudged := sum(change.verdict == TOO_FEW for change in comparison.changes):
-        total = len(comparison.changes)
-        warn(f"warning: {unjudged} of {total} measures have too few samples to fail the comparison")
-    regressions = comparison.regressions(args.fail_on_regression)
-    for name in regressions:
-        warn(f"regression: {name}")
-    if not regressions and not comparison.changes:
-        warn("failed: the two runs have no measure in common")
-    return REGRESSION if regressions or not comparison.changes else 0
+    status = 0
+    for comparison in comparisons:
+        where = f" in {comparison.new.label}" * (len(comparisons) > 1)
+        if unjudged := sum(change.verdict == TOO_FEW for change in comparison.changes):
+            share = f"{unjudged} of {len(comparison.changes)} measures{where}"
+            warn(f"warning: {share} have too few samples to fail the comparison")
+        regressions = comparison.regressions(least)
+        for name in regressions:
+            warn(f"regression{where}: {name}")
+        if not regressions and not comparison.changes:
+            warn(f"failed{where}: the two runs have no measure in common")
+        if regressions or not comparison.changes:
+            status = REGRESSION
+    return status

@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ptl.utils.analysis.comparing.stats import Sample, margin
+from ptl.utils.analysis.comparing.conditions import Conditions, Difference, differences, doubts
+from ptl.utils.analysis.comparing.stats import Sample, margin, paired_margin
 from ptl.utils.analysis.reading.sources import AnalysisError
 
 BETTER, WORSE, UNCLEAR, TOO_FEW = "better", "worse", "no clear change", "too few samples"
@@ -16,6 +17,8 @@ FEWEST_SAMPLES = 3
 #: The chance that any measure at all is called worse when nothing has changed.
 FALSE_ALARMS = 0.04
 _WIDEST_TAIL = 0.025
+#: The same for interleaved runs. As many again are called better, which makes 1% in all.
+PAIRED_FALSE_ALARMS = 0.005
 FAILED = ("FAIL", "ERROR", "TIMEDOUT")
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "usec": 1e-6, "ms": 1e-3, "msec": 1e-3, "s": 1, "sec": 1}
@@ -50,6 +53,8 @@ class Measure(NamedTuple):
 
     unit: str
     sample: Sample
+    #: The mean of each round, by the round's number.
+    rounds: Mapping[str, float] = {}
 
 
 @dataclass
@@ -61,8 +66,13 @@ class Run:
     measures: dict[tuple[str, str], Measure] = field(default_factory=dict)
     #: Each test's verdict.
     tests: dict[str, str] = field(default_factory=dict)
-    #: The parameters that sized the work.
-    settings: dict[str, str] = field(default_factory=dict)
+    #: For a test whose rounds ended differently: in how many it had that verdict, and of how many.
+    unsteady: dict[str, tuple[int, int]] = field(default_factory=dict)
+    conditions: Conditions = field(default_factory=Conditions)
+    #: What it shares with the run whose rounds it alternated with, or an empty string.
+    pairing: str = ""
+    #: How many chances those two had to stop at a verdict.
+    looks: int = 1
     #: Why it lacks results that it should have, or an empty string.
     incomplete: str = ""
     notes: list[str] = field(default_factory=list)
@@ -80,6 +90,8 @@ class Change:
     new: Sample
     #: The chance, for each end of the interval, that the truth is beyond it.
     tail: float
+    #: Whether the samples' values were observed in pairs.
+    paired: bool = False
 
     @property
     def relative(self) -> bool:
@@ -97,7 +109,8 @@ class Change:
         """The confidence interval of ``amount``, if there are enough samples for one."""
         if not _enough(self.base, self.new):
             return None
-        width = margin(self.base, self.new, self.tail, self.relative)
+        method = paired_margin if self.paired else margin
+        width = method(self.base, self.new, self.tail, self.relative)
         if not self.relative:
             return self.amount - width, self.amount + width
         ratio, factor = self.new.mean / self.base.mean, math.exp(min(width, 50))
@@ -119,6 +132,14 @@ class Change:
         """Return whether the measure is worse, by at least this share of the base mean."""
         difference = abs(self.new.mean - self.base.mean)
         return self.verdict == WORSE and 100 * difference >= percent * abs(self.base.mean)
+
+    def rules_out(self, percent: float) -> bool:
+        """Return whether the interval shows that the measure is not worse by this much."""
+        if not (interval := self.interval):
+            return False
+        losses = {True: [-interval[0]], False: [interval[1]], None: [-interval[0], interval[1]]}
+        limit = percent if self.relative else percent * abs(self.base.mean) / 100
+        return max(losses[self.higher]) <= limit
 
 
 class TestChange(NamedTuple):
@@ -149,6 +170,16 @@ class Comparison:
     tests: list[TestChange]
     notes: list[str]
     confidence: float
+    differences: list[Difference]
+    #: Whether the runs' rounds alternated.
+    paired: bool
+    #: The notes on measures that could not be compared.
+    uncompared: Sequence[str]
+
+    @property
+    def unlike(self) -> list[str]:
+        """What differs, besides the build, that may account for a change."""
+        return [each.what for each in self.differences if each.matters]
 
     def regressions(self, percent: float) -> list[str]:
         """Name the measures that are worse by this much, and the tests that broke."""
@@ -162,6 +193,9 @@ class Comparison:
             "base": self.base.label,
             "new": self.new.label,
             "confidence": self.confidence,
+            "interleaved": self.paired,
+            "builds": {"base": self.base.conditions.build, "new": self.new.conditions.build},
+            "differences": [each._asdict() for each in self.differences],
             "measures": [_change_json(change) for change in self.changes],
             "tests": [test._asdict() | {"kind": test.kind} for test in self.tests],
             "notes": self.notes,
@@ -187,47 +221,109 @@ def _enough(*samples: Sample) -> bool:
     return all(sample.size >= FEWEST_SAMPLES for sample in samples)
 
 
-def _in_unit(measure: Measure, unit: str) -> Sample | None:
-    """Return a sample in another unit, if one can be turned into the other."""
+def _in_unit(measure: Measure, unit: str) -> Measure | None:
+    """Return a measure in another unit, if one can be turned into the other."""
     if measure.unit.lower() == unit.lower():
-        return measure.sample
+        return measure
     have, want = _seconds_in(measure.unit), _seconds_in(unit)
     if not have or not want:
         return None
     scale, (mean, variance, size, low, high, values) = have / want, measure.sample
     scaled = [value * scale for value in values]
-    return Sample(mean * scale, variance * scale**2, size, low * scale, high * scale, scaled)
+    sample = Sample(mean * scale, variance * scale**2, size, low * scale, high * scale, scaled)
+    return Measure(unit, sample, {key: value * scale for key, value in measure.rounds.items()})
 
 
-def compare(base: Run, new: Run, directions: Mapping[str, bool] | None = None) -> Comparison:
-    """Compare two runs. ``directions`` says, by measure name, whether higher is better."""
-    directions = directions or {}
-    if unknown := set(directions) - {name for _, name in (*base.measures, *new.measures)}:
-        raise AnalysisError(f"neither run has a measure named {', '.join(sorted(unknown))}")
-    notes = [f"{run.label}: {note}" for run in (base, new) for note in run.notes]
-    for setting, value in base.settings.items():
-        if new.settings.get(setting, value) != value:
-            notes.append(f"the runs differ in {setting}: {value} and {new.settings[setting]}")
-    pairs = {}
+class _Row(NamedTuple):
+    unit: str
+    base: Sample
+    new: Sample
+
+
+def _paired(base: Run, new: Run) -> bool:
+    return bool(base.pairing) and base.pairing == new.pairing
+
+
+def _rows(
+    base: Run, new: Run, only: Collection[str]
+) -> tuple[dict[tuple[str, str], _Row], list[str]]:
+    """Return the samples of the measures that both runs have, and notes on the others."""
+    rows, notes = {}, []
     for key in {**base.measures, **new.measures}:
-        old, fresh = base.measures.get(key), new.measures.get(key)
+        old, fresh, name = base.measures.get(key), new.measures.get(key), " ".join(key)
+        if only and key[1] not in only:
+            continue
         if not old or not fresh:
-            notes.append(f"{' '.join(key)} is only in {(base if old else new).label}")
-        elif sample := _in_unit(fresh, old.unit):
-            pairs[key] = old, sample
+            notes.append(f"{name} is only in {(base if old else new).label}")
+        elif not (scaled := _in_unit(fresh, old.unit)):
+            notes.append(f"{name} is in {old.unit} and in {fresh.unit}: not compared")
+        elif not _paired(base, new):
+            rows[key] = _Row(old.unit, old.sample, scaled.sample)
+        elif both := [number for number in old.rounds if number in scaled.rounds]:
+            sides = (Sample.of([side.rounds[number] for number in both]) for side in (old, scaled))
+            rows[key] = _Row(old.unit, *sides)
         else:
-            notes.append(f"{' '.join(key)} is in {old.unit} and in {fresh.unit}: not compared")
-    # Bonferroni: the measures share the allowance, and no interval is below 95%.
-    judged = sum(_enough(old.sample, sample) for old, sample in pairs.values())
-    tail = min(FALSE_ALARMS / max(judged, 1), _WIDEST_TAIL)
+            notes.append(f"{name} has no round in both runs: not compared")
+    return rows, notes
+
+
+def compare_each(
+    base: Run,
+    others: Sequence[Run],
+    directions: Mapping[str, bool] | None = None,
+    only: Collection[str] = (),
+) -> list[Comparison]:
+    """Compare several runs with one.
+
+    ``directions`` says, by measure name, whether higher is better. ``only`` names the measures to
+    compare, if not all.
+    """
+    directions = directions or {}
+    known = {name for run in (base, *others) for _, name in run.measures}
+    if unknown := {*directions, *only} - known:
+        none = "no" if others[1:] else "neither"
+        raise AnalysisError(f"{none} run has a measure named {', '.join(sorted(unknown))}")
+    found = [_rows(base, new, only) for new in others]
+    # Bonferroni: all the measures share the allowance, and no interval is below 95%.
+    judged = sum(_enough(row.base, row.new) for rows, _ in found for row in rows.values()) or 1
+    return [
+        _judge(base, new, rows, left_out, directions, judged)
+        for new, (rows, left_out) in zip(others, found, strict=True)
+    ]
+
+
+def _judge(
+    base: Run,
+    new: Run,
+    rows: Mapping[tuple[str, str], _Row],
+    left_out: Sequence[str],
+    directions: Mapping[str, bool],
+    judged: int,
+) -> Comparison:
+    paired = _paired(base, new)
+    allowance = PAIRED_FALSE_ALARMS / new.looks if paired else FALSE_ALARMS
+    tail = min(allowance / judged, _WIDEST_TAIL)
+    # Interleaved runs shared their load, and verdicts alone don't depend on it.
+    load_counts = bool(rows) and not paired
+    differing = differences(base.conditions, new.conditions, load_counts)
+    notes = [f"{run.label}: {note}" for run in (base, new) for note in run.notes]
+    notes += [*map(str, differing), *doubts(base.conditions, new.conditions, load_counts)]
+    notes += left_out
     changes = []
-    for (group, name), (old, sample) in pairs.items():
-        higher = directions.get(name, higher_is_better(name, old.unit))
-        changes.append(Change(group, name, old.unit, higher, old.sample, sample, tail))
+    for (group, name), row in rows.items():
+        higher = directions.get(name, higher_is_better(name, row.unit))
+        changes.append(Change(group, name, row.unit, higher, row.base, row.new, tail, paired))
         if changes[-1].verdict == CHANGED:
             notes.append(
                 f"{group} {name}: give --higher-is-better or --lower-is-better to judge it"
             )
     verdicts = (TestChange(t, base.tests.get(t), new.tests.get(t)) for t in base.tests | new.tests)
     tests = [test for test in verdicts if test.base != test.new]
-    return Comparison(base, new, changes, tests, notes, 1 - 2 * tail)
+    return Comparison(base, new, changes, tests, notes, 1 - 2 * tail, differing, paired, left_out)
+
+
+def compare(
+    base: Run, new: Run, directions: Mapping[str, bool] | None = None, only: Collection[str] = ()
+) -> Comparison:
+    """Compare two runs."""
+    return compare_each(base, [new], directions, only)[0]

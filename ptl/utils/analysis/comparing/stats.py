@@ -35,8 +35,6 @@ def margin(base: Sample, new: Sample, tail: float, relative: bool) -> float:
 
     It is for the difference of the means, or if ``relative``, of their logarithms.
     """
-    from scipy.special import stdtrit  # scipy is slow to import
-
     errors = [s.variance / s.size for s in (base, new)]
     if relative:
         errors = [errors[0] / base.mean / base.mean, errors[1] / new.mean / new.mean]
@@ -50,4 +48,17 @@ def margin(base: Sample, new: Sample, tail: float, relative: bool) -> float:
         shares = zip(errors, (base.size, new.size), strict=True)
         freedom = 1 / sum((error / total) ** 2 / (size - 1) for error, size in shares)
         freedom = math.floor(freedom * 10) / 10 if freedom < 20 else math.floor(freedom)
-    return -float(stdtrit(min(freedom, _MOST_FREEDOM), tail)) * math.sqrt(total)
+    return _student(freedom, tail) * math.sqrt(total)
+
+
+def paired_margin(base: Sample, new: Sample, tail: float, relative: bool) -> float:
+    """Return the same for observations made in pairs. What both of a pair suffered cancels out."""
+    scales = (base.mean, new.mean) if relative else (1, 1)
+    gaps = [b / scales[1] - a / scales[0] for a, b in zip(base.values, new.values, strict=True)]
+    return _student(len(gaps) - 1, tail) * statistics.stdev(gaps) / math.sqrt(len(gaps))
+
+
+def _student(freedom: float, tail: float) -> float:
+    from scipy.special import stdtrit  # scipy is slow to import
+
+    return -float(stdtrit(min(freedom, _MOST_FREEDOM), tail))

@@ -1,9 +1,10 @@
 """Charts of logs and of samples, as SVG to set in a page."""
 
+import contextlib
 import io
 import math
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import matplotlib.style
@@ -26,10 +27,25 @@ Point = tuple[float, float]
 Runs = Mapping[str, LogSet]
 
 
-def render(draw: Callable[..., None], *what: Any) -> str:
-    """Return the chart that ``draw`` makes of ``what``, with axes from zero; nothing if empty."""
+@contextlib.contextmanager
+def styled() -> Iterator[None]:
+    """Draw in PTL's style, whatever the user's own is."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The browser's fonts are the ones used.
+        yield
+
+
+def svg(figure: Figure) -> str:
+    """Return a figure as an element for a page."""
+    out = io.StringIO()
+    unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    figure.savefig(out, format="svg", transparent=True, metadata=unsigned)
+    return out.getvalue()[out.getvalue().index("<svg") :]
+
+
+def render(draw: Callable[..., None], *what: Any) -> str:
+    """Return the chart that ``draw`` makes of ``what``, with axes from zero; nothing if empty."""
+    with styled():
         figure = Figure(figsize=(5.8, 2.6), layout="constrained")
         axes = figure.subplots()
         draw(axes, *what)
@@ -42,10 +58,7 @@ def render(draw: Callable[..., None], *what: Any) -> str:
         axes.tick_params(length=0)
         if axes.get_legend_handles_labels()[0]:
             axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=2, frameon=False)
-        out = io.StringIO()
-        unsigned = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(out, format="svg", transparent=True, metadata=unsigned)
-    return out.getvalue()[out.getvalue().index("<svg") :]
+        return svg(figure)
 
 
 def _time_unit(seconds: float) -> tuple[str, float]:

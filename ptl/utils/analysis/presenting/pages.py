@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ptl.utils.analysis.comparing.compare import Comparison
-from ptl.utils.analysis.presenting.comparison_text import COLUMNS, change_cells, describe_test
+from ptl.utils.analysis.presenting import comparison_text
 from ptl.utils.analysis.presenting.output import destination, printable
 from ptl.utils.analysis.summarizing.jobs import QUEUED, RUNNING
 from ptl.utils.analysis.summarizing.logset import LogSet
@@ -47,18 +47,32 @@ def write_logs_page(path: str, logs: LogSet, summary: Mapping[str, Any]) -> None
     _write(path, "logs.html", label=logs.label, charts=drawn, summary=summary)
 
 
-def write_comparison_page(path: str, comparison: Comparison, logs: Sequence[LogSet] = ()) -> None:
-    """Write the verdicts, and plot both runs: their samples, and their logs if given."""
+def write_comparison_page(
+    path: str, comparisons: Sequence[Comparison], logs: Sequence[LogSet] = ()
+) -> None:
+    """Write the verdicts, and plot the changes, the runs' samples, and their logs if given."""
+    from ptl.utils.analysis.presenting import overview
     from ptl.utils.analysis.presenting.charts import render, samples
 
     drawn = _charts_of_logs({"base": logs[0], "new": logs[1]}, [QUEUED], [RUNNING]) if logs else []
-    plotted = [change for change in comparison.changes if change.interval or not logs]
+    for comparison in comparisons:
+        where = f" in {comparison.new.label}" * (len(comparisons) > 1)
+        plotted = [change for change in comparison.changes if change.interval or not logs]
+        drawn += [(f"{c.group} {c.name}{where}", render(samples, c)) for c in plotted]
     _write(
         path,
         "comparison.html",
-        comparison=comparison,
-        columns=COLUMNS,
-        rows=[(change.verdict, change_cells(change)) for change in comparison.changes],
-        tests=[(test.broke, describe_test(test)) for test in comparison.tests],
-        charts=drawn + [(f"{c.group} {c.name}", render(samples, c)) for c in plotted],
+        comparisons=comparisons,
+        words=comparison_text,
+        overview=overview.inline(comparisons),
+        charts=drawn,
     )
+
+
+def write_chart(path: str, comparisons: Sequence[Comparison]) -> None:
+    """Write the chart of all changes, in the format that the file's name ends in."""
+    from ptl.utils.analysis.presenting import overview
+
+    picture = overview.picture(comparisons, path.rpartition(".")[2].lower())
+    with destination(path) as out:
+        out.buffer.write(picture)
