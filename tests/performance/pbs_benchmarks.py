@@ -1,5 +1,6 @@
 """Benchmarks of PBS itself. ``-p jobs=N,vnodes=N,trials=N`` sets their size."""
 
+import itertools
 import math
 import statistics
 import time
@@ -77,6 +78,13 @@ class TestBenchmarks(PBSTestSuite):
         cycles = self.scheduler.cycles(start=start)
         return max(cycles, key=lambda cycle: (cycle.num_considered, cycle.start))
 
+    def scheduler_cpu(self):
+        """Return the seconds of CPU that the scheduler's threads have used."""
+        command = f"cat /proc/{self.scheduler.get_pid()}/task/*/schedstat"
+        done = self.du.run_cmd(self.scheduler.hostname, ["sh", "-c", command], sudo=True)
+        self.assertEqual(done["rc"], 0, done["err"])
+        return sum(int(line.split()[0]) for line in done["out"]) / 1e9
+
     def time_starts(self):
         """Return, for each trial, the seconds until all of a queue of jobs is running."""
         values = []
@@ -107,9 +115,14 @@ class TestBenchmarks(PBSTestSuite):
         select = f"{self.vnodes * 1000}:ncpus=1:mem=%dkb"
         jobs = [self.job({"Resource_List.select": select % (n + 1)}) for n in range(self.jobs)]
         self.server.submit_many(jobs)
-        cycles = [self.time_cycle() for _ in self.trials]
+        cycles, used = [], [self.scheduler_cpu()]
+        for _ in self.trials:
+            cycles.append(self.time_cycle())
+            used.append(self.scheduler_cpu())
         self.assertEqual({cycle.num_considered for cycle in cycles}, {self.jobs})
         self.record("cycle_time", "sec", [cycle.duration for cycle in cycles])
+        if used[-1] > used[0]:  # On the sandbox, that process only stands for the scheduler.
+            self.record("cycle_cpu_time", "sec", [b - a for a, b in itertools.pairwise(used)])
 
     @timeout(DAY)
     def test_time_until_all_run(self):

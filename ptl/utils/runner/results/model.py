@@ -185,8 +185,8 @@ class Run:
     #: The machine's load average as the run began, and its CPUs. None in earlier formats.
     load: float | None = field(default_factory=load_average)
     cpus: int | None = field(default_factory=os.cpu_count)
-    #: Under ``--against``: the ``id`` that both runs have, and whether each round had
-    #: ``new_clusters``.
+    #: Under ``--against``: the ``id`` that both runs have, and their ``looks``: how many times
+    #: they could have been judged and ended.
     pairing: dict[str, Any] = field(default_factory=dict)
 
     def defer(self, result: Result) -> None:

@@ -287,6 +287,12 @@ def save(run: Run, path: Path) -> None:
     _journal(path).unlink(missing_ok=True)
 
 
+def remove(path: Path) -> None:
+    """Delete a results file whose results are now in another."""
+    for each in (path, _journal(path)):
+        each.unlink(missing_ok=True)
+
+
 def append(run: Run, result: Result, additional_data: dict[str, Any], path: Path) -> None:
     """Store one more result of a saved run, at a cost that doesn't depend on the others."""
     later = Run(start=run.start, results=[result], additional_data=additional_data)
