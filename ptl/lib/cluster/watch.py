@@ -1,10 +1,12 @@
 """Noticing what went wrong behind a test's back: dead daemons, core files, hooks that raised."""
 
 import json
-import os
-import re
+import textwrap
 
+from ptl.lib.cluster import crashes
 from ptl.lib.cluster.context import Context
+from ptl.lib.cluster.crashes import Cores
+from ptl.lib.cluster.keeping import Keeping
 from ptl.lib.cluster.logs import is_poll
 from ptl.lib.cluster.process.daemon import Daemon
 from ptl.lib.cluster.process.daemons import Daemons
@@ -16,25 +18,8 @@ from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT, Host
 from ptl.lib.hosts.partial import PartialLogs
 
-_CORE = re.compile(r"core(\.\S+|_\d+)?")
 _MOST_SHOWN = 5
-Sizes = dict[str, int]
-
-
-def _cores(sizes: Sizes) -> Sizes:
-    return {path: size for path, size in sizes.items() if _CORE.fullmatch(os.path.basename(path))}
-
-
-def new_cores(before: Sizes, after: Sizes) -> list[str]:
-    """Return the core files that have appeared. PBS's start script renames the old ones."""
-    gone = [size for path, size in before.items() if path not in after]
-    found = []
-    for path in sorted(after.keys() - before.keys()):
-        if after[path] in gone:
-            gone.remove(after[path])
-        else:
-            found.append(path)
-    return found
+_DUMP_SECONDS = 120
 
 
 def _explain(daemon: Daemon, error: Raised) -> str:
@@ -59,17 +44,18 @@ class Watch:
     def __init__(self, context: Context, daemons: Daemons) -> None:
         self._context = context
         self._daemons = daemons
-        self._cores: dict[Host, Sizes] = {}
+        self.keeping = Keeping(daemons)
+        self._cores: dict[Host, Cores] = {}
         self._watched: list[Daemon] = []
 
-    def mark_logs(self) -> dict[Host, Sizes]:
+    def mark_logs(self) -> dict[Host, Cores]:
         """Mark where each log ends. Return the core files, which the same request finds."""
 
-        def on_host(host: Host) -> Sizes:
+        def on_host(host: Host) -> Cores:
             logs = [daemon.log for daemon in groups[host]]
             logs += [daemon.accounting for daemon in groups[host] if daemon.kind == "server"]
             folders = [*(log.path for log in logs), *(daemon.priv_dir for daemon in groups[host])]
-            return _cores(self._context.mark_logs(host, folders))
+            return crashes.cores_among(host, self._context.mark_logs(host, folders))
 
         groups = self._daemons.by_host()
         return dict(zip(groups, at_once(on_host, groups), strict=True))
@@ -83,21 +69,49 @@ class Watch:
         """Tell the test of each new core file, and each daemon that died by itself."""
 
         def on_host(host: Host) -> None:
-            cores = _cores(host.sizes({daemon.priv_dir for daemon in groups[host]}, user=ROOT))
-            for path in new_cores(self._cores.pop(host, cores), cores):
-                run.faults.append(f"a daemon on {host.name} left the core file {path}")
+            # A daemon that is gone from this table has left its core by the next look.
             table = host.processes()
+            before, cores = self._cores.pop(host, None), self._find_cores(host)
+            new = crashes.new_cores(cores if before is None else before, cores)
+            run.faults.extend(self._crash(host, path) for path in new)
             for daemon in groups[host]:
                 handled = (daemon.shortname, daemon.kind) in run.handled
                 if daemon in self._watched and not handled and not daemon.instances(table):
+                    pattern = crashes.diverted(host)
                     run.doubt(
                         f"pbs_{daemon.kind} on {daemon.shortname} is gone, "
                         "though the test never stopped or signalled it"
+                        + f" (kernel.core_pattern sends any core to {pattern})"
+                        * bool(pattern)
                     )
 
         run, groups = self._context.run, self._daemons.by_host()
         at_once(on_host, groups if self._watched else ())
         self._watched = []
+
+    def crashes_since(self, start: float) -> list[str]:
+        """Describe the crashes during a test whose own process did not live to notice them."""
+        return [
+            self._crash(host, path)
+            for host in self._daemons.by_host()
+            for path, core in self._find_cores(host).items()
+            if core.written >= start
+        ]
+
+    def _find_cores(self, host: Host) -> Cores:
+        folders = {daemon.priv_dir for daemon in self._daemons.by_host()[host]}
+        return crashes.cores_among(host, host.sizes(folders, user=ROOT))
+
+    def _crash(self, host: Host, path: str) -> str:
+        """Describe a crash, and keep its core."""
+        self._context.give_time(lambda: not crashes.being_written(host), _DUMP_SECONDS)
+        daemon = next(d for d in self._daemons.by_host()[host] if path.startswith(d.priv_dir))
+        shown, whole = crashes.backtrace(host, path)
+        if whole:
+            self.keeping.add_text(daemon, f"{path}-backtrace.txt", whole)
+        for core in crashes.cores_among(host, [path]).values():
+            self.keeping.add_file(daemon, path, core.size)
+        return f"a daemon on {host.name} left the core file {path}\n{textwrap.indent(shown, '  ')}"
 
     def hook_errors(self) -> list[str]:
         """Describe the exceptions that have ended hooks in this test, each where it first did."""

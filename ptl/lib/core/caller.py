@@ -1,9 +1,10 @@
 """After ``sudo``, what a command makes belongs to the user who called it."""
 
+import atexit
 import contextlib
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 
@@ -44,6 +45,20 @@ def making(path: str | os.PathLike[str]) -> Iterator[None]:
         _give(missing, caller)
         if _inode(target) not in (before, None):
             _give([target, *target.rglob("*")], caller)
+
+
+def as_called(command: Sequence[str]) -> list[str]:
+    """Return one of PTL's commands as the caller must type it: sudo has a PATH of its own."""
+    program, *args = command
+    start = ["sudo", sys.executable, "-m", f"ptl.bin.{program}"] if _caller() else [program]
+    return [*start, *args]
+
+
+def guard_bytecode() -> None:
+    """Leave no ``__pycache__`` of root's among the caller's files: other processes write none."""
+    if _caller():
+        os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+        atexit.register(return_bytecode)
 
 
 def return_bytecode() -> None:

@@ -9,17 +9,20 @@ from ptl.lib.hosts.partial import reading_logs
 
 PIECE = 8 * 2**20
 # With no separators, all that the shell does to an unquoted word is to match it against files.
-_FIND = r"""shopt -s nullglob globstar; IFS=
-for path in $1; do find -H "$path" -type f -printf '%s %p\0'; done"""
+_FIND = r"""shopt -s nullglob globstar; IFS=; cd "$2"
+for path in $1; do
+    [[ $path == /* ]] || path=$2/$path
+    find -H "$path" -type f -printf '%s %p\0'
+done"""
 
 
-def find(host: Host, glob: str) -> dict[str, int]:
-    """Return the size of each file that an absolute glob matches, or that is in a folder that does.
+def find(host: Host, glob: str, folder: str) -> dict[str, int]:
+    """Return the size of each file that a glob matches, or that is in a folder that does.
 
-    ``**`` stands for any number of folders.
+    A relative glob starts at ``folder``. ``**`` stands for any number of folders.
     """
     with reading_logs(host):
-        found = host.run(["bash", "-c", _FIND, "bash", glob], user=ROOT)
+        found = host.run(["bash", "-c", _FIND, "bash", glob, folder], user=ROOT)
     rows = (row.partition(" ") for row in decode(found.stdout).split("\0"))
     return {path: int(size) for size, _, path in rows if path}
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ptl.lib.cluster.watch import new_cores
+from ptl.lib.cluster.crashes import new_cores
 
 
 @pytest.mark.parametrize(
@@ -13,6 +13,8 @@ from ptl.lib.cluster.watch import new_cores
         ({"core_0001": 9, "core": 9}, ["core_0001"]),
         ({"core_0001": 9, "core_0002": 9}, ["core_0002"]),
         ({"core.7": 8}, ["core.7"]),
+        ({"core": 8}, ["core"]),
+        ({"core": 8, "core_0001": 9}, ["core"]),
     ],
 )
 def test_a_renamed_core_is_not_new(after, new):

@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
 
+from ptl.lib.core.caller import making
 from ptl.utils.runner.errors import UsageError
 from ptl.utils.runner.reports import common
 from ptl.utils.runner.results.model import Result, Run
@@ -55,7 +56,8 @@ FORMAT_VERSION = len(_STEPS)
 @contextlib.contextmanager
 def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
     try:
-        db = sqlite3.connect(path.absolute(), timeout=60, isolation_level=None)
+        with making(path):
+            db = sqlite3.connect(path.absolute(), timeout=60, isolation_level=None)
         with contextlib.closing(db), db:
             db.execute("BEGIN IMMEDIATE")
             if not db.execute("SELECT 1 FROM sqlite_master").fetchone():

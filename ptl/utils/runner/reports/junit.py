@@ -52,6 +52,10 @@ def _add_case(suite: Element, run: Run, result: Result) -> None:
     if log := common.failure_log(result):
         _add(element, "system-out", log)
     notes = [f"warning: {text}\n" for text in result.warnings]
+    if result.evidence:
+        notes.append(f"Evidence: {result.evidence}\n")
+    if result.worker:
+        notes.append(f"Worker: {result.worker}\n")
     if result.unmodelled:
         notes.append(f"On real PBS: {common.rerun(run, result)}\n")
     if result.other and result.clocks_differ:

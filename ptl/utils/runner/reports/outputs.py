@@ -8,8 +8,10 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from ptl.lib.core.caller import making
 from ptl.lib.formats.text import encode
 from ptl.utils.runner.errors import UsageError, writing
+from ptl.utils.runner.reports import evidence
 from ptl.utils.runner.reports.display import Display
 from ptl.utils.runner.settings import Settings
 
@@ -43,7 +45,8 @@ def check_results_path(path: Path) -> None:
 
 def _make_folder(folder: Path, flag: str) -> None:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        with making(folder):
+            folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UsageError(f"cannot make {folder}: {error.strerror}; {flag} names another") from None
     if not os.access(folder, os.W_OK | os.X_OK):
@@ -58,6 +61,8 @@ class Outputs:
         self._display = display
         self._begun: set[Path] = set()
         self._lock = threading.Lock()
+        #: The patterns of ``--collect`` that have found a file.
+        self.matched: set[str] = set()
         check_results_path(settings.results_path)
         _make_folder(settings.logs_path, "--db-name")
         if settings.post_analysis_data:
@@ -65,8 +70,9 @@ class Outputs:
         self._whole = None
         if settings.log_file:
             try:
-                Path(settings.log_file).parent.mkdir(parents=True, exist_ok=True)
-                self._whole = open(settings.log_file, "wb", buffering=0)  # noqa: SIM115
+                with making(settings.log_file):
+                    Path(settings.log_file).parent.mkdir(parents=True, exist_ok=True)
+                    self._whole = open(settings.log_file, "wb", buffering=0)  # noqa: SIM115
             except OSError as error:
                 raise UsageError(f"-o {settings.log_file}: {error.strerror}") from None
 
@@ -74,15 +80,23 @@ class Outputs:
         """Return the log file of a test, or of another part of the run."""
         return self._settings.logs_path.absolute() / f"{_file_name(name)}.log"
 
+    def _evidence_path(self, name: str) -> Path:
+        return self.log_path(name).with_suffix(".evidence")
+
+    def new_evidence_path(self, name: str) -> Path:
+        """Return a folder, not yet made, for the files of one try of a test."""
+        return evidence.unused(self._evidence_path(name))
+
     @contextlib.contextmanager
     def log(self, name: str) -> Iterator[Callable[[bytes], None]]:
-        """Yield a function that adds to a log. An earlier run's log of that name is replaced."""
+        """Yield a function that adds to a log. An earlier run's log and evidence are deleted."""
         path = self.log_path(name)
         with self._lock:
             if path not in self._begun:
                 self._begun.add(path)
                 with writing(path):
                     path.unlink(missing_ok=True)
+                evidence.remove(self._evidence_path(name))
         # With several workers, the whole run's log gets each test's lines together.
         held: list[bytes] = []
         with contextlib.ExitStack() as stack:
@@ -107,22 +121,19 @@ class Outputs:
 
     def _share(self, data: bytes) -> None:
         if data and self._whole:
-            with writing(self._settings.log_file):
+            with writing(self._whole.name):
                 self._whole.write(data)
         if data and self._settings.log_level is not None:
             self._display.write(data.decode(errors="replace"))
 
-    def keep_evidence(self, name: str, texts: Mapping[str, str]) -> Path:
-        """Write a failed test's evidence in a new folder, and return that."""
-        stem = Path(self._settings.post_analysis_data or "", _file_name(name))
-        folder, number = stem, 1
-        while folder.exists():
-            number += 1
-            folder = stem.with_name(f"{stem.name}-{number}")
+    def keep_analysis_data(self, name: str, texts: Mapping[str, str], kept: str) -> Path:
+        """Make a failure's folder of ``--post-analysis-data``: texts, and the files in ``kept``."""
+        folder = evidence.unused(Path(self._settings.post_analysis_data or "", _file_name(name)))
         with writing(folder):
-            folder.mkdir()
             for file, text in texts.items():
-                (folder / _file_name(file)).write_bytes(encode(text))
+                evidence.add(folder, _file_name(file), 0, encode(text))
+            if kept:
+                evidence.copy(Path(kept), folder)
         return folder
 
     def close(self) -> None:

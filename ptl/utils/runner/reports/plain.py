@@ -26,6 +26,10 @@ def _details(result: Result) -> Iterator[str]:
     yield from (f"measurement: {json.dumps(each)}" for each in result.measurements)
     if result.log and result.status.failed:
         yield f"log: {result.log}"
+    if result.evidence:
+        yield f"evidence: {result.evidence}"
+    if result.worker:
+        yield f"worker: {result.worker}"
 
 
 def write(run: Run, path: Path) -> None:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from ptl.lib.core.caller import as_called
 from ptl.utils.runner.reports.display import Display, counted
 from ptl.utils.runner.reports.outputs import Outputs
 from ptl.utils.runner.results import results_file
@@ -116,6 +117,8 @@ class Recorder:
             self.run.additional_data.update(data := dict(additional_data or {}))
             results_file.append(self.run, result, data, self._settings.results_path)
             footnotes = self._count_failure(result, evidence) if result.status.failed else []
+            if result.evidence and not result.status.failed:
+                footnotes.append(f"Kept: {result.evidence}")
             if result.unmodelled:
                 again = self._settings.rerun_command(result.case.path, result.case.selector)
                 footnotes.append(f"On real PBS: {on_real_pbs(again)}")
@@ -138,14 +141,14 @@ class Recorder:
         elif most and self._failures.total() >= most:
             self.stop(f"--cumulative-tc-failure-threshold, at {counted(most, 'failure')}")
         footnotes = [f"Log: {result.log}"] if result.log else []
+        footnotes += [f"Evidence: {result.evidence}"] if result.evidence else []
         kept = settings.max_postdata_threshold
         if settings.post_analysis_data and (not kept or self._failures[case.suite] <= kept):
             texts = {**(evidence or {}), "failure.txt": result.message}
-            footnotes.append(f"Evidence: {self._outputs.keep_evidence(case.id, texts)}")
-        return [
-            *footnotes,
-            f"Rerun: {shlex.join(settings.rerun_command(case.path, case.selector))}",
-        ]
+            folder = self._outputs.keep_analysis_data(case.id, texts, result.evidence)
+            footnotes.append(f"With PBS's state: {folder}")
+        again = as_called(settings.rerun_command(case.path, case.selector))
+        return [*footnotes, f"Rerun: {shlex.join(again)}"]
 
     def save_if_due(self) -> None:
         """Bring the results file up to date if the journal has grown long or old."""
