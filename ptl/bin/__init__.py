@@ -1,7 +1,5 @@
 """Command-line entry points: argument parsing and main(), nothing else."""
 
-import atexit
+from ptl.lib.core.caller import guard_bytecode
 
-from ptl.lib.core.caller import return_bytecode
-
-atexit.register(return_bytecode)
+guard_bytecode()

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from ptl.lib.core.log import INFOCLI2
 from ptl.utils.clusters import providers
 from ptl.utils.clusters.base import Cluster
 from ptl.utils.clusters.existing import keep_configuration
+from ptl.utils.runner.errors import UsageError, writing
+from ptl.utils.runner.reports import evidence
 from ptl.utils.runner.reports.outputs import Outputs
 from ptl.utils.runner.results.model import TEAR_DOWN, Result, Status, load_average
 from ptl.utils.runner.schedule.planning import Planned, Venue
@@ -19,6 +21,7 @@ from ptl.utils.runner.schedule.remote import RemoteWorker, WorkerLost
 from ptl.utils.runner.select.loading import import_root
 from ptl.utils.runner.settings import Settings
 from ptl.utils.runner.worker.channel import Message
+from ptl.utils.runner.worker.parcels import unpack
 
 _STAMPED = "%(asctime)s %(levelname)-8s %(message)s"
 #: On the skipping clock ``@timeout`` may be weeks. A step is then killed after the run's own limit,
@@ -223,7 +226,7 @@ class Bench:
             result.message = f"{error}\n"
             if isinstance(error, WorkerLost) and error.hung:
                 result.status = Status.TIMEDOUT
-        if self._cluster and (death := self._cluster.death()):
+        if death := self._cluster.death() if self._cluster else "":
             result.message = f"ClusterError: {death}\n" + result.message * result.status.failed
             result.status, result.expected_failure = Status.ERROR, False
             outcome = Outcome(result, usable=False, cut_short=outcome.cut_short)
@@ -231,9 +234,45 @@ class Bench:
         result.seconds, result.load = time.monotonic() - began, load_average()
         if not skips:
             result.cluster_seconds = result.seconds
+        if not death:
+            self._keep_evidence(outcome, log_name, ran=do == "run")
         log = self._outputs.log_path(log_name)
         result.log = str(log) if log.exists() else ""
         return outcome
+
+    def _keep_evidence(self, outcome: Outcome, log_name: str, ran: bool) -> None:
+        """Bring out the files that are wanted. Trouble with that changes no verdict."""
+        settings, result = self._settings, outcome.result
+        failed = result.status.failed or outcome.cut_short
+        logs = failed or (ran and settings.keep_logs)
+        globs = settings.collect if ran or failed else []
+        if not (logs or globs) or (self._interrupted and not self._worker):
+            return
+        folder, troubles = self._outputs.new_evidence_path(log_name), []
+        wanted = {"logs": logs, "globs": globs, "unwatched_since": None}
+        try:
+            if not self._worker:  # it went with the test, but the cluster is still there
+                assert self.venue
+                self._start(self.venue)
+                wanted["unwatched_since"] = result.start
+            with writing(folder):
+                for parcel in self._parcels(wanted):
+                    for piece in unpack(parcel):
+                        evidence.add(folder, *piece)
+                    troubles += parcel["troubles"]
+                    result.message += "".join(f"\n{crash}\n" for crash in parcel["crashes"])
+                    self._outputs.matched.update(parcel["matched"])
+        except (ClusterError, UsageError) as error:
+            troubles.append(str(error))
+            if not self._worker:
+                outcome.usable = outcome.usable and self._existing
+        result.warnings += [f"the evidence is incomplete: {why}" for why in dict.fromkeys(troubles)]
+        result.evidence = str(folder) if folder.exists() else ""
+
+    def _parcels(self, wanted: Message) -> Iterator[Message]:
+        yield (parcel := self._ask("parcel", self._name, wanted=wanted))
+        while not parcel["last"]:
+            yield (parcel := self._ask("parcel", self._name, wanted=None))
 
     def _ask(self, do: str, log_name: str, **arguments: Any) -> Message:
         assert self._worker

@@ -41,6 +41,7 @@ class Session:
         self.signal = 0
         self._tests = tests
         self._settings = settings
+        self._display = display
         self._interrupted_at = 0.0
         make_cluster = cluster_maker(settings, tests)
         self._outputs = Outputs(settings, display)
@@ -71,6 +72,9 @@ class Session:
         self.recorder.finish()
         if not (self.run.not_run or self.run.undecided or self._interrupted_at or self.error):
             self.run.stopped = ""
+        for glob in self._settings.collect:
+            if self.run.results and glob not in self._outputs.matched:
+                self._display.warn(f"--collect {glob} matched no file after any test")
         if not alive:
             self._outputs.close()
 

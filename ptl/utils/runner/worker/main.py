@@ -35,6 +35,7 @@ from ptl.utils.runner.worker import channel, machines
 from ptl.utils.runner.worker.channel import Message, plain
 from ptl.utils.runner.worker.execution import Execution, Fixtures, record
 from ptl.utils.runner.worker.limits import Interrupted, Limits
+from ptl.utils.runner.worker.parcels import Packer
 from ptl.utils.runner.worker.threads import Threads
 from ptl.utils.runner.worker.verdict import Events, settle
 
@@ -89,6 +90,7 @@ class Worker:
         _start_logging(**log)
         self._cluster = cluster = use(Cluster(Options(**options)))
         self._context = context = cluster.context
+        self._packer = Packer(cluster)
         self._config = nose_config(user_plugins)
         self._fixtures = Fixtures(self._config, self._limits, self._threads)
         if rewrite_asserts:
@@ -175,6 +177,12 @@ class Worker:
         self._collect()
         self._unmodelled = []
         return self._answer(events, []) | {"usable": True}
+
+    def parcel(self, wanted: Message | None) -> Message:
+        """Return the first part of the last test's evidence; with no ``wanted``, the next."""
+        self._limits.start(_HOUSEKEEPING)
+        with self._limits.enforced(interruptible=False):
+            return self._packer.pack(wanted)
 
     def close(self, tidy: bool = True) -> Message:
         """Finish. A cluster that is about to be thrown away need not be left ``tidy``."""
