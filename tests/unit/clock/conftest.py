@@ -55,7 +55,7 @@ class Lab:
         self.clock = SkippingClock(SOCKET.replace(SHARED, f"/proc/{enclosure.pid}/cwd"))
         self._hosts = [Machine(name, SYSTEM_PATH) for name in names]
         visible = [sys.prefix, sys.base_prefix, str(ROOT), str(programs)]
-        view = view_script(cache_folder() / "scratch", None, visible, shared)
+        view = view_script(cache_folder() / "scratch", visible, shared)
         for host in self._hosts:
             endings.callback(host.halt)
             host.boot(skipping.boot_script(settings) + view, within=enclosure)

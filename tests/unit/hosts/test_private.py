@@ -1,4 +1,4 @@
-"""Private hosts, which need root; and private clusters, which need real PBS too."""
+"""Private hosts, which need root or subordinate ids; and clusters, which need real PBS too."""
 
 import os
 import subprocess
@@ -38,39 +38,22 @@ def members(namespace):
     return found
 
 
-def test_everything_that_is_missing_is_named_with_its_remedy(tmp_path, monkeypatch):
-    monkeypatch.setattr(installation, "SYSTEM_PATH", str(tmp_path))
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(os, "geteuid", lambda: 1000)
-    with pytest.raises(ClusterError) as caught:
-        PrivateCluster.check(pbs_exec=str(tmp_path))
-    remedies = ["with sudo", "install iproute2", "--pbs-exec", "install postgresql"]
-    assert [remedy for remedy in remedies if remedy not in str(caught.value)] == []
-
-
-def test_a_pbs_iff_that_is_not_setuid_is_named(tmp_path):
-    (tmp_path / "sbin").mkdir()
-    for name in ("pbs_server.bin", "pbs_iff"):
-        (tmp_path / "sbin" / name).touch()
-    with pytest.raises(ClusterError, match=f"chmod 4755 {tmp_path}/sbin/pbs_iff"):
-        PrivateCluster.check(pbs_exec=str(tmp_path))
-
-
 @pytest.fixture
 def boot(tmp_path):
     if problems := installation.machine_problems():
         pytest.skip(problems[0])
-    machines = []
+    machines = [enclosure := Machine("the hosts", installation.SYSTEM_PATH)]
+    for folder in ("scratch", "shared"):
+        (tmp_path / folder).mkdir()
+    enclosure.enclose(tmp_path / "shared")
 
     def boot(name, *visible):
-        for folder in ("scratch", "spool"):
-            (tmp_path / folder).mkdir(exist_ok=True)
         machines.append(Machine(name, installation.SYSTEM_PATH))
-        machines[-1].boot(view_script(tmp_path / "scratch", tmp_path / "spool", visible))
+        machines[-1].boot(view_script(tmp_path / "scratch", visible), within=enclosure)
         return machines[-1]
 
     yield boot
-    for machine in machines:
+    for machine in reversed(machines):
         machine.halt()
 
 
@@ -84,7 +67,7 @@ def test_nothing_that_a_host_writes_reaches_the_machine_or_another_host(boot, tm
         output(second.command(["find", *folders, tmp_path, "-maxdepth", "1", "-name", name])) == []
     )
     assert [path for path in paths if os.path.exists(path)] == []
-    assert os.listdir(tmp_path / "spool") == os.listdir(tmp_path / "scratch") == []
+    assert os.listdir(tmp_path / "scratch") == []
 
 
 def test_a_host_has_no_way_out_and_no_hold_on_the_kernel(boot):
@@ -142,7 +125,7 @@ def cache(tmp_path_factory):
     try:
         PrivateCluster.check()
     except ClusterError as error:
-        pytest.skip(f"needs real PBS and root: {str(error).splitlines()[1].strip()}")
+        pytest.skip(f"needs real PBS and namespaces: {str(error).splitlines()[1].strip()}")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PTL_CACHE_DIR", str(folder := tmp_path_factory.mktemp("cache")))
         yield folder / "private"

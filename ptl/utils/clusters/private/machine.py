@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from ptl.lib.core.errors import ClusterError
+from ptl.utils.clusters.private import rootless
 from ptl.utils.clusters.private.installation import NAMESPACES, system_program
 
 #: Even root in a host cannot set the machine's clock, reboot it or load a module.
@@ -36,10 +37,14 @@ def address(index: int) -> str:
     return "10.77.{}.{}".format(*divmod(index + 1, 256))
 
 
+def _enter(pid: int, namespaces: Sequence[str]) -> list[str]:
+    user = ["--user"] if rootless.needed() else []
+    return [system_program("nsenter"), f"--target={pid}", *user, *namespaces]
+
+
 def host_command(pid: int, argv: Sequence[str], privileges: Sequence[str] = ()) -> list[str]:
     """Return what ``Machine.command`` does, for the host whose first process is known to live."""
-    enter = [system_program("nsenter"), f"--target={pid}", *NAMESPACES]
-    return [*enter, system_program("setpriv"), _BOUNDS, *privileges, *argv]
+    return [*_enter(pid, NAMESPACES), system_program("setpriv"), _BOUNDS, *privileges, *argv]
 
 
 class Machine:
@@ -55,7 +60,9 @@ class Machine:
     def boot(self, view: str, within: Machine | None = None) -> None:
         """Make the namespaces. ``view`` is the script that arranges their files."""
         script = f"hostname {shlex.quote(self.name)}\n{view}\n{_INIT}"
-        self._launch(within.enter(_ENCLOSING) if within else [], NAMESPACES, script)
+        # An overlay reads the machine's files as its maker, who must keep the caller's groups.
+        enter = [*within.enter(_ENCLOSING), "--preserve-credentials"] if within else []
+        self._launch(enter, NAMESPACES, script)
 
     def enclose(self, shared: Path, first_process: str = _INIT) -> None:
         """Become what hosts boot within: it sees all their processes, and has a ``shared`` folder.
@@ -68,15 +75,11 @@ class Machine:
 
     def _launch(self, enter: list[str], namespaces: list[str], script: str) -> None:
         unshare = [system_program("unshare"), *namespaces, "--kill-child"]
-        self._launcher = launcher = subprocess.Popen(
+        # What boots within another machine shares its user namespace.
+        self._launcher = launcher = (rootless.piped if enter else rootless.start)(
             [*enter, *unshare, "bash", "-ec", f"{_PRELUDE}\n{script}"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
             env=self._environment,
             cwd="/",
-            text=True,
-            errors="replace",
             start_new_session=True,
         )
         said = []
@@ -93,7 +96,7 @@ class Machine:
 
     def enter(self, namespaces: Sequence[str]) -> list[str]:
         """Return the words that run a command in these of the host's namespaces."""
-        return [system_program("nsenter"), f"--target={self._live_pid()}", *namespaces]
+        return _enter(self._live_pid(), namespaces)
 
     def _live_pid(self) -> int:
         # Once the host has ended, its pid may come to mean one of the machine's own processes.

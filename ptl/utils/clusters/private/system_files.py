@@ -19,8 +19,10 @@ from ptl.lib.formats.text import decode, encode
 from ptl.utils.clusters.accounts import TEST_USERS
 from ptl.utils.clusters.private.installation import Installation
 from ptl.utils.clusters.private.machine import address
+from ptl.utils.clusters.private.rootless import LAST_ID
 
-KEY = "id_ed25519"
+#: Of a kind that FIPS mode allows, as the key exchange is.
+KEY = "id_ecdsa"
 _DATABASE_USER = "postgres"
 _SPARE_DATABASE_UID = 4399
 _SSHD_UID = 4398
@@ -40,7 +42,7 @@ _SETTINGS = {
         "ALL ALL=(ALL:ALL) NOPASSWD: ALL\n"
     ),
     **{f"etc/pam.d/{name}": _ROOT_ONLY for name in ("sudo", "sudo-i", "su", "su-l", "other")},
-    "etc/ssh/ssh_config": "KexAlgorithms curve25519-sha256\nCheckHostIP no\nLogLevel ERROR\n",
+    "etc/ssh/ssh_config": "KexAlgorithms ecdh-sha2-nistp256\nCheckHostIP no\nLogLevel ERROR\n",
     # The machine's root may have a profile that is slow, or that needs files which are hidden.
     **{f"root/{name}": "" for name in (".profile", ".bash_profile", ".bashrc")},
 }
@@ -68,7 +70,8 @@ class _Entry(NamedTuple):
 def database_uid() -> int:
     """Return the number of the account that owns the database."""
     with contextlib.suppress(KeyError):
-        return pwd.getpwnam(_DATABASE_USER).pw_uid
+        if (uid := pwd.getpwnam(_DATABASE_USER).pw_uid) < LAST_ID:
+            return uid
     return _SPARE_DATABASE_UID
 
 

@@ -20,8 +20,23 @@ from ptl.utils.clusters.private.system_files import KEY, UNPACK, database_uid, s
 from ptl.utils.clusters.private.view import view_script
 
 #: Raised whenever what a template holds changes.
-_VERSION = 2
+_VERSION = 4
 _UNUSED_SECONDS = 30 * 24 * 3600
+#: An archive, so that all in the cache is the caller's, whoever owns the database.
+_SPOOL = "spool.tar"
+# Only the server's host has the database.
+_UNPACK_SPOOL = """
+[[ $(hostname) == {server} ]] && database=() || database=(--exclude=datastore)
+tar -xpf - --numeric-owner "${{database[@]}}" -C /var/spool <&3
+exec 3<&-
+"""
+# On the machine these may be a user's, or setuid to a root who is nobody here.
+_SETUID = """
+for program in {exec}/sbin/pbs_{{iff,rcp}}; do
+    [[ ! -e $program || -u $program && -O $program ]] ||
+        {{ install -m 4755 "$program" "$program.new"; mv "$program.new" "$program"; }}
+done
+"""
 _INITIALISE = """
 {exec}/libexec/pbs_habitat
 cd {home}
@@ -89,11 +104,15 @@ class Template:
 
     def view(self, visible: list[str], shared: Path) -> str:
         """Return the script that gives a host its files, with a ``PBS_HOME`` of its own."""
-        return self._view(self._folder / "spool", visible, shared)
+        archive = f"exec 3<{shlex.quote(str(self._folder / _SPOOL))}\n"
+        unpack = _UNPACK_SPOOL.format(server=shlex.quote(self._server))
+        return archive + self._view(visible, shared) + unpack
 
-    def _view(self, spool: Path | None, visible: list[str], shared: Path | None = None) -> str:
-        software = [self._installation.pbs_exec, os.path.dirname(self._installation.postgres_bin)]
-        view = view_script(self._cache / "scratch", spool, software + visible, shared)
+    def _view(self, visible: list[str], shared: Path | None = None) -> str:
+        pbs_exec = self._installation.pbs_exec
+        software = [pbs_exec, os.path.dirname(self._installation.postgres_bin)]
+        view = view_script(self._cache / "scratch", software + visible, shared, [pbs_exec])
+        view += _SETUID.format(exec=shlex.quote(pbs_exec))
         return with_build(view, self._installation, visible)
 
     def _build(self, folder: Path) -> None:
@@ -102,18 +121,17 @@ class Template:
         conf = base_conf(installation, server) | {"PBS_START_SERVER": 1}
         machine = Machine(server, installation.path)
         try:
-            machine.boot(self._view(None, []))
+            machine.boot(self._view([]))
             connect([machine])
             root = Path(f"/proc/{machine.pid}/root")
-            machine.run(f"mkdir /run/keys; ssh-keygen -q -t ed25519 -N '' -f /run/keys/{KEY}")
+            machine.run(f"mkdir /run/keys; ssh-keygen -q -t ecdsa -N '' -f /run/keys/{KEY}")
             keys = root / "run" / "keys"
             machine.run(UNPACK, system_files(installation, keys, server, [server], conf))
             machine.run(_INITIALISE.format(exec=shlex.quote(installation.pbs_exec), home=PBS_HOME))
+            machine.run(f"tar -cf /run/keys/{_SPOOL} --numeric-owner -C /var/spool .")
             # A crash of the machine must not leave a template with half its data.
-            keep = ["sh", "-c", 'cp -a "$1" "$3" && cp -a "$2" "$3" && sync -f "$3"', "sh"]
-            done = subprocess.run(
-                [*keep, keys, root / "var" / "spool", folder], capture_output=True, text=True
-            )
+            keep = ["sh", "-c", 'cp -R "$1" "$2" && sync "$2"/* "$2"', "sh"]
+            done = subprocess.run([*keep, keys, folder], capture_output=True, text=True)
             if done.returncode:
                 raise ClusterError(f"Cannot keep a template in {self._cache}: {done.stderr}")
         finally:
