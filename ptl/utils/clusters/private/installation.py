@@ -6,29 +6,18 @@ import contextlib
 import functools
 import os
 import shutil
-import stat
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.hosts.local import LocalHost
+from ptl.utils.clusters.private import needs
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PBS_HOME = "/var/spool/pbs"
 
 _DEFAULT_EXEC = "/opt/pbs"
-#: The programs needed, by the Debian package that holds them.
-_PACKAGES = {
-    "util-linux": ("unshare", "nsenter", "setpriv", "pivot_root", "su"),
-    "mount": ("mount", "umount"),
-    "iproute2": ("ip",),
-    "openssh-server": ("sshd",),
-    "openssh-client": ("ssh", "scp", "ssh-keygen"),
-    "sudo": ("sudo",),
-    "procps": ("ps", "kill"),
-    "hostname": ("hostname",),
-}
 NAMESPACES = ["--net", "--uts", "--mount", "--pid", "--ipc"]
 
 
@@ -81,29 +70,12 @@ def _pbs_problems(pbs_exec: str) -> list[str]:
             f"there is no PBS server in {pbs_exec}: install OpenPBS, name its folder with "
             "--pbs-exec, or use --cluster sandbox"
         ]
-    helpers = [Path(pbs_exec, "sbin", name) for name in ("pbs_iff", "pbs_rcp")]
-    return [
-        f"{path} is not setuid root: run `chown root {path} && chmod 4755 {path}`"
-        for path in helpers
-        if path.exists() and (path.stat().st_uid or not path.stat().st_mode & stat.S_ISUID)
-    ]
+    return []
 
 
 def machine_problems() -> list[str]:
     """Return what keeps this process from making hosts, each with its remedy."""
-    problems = [
-        f"{', '.join(missing)} not found: install {package}"
-        for package, programs in _PACKAGES.items()
-        if (missing := [name for name in programs if not shutil.which(name, path=SYSTEM_PATH)])
-    ]
-    if os.geteuid():
-        problems.insert(0, "only root can make its hosts: run this with sudo")
-    elif not problems:
-        trial = [system_program("unshare"), *NAMESPACES, "--fork", "true"]
-        done = subprocess.run(trial, capture_output=True, text=True)
-        if done.returncode:
-            problems.append(f"{done.stderr.strip()}: a container must be run with --privileged")
-    return problems
+    return needs.problems(SYSTEM_PATH, NAMESPACES)
 
 
 @functools.cache
@@ -113,9 +85,7 @@ def find_installation(pbs_exec: str | None) -> Installation:
     postgres_bin = _postgres_bin(pbs_exec)
     problems = machine_problems() + _pbs_problems(pbs_exec)
     if postgres_bin is None:
-        problems.append(
-            "PostgreSQL's pg_ctl not found: install postgresql, postgresql-contrib and libpq-dev"
-        )
+        problems.append(needs.NO_POSTGRES)
     if problems or postgres_bin is None:
         raise ClusterError("\n  ".join(["A private cluster cannot start:", *problems]))
     return Installation(pbs_exec, postgres_bin)
