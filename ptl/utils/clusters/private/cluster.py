@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shlex
-import site
 import stat
+import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -29,17 +30,16 @@ from ptl.utils.clusters.private.installation import (
     find_installation,
     system_program,
 )
+from ptl.utils.clusters.private.login import tester
 from ptl.utils.clusters.private.machine import Machine, address, connect
 from ptl.utils.clusters.private.system_files import UNPACK, extra_files, system_files
 from ptl.utils.clusters.private.template import Template, base_conf
 
 MAX_HOSTS = 250
 #: In the first server's host: tells a later worker that tests have run there.
-_USED = Path("/dev/shm/.ptl-used")
+USED = Path("/dev/shm/.ptl-used")
 _AGENTS = Agents(SHARED)
 _HOST_NAME = re.compile(r"(?!localhost$)[A-Za-z0-9][A-Za-z0-9.-]{0,63}")
-#: Variables that speak of the machine, or of a PBS job that PTL itself runs in.
-_OUTSIDE = ("PBS_", "SSH_", "SUDO_", "XDG_", "DBUS_", "TMPDIR", "TZ", "MAIL", "OLDPWD")
 # The server is ready two seconds after it starts the database. A MoM first calls it two seconds
 # after its own start, and if that is too soon waits as long again.
 _AWAIT_DATABASE = f"""
@@ -53,6 +53,12 @@ until {qmgr} -c 'list server' &>/dev/null; do
     sleep 0.05
 done
 """
+
+
+def is_system(folder: Path, pbs_exec: str) -> bool:
+    """Return whether a folder holds, or is among, the files of PBS or of the hosts' settings."""
+    guarded = map(Path, (pbs_exec, PBS_HOME, "/etc"))
+    return any(folder.is_relative_to(path) or path.is_relative_to(folder) for path in guarded)
 
 
 class PrivateCluster(Cluster):
@@ -70,9 +76,11 @@ class PrivateCluster(Cluster):
         visible: Sequence[str] = (),
         platform: str = "linux",
         clock: Clock | None = None,
+        mock_mom: bool = False,
     ) -> None:
         super().__init__(topology)
         self._clock = clock or Clock()
+        self._mom_flags = ["-m"] * mock_mom
         self._enclosure = Machine("the cluster", SYSTEM_PATH)
         self._pbs_exec = pbs_exec
         self._platform = platform
@@ -86,8 +94,8 @@ class PrivateCluster(Cluster):
 
     @classmethod
     def enter_worker(cls, context: Context) -> Callable[[], object]:
-        context.options.new_cluster = not _USED.exists()
-        _USED.touch()
+        context.options.new_cluster = not USED.exists()
+        USED.touch()
         context.hosts = Hosts(agents=_AGENTS)
         if os.path.exists(SOCKET):
             context.clock = SkippingClock()
@@ -119,22 +127,35 @@ class PrivateCluster(Cluster):
             machine.halt()
 
     def worker_command(self, argv: Sequence[str]) -> list[str]:
-        user = PBSROOT_USER
-        unset = [f"--unset={name}" for name in os.environ if name.startswith(_OUTSIDE)]
-        path = [*os.get_exec_path(), *self._installation.path.split(":")]
-        variables = {
-            "HOME": f"/home/{user}",
-            "USER": user,
-            "LOGNAME": user,
-            "SHELL": "/bin/bash",
-            "PATH": ":".join(dict.fromkeys([*path, os.path.dirname(sys.executable)])),
-            "PYTHONUSERBASE": site.getuserbase(),
-        }
-        settings = [f"{name}={value}" for name, value in variables.items()]
-        return self._machines[self.topology.servers[0]].command(
-            [system_program("env"), f"--chdir={os.getcwd()}", *unset, *settings, *argv],
-            [f"--reuid={user}", f"--regid={user.groups[0]}", "--init-groups"],
-        )
+        login, server = tester(), self._machines[self.topology.servers[0]]
+        command = login.command(argv, os.getcwd(), self._installation.path)
+        return server.command(command, login.privileges)
+
+    @property
+    def first_processes(self) -> tuple[int, dict[str, int]]:
+        """The machine's ids for the process that all the others end with, and for each host's."""
+        return self._enclosure.pid, {name: host.pid for name, host in self._machines.items()}
+
+    def detach(self, name: str) -> None:
+        """Let the cluster outlive this process, until its first one is killed."""
+        # Within the enclosure, so that it ends with the hosts. It waits on a pipe of its own.
+        holder = [*self._enclosure.enter(["--pid"]), "bash", "-c", "read", "pbs_lab", name]
+        with contextlib.ExitStack() as stack:
+            machines = (self._enclosure, *self._machines.values())
+            pipes = [stack.enter_context(machine.detach()).fileno() for machine in machines]
+            own = os.pipe()
+            for end in own:
+                stack.callback(os.close, end)
+            subprocess.Popen(
+                holder,
+                stdin=own[0],
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                pass_fds=[*pipes, own[1]],
+                env={"PATH": SYSTEM_PATH},
+                cwd="/",
+                start_new_session=True,
+            )
 
     def _check_hosts(self) -> None:
         hosts = self.topology.hosts
@@ -184,19 +205,16 @@ class PrivateCluster(Cluster):
         clock = skipping.host_script(self._clock, self._installation.pbs_exec)
         agent = agent_command(_AGENTS.path(address(hosts.index(name))), int(PBSROOT_USER))
         script = [UNPACK, *clock, system_program("sshd"), agent]
-        if self._may_own(cwd := Path.cwd()):
+        cwd = Path.cwd()
+        # Tests write in the current folder; but PBS and sudo insist that root owns theirs.
+        if not cwd.stat().st_mode & stat.S_IWOTH and not is_system(
+            cwd, self._installation.pbs_exec
+        ):
             script.append(shlex.join(["chown", str(PBSROOT_USER), str(cwd)]))
         files = system_files(self._installation, keys, name, hosts, self._conf(name))
         if self._platform == "craysim":
             files += extra_files(craysim.files(name, self._installation.pbs_exec))
         machine.run("\n".join(script), files)
-
-    def _may_own(self, folder: Path) -> bool:
-        """Tests write in the current folder; but PBS and sudo insist that root owns theirs."""
-        guarded = map(Path, (self._installation.pbs_exec, PBS_HOME, "/etc"))
-        return not folder.stat().st_mode & stat.S_IWOTH and not any(
-            folder.is_relative_to(path) or path.is_relative_to(folder) for path in guarded
-        )
 
     def _start_daemons(self) -> None:
         with ThreadPoolExecutor(len(self.topology.servers)) as pool:
@@ -204,12 +222,12 @@ class PrivateCluster(Cluster):
             servers = [pool.submit(self._start_server, name) for name in self.topology.servers]
             if not self._clock.skips:
                 self._machines[self.topology.servers[0]].run(_AWAIT_DATABASE)
-            self._on_each(self._daemon("pbs_mom"), self.topology.moms)
+            self._on_each(self._daemon("pbs_mom", *self._mom_flags), self.topology.moms)
             for server in servers:
                 server.result()
 
-    def _daemon(self, program: str) -> Callable[[Machine], None]:
-        command = shlex.quote(f"{self._installation.pbs_exec}/sbin/{program}")
+    def _daemon(self, program: str, *flags: str) -> Callable[[Machine], None]:
+        command = shlex.join([f"{self._installation.pbs_exec}/sbin/{program}", *flags])
         return lambda machine: machine.run(command)
 
     def _start_server(self, name: str) -> None:
