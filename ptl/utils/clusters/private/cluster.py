@@ -134,6 +134,8 @@ class PrivateCluster(Cluster):
     @property
     def first_processes(self) -> tuple[int, dict[str, int]]:
         """The machine's ids for the process that all the others end with, and for each host's."""
+        for machine in (self._enclosure, *self._machines.values()):
+            machine.enter([])  # which refuses one that has ended
         return self._enclosure.pid, {name: host.pid for name, host in self._machines.items()}
 
     def detach(self, name: str) -> None:

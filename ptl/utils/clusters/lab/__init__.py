@@ -1,0 +1,1 @@
+"""Labs: private clusters that are kept under a name, to be entered and to run tests on."""
