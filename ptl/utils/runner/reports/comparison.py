@@ -11,6 +11,7 @@ from ptl.utils.analysis.presenting.pages import write_comparison_page
 from ptl.utils.analysis.reading.sources import AnalysisError
 from ptl.utils.runner.errors import Exit, UsageError
 from ptl.utils.runner.reports.display import Display
+from ptl.utils.runner.results import results_file
 from ptl.utils.runner.settings import Settings
 
 
@@ -32,16 +33,19 @@ def read(settings: Settings) -> Comparison:
 
 
 def report(settings: Settings, display: Display) -> int:
-    """Show and write the comparison, and return the exit status that it calls for."""
+    """Show and write the comparison, and return the status of ``--fail-on-regression``."""
+    old, page, sheet = map(str, files(settings))
+    if not results_file.load(Path(old)).results:  # The run ended before that build's turn.
+        return Exit.OK
     comparison = read(settings)
-    _, page, sheet = map(str, files(settings))
     display.say("\n".join(["", *lines(comparison), ""]))
     try:
         write_sheet(sheet, [comparison])
         write_comparison_page(page, [comparison])
         display.say(f"Comparison: {page}, {sheet}")
         least = settings.fail_on_regression
-        failed = least is not None and not settings.bisect and gate([comparison], least)
+        if least is None or settings.bisect or comparison.new.incomplete:
+            return Exit.OK
+        return gate([comparison], least)
     except AnalysisError as error:
         raise UsageError(str(error)) from None
-    return Exit.TESTS_FAILED if failed else Exit.OK
