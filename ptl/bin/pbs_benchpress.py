@@ -126,6 +126,7 @@ def _parser() -> _Parser:
     group = parser.add_argument_group("which cluster")
     kinds = f"{', '.join(KINDS)} (default: the PBS that -p or pbs.conf names, else the sandbox)"
     option("--cluster", "KIND", kinds, choices=list(KINDS), type=str.lower)
+    option("--lab", "NAME", "reset and use a private cluster that pbs_lab keeps")
     several("-p", "KEY=VALUE,...", "hosts (servers=a,moms=a:b) and parameters", dest="pairs")
     option("--param-file", "FILE", "such pairs in a file; they override -p")
     option("-j --jobs", "N", "use N private clusters or sandboxes; auto: all that fit", type=_jobs)
@@ -157,6 +158,7 @@ def _parser() -> _Parser:
     option("--max-wait", "SECONDS", "cap every wait for PBS", type=seconds)
     option("--retries", "N", "try a failed test again; one that then passes is flaky", type=count)
     switch("--pdb", "debug a failure, with the cluster intact")
+    switch("--keep-on-failure", "keep the first failure's private cluster, stopped, for pbs_lab")
     switch("--stop-on-failure", "start no test after one has failed")
     option(
         "--tc-failure-threshold", "N", "give up a suite at N failures (10; 0: never)", type=count

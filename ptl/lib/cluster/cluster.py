@@ -1,7 +1,7 @@
 """``Cluster``: the cluster under test, as the runner and the suites see it."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ptl.lib.cluster import interventions
 from ptl.lib.cluster.context import Context
@@ -45,6 +45,8 @@ class Cluster:
         self.baseline = Baseline(self.context, self.daemons)
         self.settling = Settling(self.context, self.daemons)
         self.watch = Watch(self.context, self.daemons)
+        #: Called when a test has been checked for faults, and its jobs are still there.
+        self.before_clean_up: Callable[[], None] = lambda: None
         #: Whether the last reset failed.
         self.broken = False
         #: Whether a test has begun whose jobs have not been deleted.
@@ -106,6 +108,8 @@ class Cluster:
         """See what the test did to the daemons, then delete its jobs and reservations."""
         with self.context.run.doing("clean-up"):
             self.watch.end()
+        self.before_clean_up()
+        with self.context.run.doing("clean-up"):
             if self._in_use and not self.context.options.switch("skip-teardown", default=False):
                 self._in_use = False
                 for server in self.daemons.servers.values():

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 
 def _caller() -> tuple[int, int] | None:
@@ -13,6 +14,14 @@ def _caller() -> tuple[int, int] | None:
     return (
         (int(uid), int(gid)) if os.geteuid() == 0 and uid.isdecimal() and gid.isdecimal() else None
     )
+
+
+def as_caller() -> dict[str, Any]:
+    """Return the options of ``Popen`` with which a command runs as the caller."""
+    if not (caller := _caller()):
+        return {}
+    groups = os.getgrouplist(os.environ.get("SUDO_USER", ""), caller[1])
+    return {"user": caller[0], "group": caller[1], "extra_groups": groups}
 
 
 def _inode(path: Path) -> int | None:

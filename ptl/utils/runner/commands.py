@@ -221,6 +221,8 @@ def run_tests(settings: Settings) -> int:
     reports.supersede(dataclasses.replace(run, stopped=UNFINISHED), settings)
     session.execute()
     status = _report(run, settings, display)
+    for line in settings.kept:
+        display.say(line)
     if session.error:
         raise session.error
     return 128 + session.signal if session.signal else status

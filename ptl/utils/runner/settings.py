@@ -11,7 +11,7 @@ from typing import Any
 
 from ptl.utils.clusters import providers
 from ptl.utils.clusters.requirements import PLACEMENT_FLAGS
-from ptl.utils.runner import room
+from ptl.utils.runner import labs, room
 from ptl.utils.runner.errors import UsageError
 from ptl.utils.runner.inputs import flag_param
 from ptl.utils.suite.decorators import MINIMUM_TESTCASE_TIMEOUT
@@ -33,6 +33,7 @@ _RERUN = (
     "cluster",
     "platform",
     "pbs_exec",
+    "lab",
     "clock",
     "mock_mom",
     "use_current_setup",
@@ -76,6 +77,8 @@ class Settings:
     params: dict[str, str] = field(default_factory=dict)
     platform: str | None = None
     pbs_exec: str | None = None
+    #: The name of a private cluster that ``pbs_lab`` keeps.
+    lab: str | None = None
     #: ``skip`` or ``real``, if one was asked for.
     clock: str | None = None
     jobs: int = 1
@@ -91,6 +94,7 @@ class Settings:
     max_wait: float | None = None
     retries: int = 0
     pdb: bool = False
+    keep_on_failure: bool = False
     timeout: float | None = None
     repeat_count: int = 1
     repeat_delay: float = 0
@@ -130,9 +134,12 @@ class Settings:
     clock_warning: str = ""
     #: What ``-j auto`` found.
     limits: room.Room | None = None
+    #: Once ``--keep-on-failure`` has kept a cluster: the lines that say how to enter it.
+    kept: list[str] = field(default_factory=list)
 
     def choose_cluster(self) -> None:
         """Fill in the kind of cluster, its clock and ``-j auto``; refuse flags that don't fit."""
+        vars(self).update(labs.implied(vars(self), self.names_hosts))
         given = {name: kinds for name, kinds in _ONLY_FOR.items() if getattr(self, name)}
         named = self.names_hosts
         if not self.cluster and self.clock == "skip":
@@ -171,6 +178,9 @@ class Settings:
             )
         if self.cluster != "private":
             return
+        if self.lab:
+            self.no_skipping = "leave out --lab"
+            return
         if self.pdb or self.clock == "real":
             self.no_skipping = "leave out --pdb" if self.pdb else "leave out --clock real"
             return
@@ -196,6 +206,8 @@ class Settings:
     @property
     def roles(self) -> dict[str, str] | None:
         """The hosts in each role; None if every test gets the cluster that it asks for."""
+        if self.lab:
+            return labs.roles(self.lab)
         if self.cluster != "existing" and not self.names_hosts:
             return None
         try:

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 from ptl.utils.runner.reports import common
 from ptl.utils.runner.reports.common import printable
+from ptl.utils.runner.reports.terminal import is_lent
 from ptl.utils.runner.results.model import Result, Run, Status
 
 _RED, _GREEN, _YELLOW = 31, 32, 33
@@ -45,7 +46,8 @@ class Display:
         """Write above the progress line. A reader that has gone does not stop the run."""
         with self._lock:
             try:
-                sys.stdout.write(f"{_CLEAR_LINE}{text}{self._foot}" if self._live else text)
+                live = self._live and not is_lent()
+                sys.stdout.write(f"{_CLEAR_LINE}{text}{self._foot}" if live else text)
                 sys.stdout.flush()
             except OSError:
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -12,6 +12,7 @@ from ptl.lib.core.log import INFOCLI2
 from ptl.utils.clusters import providers
 from ptl.utils.clusters.base import Cluster
 from ptl.utils.clusters.existing import keep_configuration
+from ptl.utils.clusters.lab.cluster import KeptCluster
 from ptl.utils.runner.errors import UsageError, writing
 from ptl.utils.runner.reports import evidence
 from ptl.utils.runner.reports.outputs import Outputs
@@ -33,7 +34,8 @@ def cluster_maker(settings: Settings, tests: Iterable[Planned]) -> Callable[[Ven
     """Check the chosen kind's prerequisites, and return what makes a cluster for these tests."""
     roots = {str(import_root(Path(path))) for path in {test.case.path for test in tests}}
     options = settings.cluster_options(sorted(roots))
-    provider = providers.provider(settings.cluster)
+    provider = KeptCluster if settings.lab else providers.provider(settings.cluster)
+    options |= {"lab": settings.lab} if settings.lab else {}
     provider.check(**options)
 
     def make(venue: Venue) -> Cluster:
@@ -172,6 +174,7 @@ class Bench:
             warnings=test.warnings,
             limit=test.limit,
             own_limit=test.own_limit,
+            keep=self._settings.keep_on_failure and not self._settings.kept,
         )
 
     def _replay(self, tear_down: Planned) -> Outcome:
@@ -288,6 +291,12 @@ class Bench:
         if worker:
             worker.dispose()
 
+    def abandon(self) -> Cluster | None:
+        """End the worker, and hand over the cluster as it is, for the caller to stop."""
+        self._drop_worker()
+        cluster, self._cluster, self.venue = self._cluster, None, None
+        return cluster
+
     def release(self) -> None:
         """End the worker and give up the cluster. Safe to call at any time."""
         try:
@@ -297,9 +306,7 @@ class Bench:
             if not self._interrupted:
                 self._say(f"warning: the cluster's last clean-up failed: {error}")
         finally:
-            self._drop_worker()
-            cluster, self._cluster, self.venue = self._cluster, None, None
-            if cluster:
+            if cluster := self.abandon():
                 cluster.stop()
 
     def interrupt(self) -> None:

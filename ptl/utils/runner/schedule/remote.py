@@ -10,13 +10,14 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import Pipe, wait
 from typing import Any
 
 from ptl.lib.core.errors import ClusterError
 from ptl.utils.clusters.base import Cluster
 from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.reports import terminal
 from ptl.utils.runner.worker import channel
 from ptl.utils.runner.worker.channel import Message
 
@@ -48,14 +49,14 @@ class RemoteWorker:
     """Starts a worker on a cluster, and puts requests to it.
 
     Whatever time the worker asks for, no one step gets more than ``patience`` real seconds.
+    With ``post_mortem``, it opens a debugger at each failure.
     """
 
-    def __init__(self, cluster: Cluster, on_terminal: bool, patience: float = math.inf) -> None:
+    def __init__(self, cluster: Cluster, post_mortem: bool, patience: float = math.inf) -> None:
         self._patience = patience
         self._connection, theirs = Pipe()
-        terminal = os.dup(sys.stdout.fileno()) if on_terminal else None
-        passed = [theirs.fileno(), *([] if terminal is None else [terminal])]
-        boot = json.dumps([[os.path.abspath(entry) for entry in sys.path], passed[0], terminal])
+        path = [os.path.abspath(entry) for entry in sys.path]
+        boot = json.dumps([path, theirs.fileno(), post_mortem])
         self._sending = threading.Lock()
         self._tail = b""
         self._output, write_end = os.pipe()
@@ -67,22 +68,25 @@ class RemoteWorker:
             # In a session of its own, so that Ctrl-C reaches it only when the runner says so.
             self._process = subprocess.Popen(
                 cluster.worker_command([sys.executable, "-c", _BOOT, boot]),
-                stdin=None if on_terminal else subprocess.DEVNULL,
+                stdin=subprocess.DEVNULL,
                 stdout=write_end,
                 stderr=write_end,
-                pass_fds=passed,
+                pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
         except OSError as error:
             raise ClusterError(f"cannot start a worker: {error}") from None
         finally:
             theirs.close()
-            for descriptor in (write_end, *passed[1:]):
-                os.close(descriptor)
+            os.close(write_end)
 
     def ask(self, do: str, output: Callable[[bytes], None], **arguments: Any) -> Message:
         """Make a request and return its answer. What the worker prints goes to ``output``."""
         self._send({"do": do, **arguments})
+        with contextlib.ExitStack() as loan:
+            return self._await_answer(output, loan)
+
+    def _await_answer(self, output: Callable[[bytes], None], loan: contextlib.ExitStack) -> Message:
         deadline = time.monotonic() + _FIRST_WORD_SECONDS
         why = _OVER_LIMIT
         sources: list[Any] = [self._connection, self._output]
@@ -102,15 +106,31 @@ class RemoteWorker:
             if "answer" in message:
                 self._drain(output)
                 return _checked(message["answer"])
-            within = message["within"] or math.inf
+            if "quit" in message:
+                terminal.QUIT.set()
+                continue
+            if "terminal" in message:
+                deadline = self._lend(loan, message["terminal"])
+                continue
+            within = message["within"]
             deadline = time.monotonic() + min(within, self._patience)
             why = _OVER_PATIENCE.format(self._patience) if within > self._patience else _OVER_LIMIT
         self.kill()
         raise WorkerLost(why, hung=True)
 
-    def _send(self, message: Message) -> None:
+    def _lend(self, loan: contextlib.ExitStack, wanted: bool) -> float:
+        """Give the terminal to the worker's debugger, or take it back. Return the next deadline."""
+        loan.close()
+        if not wanted:
+            return time.monotonic() + _FIRST_WORD_SECONDS
+        streams = loan.enter_context(terminal.lent(lambda: self._send({"do": "ctrl-c"})))
+        self._send({"do": "borrow", "streams": len(streams)}, streams)
+        return math.inf
+
+    def _send(self, message: Message, streams: Sequence[int] = ()) -> None:
         with self._sending, contextlib.suppress(OSError):  # ``ask`` notices a dead worker
             channel.send(self._connection, message)
+            channel.send_streams(self._connection, streams)
 
     def _drain(self, output: Callable[[bytes], None]) -> bool:
         """Pass on what has been printed; return whether more can come."""

@@ -10,6 +10,7 @@ from types import FrameType
 
 from ptl.lib.core.errors import ClusterError
 from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.reports import terminal
 from ptl.utils.runner.reports.display import Display
 from ptl.utils.runner.reports.outputs import Outputs
 from ptl.utils.runner.results.model import Run
@@ -144,6 +145,8 @@ class Session:
                 signal.signal(number, handler)
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        if number == signal.SIGINT and not self.signal and terminal.pass_interrupt():
+            return
         if self.signal:
             for bench in self._benches:
                 bench.kill()

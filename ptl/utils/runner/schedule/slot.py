@@ -1,11 +1,14 @@
 """One of a run's ``-j`` places: it takes tests, tries them on its bench, and records them."""
 
+import contextlib
 import time
+from collections.abc import Iterator
 
 from ptl.lib.core.errors import ClusterError, NotModelled
+from ptl.utils.runner.reports import terminal
 from ptl.utils.runner.reports.display import Display
 from ptl.utils.runner.results.model import Attempt, Result, Status
-from ptl.utils.runner.schedule import reruns
+from ptl.utils.runner.schedule import keeping, reruns
 from ptl.utils.runner.schedule.bench import Bench, Outcome
 from ptl.utils.runner.schedule.dispatch import Dispatcher
 from ptl.utils.runner.schedule.planning import Planned, Venue
@@ -85,17 +88,21 @@ class Slot:
         retried: list[str] = []
         while not (outcome := self._try(test, venue, afresh=bool(retried))).cut_short:
             result = outcome.result
+            self._heed_quit()
             wrecked = self._existing and not outcome.usable
             spare = len(retried) < self._settings.retries and not self._recorder.stopped
             deferred = self._defer(test, result)
             again = result.status.failed and spare and not wrecked and not deferred
             if not again and not deferred:
                 result.retried = retried
-                result = reruns.decide(test, result)
-                self._recorder.add(result, outcome.evidence, outcome.additional_data)
+                with self._keeping(result):
+                    result = reruns.decide(test, result)
+                    self._recorder.add(result, outcome.evidence, outcome.additional_data)
             if wrecked:
                 raise ClusterError(f"the cluster cannot be reset; see the log {result.log}")
-            if not outcome.usable:
+            if not outcome.usable and self._settings.keep_on_failure and result.status.failed:
+                self.bench.release()  # The test may not have been torn down.
+            elif not outcome.usable:
                 self._replace(f"{test.case.id} left unusable")
             elif outcome.worn:
                 self._leave(None)
@@ -109,6 +116,25 @@ class Slot:
             result.message = f"TimeOut: {self._recorder.run.stopped} during this test\n{earlier}"
             result.status, result.retried, result.expected_failure = Status.TIMEDOUT, retried, False
             self._recorder.add(reruns.decide(test, result), outcome.evidence)
+
+    def _heed_quit(self) -> None:
+        if terminal.QUIT.is_set():
+            terminal.QUIT.clear()
+            self._recorder.stop("quit in the debugger")
+
+    @contextlib.contextmanager
+    def _keeping(self, result: Result) -> Iterator[None]:
+        """Keep the cluster, if this is the failure for it. The block records the result."""
+        lines = []
+        try:
+            lines = keeping.keep(self.bench, self._settings, result)
+        except (ClusterError, OSError) as error:
+            self._display.warn(f"the cluster of {result.case.id} could not be kept: {error}")
+        if lines and self._settings.lab:
+            self._recorder.stop(f"--keep-on-failure has stopped the lab, at {result.case.id}")
+        yield
+        for line in lines:
+            self._display.say(f"    {line}")
 
     def _defer(self, test: Planned, result: Result) -> bool:
         """Leave the verdict to the real clock, if the result calls for that."""
@@ -144,5 +170,8 @@ class Slot:
         self.bench.release()
 
     def _leave(self, next_path: str | None) -> None:
-        if (failure := self.bench.leave(next_path)) and not self._defer(*failure):
-            self._recorder.add(failure[1])
+        failure = self.bench.leave(next_path)
+        self._heed_quit()
+        if failure and not self._defer(*failure):
+            with self._keeping(failure[1]):
+                self._recorder.add(failure[1])

@@ -4,7 +4,9 @@ They are JSON and never pickles, since the runner may have more privilege than t
 """
 
 import json
+from collections.abc import Sequence
 from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle, send_handle
 from typing import Any
 
 Message = dict[str, Any]
@@ -13,6 +15,17 @@ Message = dict[str, Any]
 def send(connection: Connection, message: Message) -> None:
     """Send a message, or raise ``OSError``."""
     connection.send_bytes(json.dumps(message).encode())
+
+
+def send_streams(connection: Connection, streams: Sequence[int]) -> None:
+    """Send file descriptors, after a message that says how many."""
+    for stream in streams:
+        send_handle(connection, stream, 0)
+
+
+def receive_streams(connection: Connection, count: int) -> list[int]:
+    """Take those."""
+    return [recv_handle(connection) for _ in range(count)]
 
 
 def receive(connection: Connection) -> Message:

@@ -109,8 +109,16 @@ class Execution:
     """One run of one test: ``setUp``, the method, ``tearDown`` and the clean-ups."""
 
     def __init__(
-        self, case: Any, limits: Limits, threads: Threads, limit: float, on_failure: OnFailure
+        self,
+        case: Any,
+        limits: Limits,
+        threads: Threads,
+        limit: float,
+        on_failure: OnFailure,
+        abandoned: Callable[[], bool] = bool,
     ) -> None:
+        """Once the test is ``abandoned``, no more of it runs and nothing is torn down."""
+        self._abandoned = abandoned
         self.events = Events()
         #: Where each exception was raised, by its ``id``, if not in the method.
         self.places: dict[int, str] = {}
@@ -128,8 +136,8 @@ class Execution:
 
     @property
     def cut_short(self) -> bool:
-        """Whether time is up, or the run is ending."""
-        return self._limits.expired or self._limits.interrupted
+        """Whether time is up, or the test or the run is ending."""
+        return self._limits.expired or self._limits.interrupted or self._abandoned()
 
     def run(self, config: Config, totals: unittest.TestResult) -> None:
         """Run the test. Its outcome is then in ``events``, and in ``totals`` for plugins."""
@@ -178,6 +186,8 @@ class Execution:
 
     def _guarded(self, part: Callable[..., Any], place: str, cleaning: bool = False) -> Any:
         def call(*args: Any, **kwargs: Any) -> None:
+            if self._abandoned():
+                return
             self.began = self.began or not place
             if cleaning:
                 self._limits.start(self._limit)

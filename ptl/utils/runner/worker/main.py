@@ -4,6 +4,7 @@ Its standard output and error are the log: the runner files them under the runni
 """
 
 import atexit
+import bdb
 import contextlib
 import io
 import logging
@@ -13,7 +14,7 @@ import queue
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,9 +34,11 @@ from ptl.utils.runner.select.plugins import nose_config
 from ptl.utils.runner.tracebacks import describe
 from ptl.utils.runner.worker import channel, machines
 from ptl.utils.runner.worker.channel import Message, plain
+from ptl.utils.runner.worker.debugger import Debugger
 from ptl.utils.runner.worker.execution import Execution, Fixtures, record
 from ptl.utils.runner.worker.limits import Interrupted, Limits
 from ptl.utils.runner.worker.parcels import Packer
+from ptl.utils.runner.worker.prompt import NoTerminal, Terminal
 from ptl.utils.runner.worker.threads import Threads
 from ptl.utils.runner.worker.verdict import Events, settle
 
@@ -53,9 +56,17 @@ _LAST_TEAR_DOWN = 5
 class Worker:
     """Each public method but ``serve`` is a request, and returns its answer."""
 
-    def __init__(self, limits: Limits, terminal: int | None) -> None:
+    def __init__(self, limits: Limits, terminal: Terminal, post_mortem: bool) -> None:
         self._limits = limits
         self._terminal = terminal
+        self._post_mortem = post_mortem
+        self._debugger = Debugger(self._prompting, terminal.quit)
+        self._one_prompt = threading.RLock()
+        #: Whether to leave the cluster as it is at a failure, and whether that has come.
+        self._keep = self._left = False
+        #: The last failure that was stopped at; and the running test, with what it has raised.
+        self._stopped_at: BaseException | str | None = None
+        self._test: tuple[Any, Events] | None = None
         self._opened = False
         self._load = load_module
         self._threads = Threads()
@@ -91,6 +102,7 @@ class Worker:
         self._cluster = cluster = use(Cluster(Options(**options)))
         self._context = context = cluster.context
         self._packer = Packer(cluster)
+        cluster.before_clean_up = self._on_clean_up
         self._config = nose_config(user_plugins)
         self._fixtures = Fixtures(self._config, self._limits, self._threads)
         if rewrite_asserts:
@@ -120,8 +132,11 @@ class Worker:
         warnings: list[str],
         limit: float,
         own_limit: float | None,
+        keep: bool = False,
     ) -> Message:
-        """Run a test, after the fixtures that it needs."""
+        """Run a test, after its fixtures. With ``keep``, a failure leaves all as it is."""
+        self._keep, self._debugger.stopped = keep, False
+        earlier_failure, self._stopped_at = self._stopped_at, None
         notes = self._cluster.new_run()
         self._evidence, self._hook_errors, self._failed_first = {}, [], False
         module = self._load(Path(path))
@@ -141,6 +156,8 @@ class Worker:
         if error:
             record(events, error, "the suite's set-up")
             if events.problems:
+                # Each of the suite's tests is given the same error, which is stopped at once.
+                self._stopped_at = error if error is earlier_failure else None
                 self._on_failure(error)
         elif not notes.unmodelled:
             # What the suite's set-up noted goes to its first test.
@@ -149,19 +166,32 @@ class Worker:
             self._housekeep(Events(), self._cluster.watch.mark_logs)  # A setUp may never do so.
             case = cls(name)
             case.requirements = requirements
-            execution = Execution(case, self._limits, self._threads, limit, self._on_failure)
+            execution = Execution(
+                case, self._limits, self._threads, limit, self._on_failure, lambda: self._left
+            )
+            self._test = case, execution.events
             execution.run(self._config, self._totals)
+            self._debugger.end_test()
             events, began = execution.events, execution.began
-            if own_limit and execution.seconds > own_limit and not events.problems:
+            if self._debugger.stopped and case.measurements:
+                case.measurements = []
+                notes.doubt("the test stopped at a breakpoint, so its measurements are left out")
+            overdue = own_limit and execution.seconds > own_limit and not self._debugger.stopped
+            if overdue and not events.problems:
                 took = f"{execution.seconds:.1f} s"
                 notes.doubt(f"the test took {took}, more than its own @timeout({own_limit:g})")
-        cut_short = self._limits.interrupted
+        cut_short = self._limits.interrupted and not (self._stopped_at and events.problems)
         self._housekeep(events, self._cluster.finish_test)
         self._collect()
         if notes.faults or events.problems or (self._strict and (notes.doubts or warnings)):
             self._gather()
         answer = self._answer(events, warnings, case)
         unprepared = not began and self._cluster.broken
+        if answer["status"].failed:
+            self._stop_at(answer["message"], case or cls(name))
+        self._test = None
+        if self._left:
+            return answer | {"usable": False, "unprepared": unprepared}
         usable = bool(cut_short or self._housekeep(Events(), self._cluster.usable))
         answer["worn"] = not cut_short and bool(self._housekeep(Events(), self._cluster.worn))
         return answer | {"usable": usable, "cut_short": cut_short, "unprepared": unprepared}
@@ -172,8 +202,12 @@ class Worker:
         self._evidence, self._hook_errors, self._failed_first = {}, [], False
         events = Events()
         keep = self._load(Path(next_path)) if next_path else None
+        self._keep, self._stopped_at = False, None
         for error in self._fixtures.leave(keep, limit):
             record(events, error, "the suite's tear-down")
+            if events.problems and not self._context.run.unmodelled:
+                self._stop_at(error)
+        self._debugger.end_test()
         self._collect()
         self._unmodelled = []
         return self._answer(events, []) | {"usable": True}
@@ -187,7 +221,8 @@ class Worker:
     def close(self, tidy: bool = True) -> Message:
         """Finish. A cluster that is about to be thrown away need not be left ``tidy``."""
         if self._opened:
-            self._fixtures.leave(None, _LAST_TEAR_DOWN)
+            if not self._left:
+                self._fixtures.leave(None, _LAST_TEAR_DOWN)
             self._config.plugins.report(sys.stdout)
             self._config.plugins.finalize(self._totals)
         if self._opened and tidy:
@@ -223,11 +258,46 @@ class Worker:
             self._failed_first = not self._context.run.unmodelled
             if self._failed_first:
                 self._gather()
-                if self._terminal is not None:
-                    from ptl.utils.runner.worker.debugger import post_mortem
+                self._stop_at(error)
 
-                    self._limits.lift()
-                    post_mortem(error, self._terminal)
+    def _on_clean_up(self) -> None:
+        """Before a test's jobs are deleted: stop at a failure that raised nothing."""
+        if self._test and (self._post_mortem or self._keep) and not self._stopped_at:
+            with self._limits.paused():
+                case, events = self._test
+                self._collect()
+                status, message = settle(events, self._context.run, self._strict)
+                if status.failed:
+                    self._gather()
+                    self._stop_at(message, case)
+
+    def _stop_at(self, failure: BaseException | str, case: Any = None) -> None:
+        """Do for a test's first failure what ``--pdb`` and ``--keep-on-failure`` ask."""
+        wanted = self._post_mortem or self._keep
+        if not wanted or self._stopped_at or self._limits.interrupted:
+            return
+        self._stopped_at = failure
+        if self._post_mortem and not isinstance(failure, bdb.BdbQuit | NoTerminal):
+            then = "keeps it" if self._keep else "tears it down"
+            afterwards = f"The cluster is as the test left it; 'continue' {then}."
+            self._debugger.post_mortem(failure, case, afterwards)
+        if self._keep:
+            self._left = True
+            self._context.options.params["skip-teardown"] = "true"
+
+    @contextlib.contextmanager
+    def _prompting(self) -> Iterator[None]:
+        """At a prompt no limit runs, no time is skipped, and nothing is held against the test."""
+        with self._one_prompt, self._limits.paused(), contextlib.ExitStack() as afterwards:
+            self._collect()
+            self._request.close()
+            afterwards.callback(lambda: self._request.enter_context(self._context.clock.running()))
+            notes = self._context.run
+            for noted in (notes.doubts, notes.faults, notes.unmodelled):
+                afterwards.callback(noted.__setitem__, slice(None), noted[:])
+            afterwards.callback(self._collect)
+            with self._terminal.borrowed(), self._limits.enforced(interruptible=True):
+                yield
 
     def _answer(self, events: Events, warnings: list[str], case: Any = None) -> Message:
         notes = self._context.run
@@ -250,7 +320,9 @@ class Worker:
 
 
 def _start_logging(level: int, layout: str, conf: str | None) -> None:
-    handler = logging.StreamHandler(sys.stderr)
+    # The log stays where it is while a debugger has the standard streams.
+    stream = open(os.dup(2), "w", encoding="utf-8", errors="backslashreplace")  # noqa: SIM115
+    handler = logging.StreamHandler(stream)
     logging.basicConfig(level=level, format=layout, handlers=[handler], force=True)
     logging.getLogger("paramiko").setLevel(logging.WARNING)
     logging.getLogger("nose").setLevel(logging.WARNING)
@@ -262,13 +334,19 @@ def _start_logging(level: int, layout: str, conf: str | None) -> None:
         logging.getLogger().addHandler(handler)
 
 
-def _listen(runner: Connection, requests: queue.SimpleQueue[Message], limits: Limits) -> None:
+def _listen(
+    runner: Connection, requests: queue.SimpleQueue[Message], limits: Limits, terminal: Terminal
+) -> None:
     """Pass requests on. If the runner dies, end the test, clean up, and leave."""
     with contextlib.suppress(EOFError, OSError):
         while True:
             message = channel.receive(runner)
             if message["do"] == "interrupt":
                 limits.interrupt()
+            elif message["do"] == "borrow":
+                terminal.grant(channel.receive_streams(runner, message["streams"]))
+            elif message["do"] == "ctrl-c":
+                terminal.interrupt()
             else:
                 requests.put(message)
     limits.interrupt()
@@ -288,8 +366,8 @@ def _serve(worker: Worker, request: Message) -> Message:
         return {"error": describe(error)}
 
 
-def main(connection: int, terminal: int | None) -> None:
-    """Serve the runner at the other end of a socket. ``terminal`` is where ``--pdb`` talks."""
+def main(connection: int, post_mortem: bool) -> None:
+    """Serve the runner at the other end of a socket. ``post_mortem`` is ``--pdb``."""
     runner = Connection(connection)
     os.set_inheritable(connection, False)
     for stream in (sys.stdout, sys.stderr):
@@ -305,9 +383,10 @@ def main(connection: int, terminal: int | None) -> None:
             channel.send(runner, message)
 
     limits = Limits(lambda seconds: send({"within": seconds}))
-    worker = Worker(limits, terminal)
+    terminal = Terminal(send)
+    worker = Worker(limits, terminal, post_mortem)
     requests: queue.SimpleQueue[Message] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(runner, requests, limits), daemon=True).start()
+    threading.Thread(target=_listen, args=(runner, requests, limits, terminal), daemon=True).start()
     while True:
         request = requests.get()
         last = request["do"] == "close"
