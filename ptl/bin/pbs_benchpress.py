@@ -14,10 +14,12 @@ from typing import Any, NoReturn
 
 import ptl
 from ptl.lib.core.errors import ClusterError
+from ptl.utils.analysis.commands.shared import add_judging_options
 from ptl.utils.clusters.providers import KINDS
 from ptl.utils.runner import commands, inputs, reports
 from ptl.utils.runner.errors import Exit, UsageError, unknown
 from ptl.utils.runner.results import results_file
+from ptl.utils.runner.schedule import judging, turns
 from ptl.utils.runner.settings import AUTO, Settings
 
 MOST_JOBS = 256
@@ -75,6 +77,12 @@ def _glob(text: str) -> str:
     if not text.strip():
         raise argparse.ArgumentTypeError("expected a pattern, such as 'mom_priv/hooks/*'")
     return text
+
+
+def _folder(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("expected a folder")
+    return os.path.abspath(text)
 
 
 def _python(text: str) -> tuple[int, ...]:
@@ -175,6 +183,13 @@ def _parser() -> _Parser:
     option("--min-pyver", "VERSION", "refuse an older Python", type=_python)
     option("--max-pyver", "VERSION", "refuse a newer Python", type=_python)
 
+    group = parser.add_argument_group("judging a build")
+    option("--against", "DIR", "take turns with this older PBS, and compare", type=_folder)
+    rounds = f"how many turns each build gets at what measures ({turns.ROUNDS})"
+    option("--rounds", "N", rounds, type=_number(int, 3))
+    add_judging_options(group)
+    switch("--bisect", "exit as git bisect run expects: 0 good, 1 bad, 125 can't tell, 128 stop")
+
     group = parser.add_argument_group("what to write")
     option(
         "--db-type",
@@ -264,6 +279,7 @@ def _main(argv: Sequence[str]) -> int:
     with commands.superseding(_as_given(given), merged) if writes else contextlib.nullcontext():
         _check_python(given)
         settings = _settings(given)
+        judging.check_flags(settings, runs_tests=writes and not merged)
         if settings.failed:
             last = results_file.load(settings.results_path)
             if settings.cluster in ("", last.cluster):
@@ -277,14 +293,21 @@ def _main(argv: Sequence[str]) -> int:
         return commands.dry_run(settings)
     if "mode" in given:
         return commands.show(given["mode"], settings)
+    if settings.bisect:
+        return judging.bisect_step(settings, commands.run_tests)
     return commands.run_tests(settings)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    args = sys.argv[1:] if argv is None else argv
+    return judging.aborting(lambda: _status(args)) if "--bisect" in args else _status(args)
+
+
+def _status(argv: Sequence[str]) -> int:
     try:
-        return int(_main(sys.argv[1:] if argv is None else argv))
+        return int(_main(argv))
     except (UsageError, ClusterError, OSError) as error:
         print(f"pbs_benchpress: {error}", file=sys.stderr)
         return int(Exit.CLUSTER if isinstance(error, ClusterError) else Exit.USAGE)

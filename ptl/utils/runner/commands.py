@@ -14,6 +14,7 @@ from ptl.lib.core.errors import ClusterError
 from ptl.utils.clusters import providers, requirements
 from ptl.utils.runner import reports
 from ptl.utils.runner.errors import Exit, UsageError
+from ptl.utils.runner.reports import comparison
 from ptl.utils.runner.reports.common import shortfall
 from ptl.utils.runner.reports.display import Display, counted
 from ptl.utils.runner.reports.listing import LISTINGS, by_suite
@@ -23,6 +24,7 @@ from ptl.utils.runner.results.model import Run
 from ptl.utils.runner.schedule import planning
 from ptl.utils.runner.schedule.recorder import UNFINISHED
 from ptl.utils.runner.schedule.session import Session
+from ptl.utils.runner.schedule.turns import Turns
 from ptl.utils.runner.select.collection import Suite, Test, collect
 from ptl.utils.runner.select.loading import find_files
 from ptl.utils.runner.select.parameters import check_keys
@@ -217,7 +219,7 @@ def run_tests(settings: Settings) -> int:
             clock="skip" if settings.skips else "real",
             jobs=f"auto: {settings.limits}" if settings.limits else str(settings.jobs),
         )
-        session = Session(run, tests, settings, display)
+        session = (Turns if settings.against else Session)(run, tests, settings, display)
     reports.supersede(dataclasses.replace(run, stopped=UNFINISHED), settings)
     session.execute()
     status = _report(run, settings, display)
@@ -225,6 +227,8 @@ def run_tests(settings: Settings) -> int:
         display.say(line)
     if session.error:
         raise session.error
+    if settings.against and run.results and not session.signal:
+        status = max(status, comparison.report(settings, display))
     return 128 + session.signal if session.signal else status
 
 
