@@ -10,7 +10,7 @@ from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, Requester, Run, drop, now, under
 from ptl.sandbox.model.world import World
 from ptl.sandbox.mom import execution, statuses, usage
-from ptl.sandbox.server import accounting, allocation, arrays, jobs, nodes, runs
+from ptl.sandbox.server import accounting, allocation, arrays, depend, jobs, nodes, runs
 from ptl.sandbox.server.intake import admission, quotas, request
 
 _HOLD_RANKS = {"u": USER, "o": OPERATOR, "s": MANAGER, "p": MANAGER}
@@ -43,6 +43,8 @@ def require_queued(job: Job) -> None:
         raise Unmodelled("qrun of a suspended job")
     if job.state not in ("Q" if job.parent else "QHW"):
         raise Refusal(Code.BAD_STATE)
+    if job.parent and depend.awaited(job.parent):
+        raise Unmodelled("qrun of a subjob whose array waits for another job")
 
 
 def _whole(job: Job) -> None:

@@ -131,7 +131,7 @@ class SandboxCluster(Cluster):
         sys.addaudithook(link.audit)
         pwd.getpwnam = _allowing_for(layout.groups, pwd.getpwnam)
         grp.getgrnam = _allowing_for([g.name for g in PBS_ALL_GROUPS], grp.getgrnam)  # type: ignore[assignment]
-        pwd.getpwuid = _but_for(os.getuid(), pwd.getpwuid)  # type: ignore[assignment]
+        pwd.getpwuid = _but_for(os.getuid(), pwd.getpwuid)
         grp.getgrgid = _but_for(os.getgid(), grp.getgrgid)  # type: ignore[assignment]
         for user in PBS_ALL_USERS:
             user.home = layout.home(user.name)
