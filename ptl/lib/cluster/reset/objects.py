@@ -20,6 +20,7 @@ from ptl.lib.formats.commands import directive
 from ptl.lib.formats.status import Status, parse_status
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.hosts.base import ROOT
+from ptl.lib.hosts.partial import PartialLogs
 
 #: Each hook's script and configuration: by the hook's kind and name, then by content type.
 Contents = dict[tuple[int, str], dict[str, str]]
@@ -65,9 +66,12 @@ class Objects:
         }
 
     def _list(self, kinds: list[int]) -> dict[int, list[Status]]:
-        """List several kinds with one command."""
-        result = self._connection.qmgr([directive(ifl.MGR_CMD_LIST, kind) for kind in kinds])
+        """List several kinds with one command. A sandbox has none of PBS's hooks to put back."""
+        sandbox = isinstance(self._server.host, PartialLogs)
+        asked = [kind for kind in kinds if not (sandbox and kind == c.PBS_HOOK)]
+        result = self._connection.qmgr([directive(ifl.MGR_CMD_LIST, kind) for kind in asked])
         blocks = re.split(r"(?m)^(?=(?:Sched|Resource|Hook) \S)", decode(result.stdout))
+        blocks = [b for b in blocks if not (sandbox and b.startswith(f"Hook {CGROUPS}\n"))]
         found: dict[int, list[Status]] = {}
         for kind in kinds:
             text = "".join(block for block in blocks if block.startswith(_QMGR_LISTED[kind]))
