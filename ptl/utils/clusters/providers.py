@@ -1,7 +1,9 @@
 """The three kinds of cluster, and the hosts that ``-p`` and ``pbs.conf`` name."""
 
 import importlib
+import os
 import re
+import shlex
 import socket
 from collections.abc import Mapping
 
@@ -54,6 +56,27 @@ def local_conf() -> dict[str, str] | None:
         return LocalHost("localhost").read_conf()
     except FileNotFoundError:
         return None
+
+
+def needs_sudo() -> bool:
+    """Return whether the caller can start a private cluster only through sudo."""
+    from ptl.utils.clusters.private import installation, needs
+
+    return needs.only_with_sudo(installation.SYSTEM_PATH)
+
+
+def unused_pbs() -> str:
+    """Return how to test a PBS with no ``pbs.conf``, if one is in the usual place or on PATH."""
+    from ptl.utils.clusters.private import installation
+
+    usual = installation.usual_execs()[0]
+    on_path = (os.path.dirname(os.path.abspath(folder)) for folder in os.get_exec_path())
+    found = next(filter(installation.has_server, (usual, *on_path)), None)
+    if found is None or local_conf() is not None:
+        return ""
+    flags = "--cluster private" if found == usual else f"--pbs-exec {shlex.quote(found)}"
+    how = f"run this with {flags}" + ", under sudo" * needs_sudo()
+    return f"PBS is installed in {found}, with no pbs.conf. To test it, {how}"
 
 
 def role_params(params: Mapping[str, str], existing: bool) -> dict[str, str]:

@@ -64,8 +64,13 @@ def _postgres_bin(pbs_exec: str) -> str | None:
     return next((folder for folder in folders if Path(folder, "pg_ctl").exists()), None)
 
 
+def has_server(pbs_exec: str) -> bool:
+    """Return whether a folder holds a PBS that private clusters can be made from."""
+    return os.path.exists(f"{pbs_exec}/sbin/pbs_server.bin")
+
+
 def _pbs_problems(pbs_exec: str) -> list[str]:
-    if not Path(pbs_exec, "sbin", "pbs_server.bin").exists():
+    if not has_server(pbs_exec):
         return [
             f"there is no PBS server in {pbs_exec}: install OpenPBS, name its folder with "
             "--pbs-exec, or use --cluster sandbox"

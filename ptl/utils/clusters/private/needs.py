@@ -94,6 +94,12 @@ def _missing_rights() -> Iterator[str]:
             yield f"newuidmap serves only your login group, {group}: leave newgrp or sg"
 
 
+def only_with_sudo(path: str) -> bool:
+    """Return whether the caller lacks rights that root doesn't need."""
+    granted = all(shutil.which(name, path=path) for name in rootless.RANGES.values())
+    return rootless.needed() and (not granted or any(_missing_rights()))
+
+
 def _refusals(path: str, namespaces: Sequence[str]) -> Iterator[str]:
     """Try what a host needs of the kernel. Each step says its number before it runs."""
     script = "\n".join(f"echo {number}; {step}" for number, step in enumerate(_TRIALS))
