@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Pipe, wait
-from typing import Any
+from typing import Any, Protocol
 
 from ptl.lib.core.errors import ClusterError
 from ptl.utils.clusters.base import Cluster
@@ -43,6 +43,18 @@ class WorkerLost(ClusterError):
     def __init__(self, message: str, hung: bool = False) -> None:
         super().__init__(message)
         self.hung = hung
+
+
+class Handle(Protocol):
+    """What a bench needs of a worker, on whichever machine that is. See ``RemoteWorker``."""
+
+    def ask(self, do: str, output: Callable[[bytes], None], **arguments: Any) -> Message: ...
+
+    def interrupt(self) -> None: ...
+
+    def kill(self) -> None: ...
+
+    def dispose(self) -> None: ...
 
 
 class RemoteWorker:
