@@ -24,6 +24,7 @@ AUTO = 0
 #: The settings that only some kinds of cluster have, with those kinds, the implied one first.
 _ONLY_FOR = {
     "against": ["private"],
+    "dask": ["private", "sandbox"],
     "pbs_exec": ["private"],
     "force": ["existing"],
     "platform": ["sandbox", "private"],
@@ -158,10 +159,12 @@ class Settings:
             )
         if self.jobs > 1 and self.pdb:
             raise UsageError("--pdb needs the terminal to itself, so it cannot go with -j")
+        if self.dask and self.pdb:
+            raise UsageError("--pdb needs the test on this machine, so it cannot go with --dask")
         self._choose_clock()
         if self.jobs == AUTO and (self.cluster == "existing" or self.pdb):
             self.jobs = 1
-        elif self.jobs == AUTO:
+        elif self.jobs == AUTO and not self.dask:  # each of its workers measures its own
             self.limits = room.measure(self.cluster, self.skips)
             self.jobs = self.limits.skipping + self.limits.real
 
@@ -184,6 +187,9 @@ class Settings:
         if self.pdb or self.clock == "real":
             self.no_skipping = "leave out --pdb" if self.pdb else "leave out --clock real"
             return
+        if self.dask:  # a worker whose clock can't skip is left out
+            self.no_skipping = ""
+            return
         from ptl.utils.clusters import clock
 
         self.no_skipping = clock.problem()
@@ -194,6 +200,11 @@ class Settings:
     def skips(self) -> bool:
         """Whether tests run on the skipping clock, unless they ask for the real one."""
         return not self.no_skipping
+
+    @property
+    def auto(self) -> bool:
+        """Whether ``-j auto`` is in force, under which tests that take timings run alone."""
+        return bool(self.limits) or self.jobs == AUTO
 
     @property
     def names_hosts(self) -> bool:

@@ -108,7 +108,8 @@ class Outputs:
                     with writing(path):
                         file = file or stack.enter_context(path.open("ab", buffering=0))
                         file.write(data)
-                    (held.append if self._settings.jobs > 1 and self._shared else self._share)(data)
+                    several = self._settings.jobs > 1 or self._settings.dask
+                    (held.append if several and self._shared else self._share)(data)
 
             try:
                 yield write

@@ -18,7 +18,7 @@ from ptl.utils.runner.reports import evidence
 from ptl.utils.runner.reports.outputs import Outputs
 from ptl.utils.runner.results.model import TEAR_DOWN, Result, Status, load_average
 from ptl.utils.runner.schedule.planning import Planned, Venue
-from ptl.utils.runner.schedule.remote import RemoteWorker, WorkerLost
+from ptl.utils.runner.schedule.remote import Handle, RemoteWorker, WorkerLost
 from ptl.utils.runner.select.loading import import_root
 from ptl.utils.runner.settings import Settings
 from ptl.utils.runner.worker.channel import Message
@@ -77,15 +77,17 @@ class Bench:
         make_cluster: Callable[[Venue], Cluster],
         outputs: Outputs,
         say: Callable[[str], None],
+        start_worker: Callable[[Cluster, bool, float], Handle] = RemoteWorker,
     ) -> None:
         self._name = name
         self._settings = settings
         self._make_cluster = make_cluster
         self._outputs = outputs
         self._say = say
+        self._start_worker = start_worker
         self._existing = settings.cluster == "existing"
         self._cluster: Cluster | None = None
-        self._worker: RemoteWorker | None = None
+        self._worker: Handle | None = None
         self._configuration_kept = False
         self._interrupted = False
         #: The cluster that is up.
@@ -118,7 +120,7 @@ class Bench:
             self._cluster, self.venue = self._make_cluster(venue), venue
             self._cluster.start()
         patience = max(settings.time_limit, _LEAST_PATIENCE) + _TIME_TO_END
-        self._worker = RemoteWorker(
+        self._worker = self._start_worker(
             self._cluster, settings.pdb, patience if venue.clock.skips else math.inf
         )
         if self._interrupted:
