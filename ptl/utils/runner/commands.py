@@ -134,6 +134,8 @@ def _plan(settings: Settings, display: Display) -> tuple[list[planning.Planned],
     extras += ["mock MoMs" * settings.mock_mom, "skipping clock" * settings.skips]
     extras.append(str(settings.limits or f"{settings.jobs} at once" * (settings.jobs > 1)))
     display.say(f"Cluster: {_INTRODUCTIONS[settings.cluster]} ({', '.join(filter(None, extras))})")
+    if settings.sandbox_unasked and (hint := providers.unused_pbs()):
+        display.say(hint)
     if settings.clock_warning:
         display.warn(settings.clock_warning)
     if settings.shuffle is not None:

@@ -48,14 +48,14 @@ def _flag(name: str) -> str:
 
 
 def on_real_pbs(command: Sequence[str]) -> str:
-    """Return a command for the sandbox as one for a private cluster, which only root can make."""
+    """Return a command for the sandbox as one for a private cluster."""
     program, *args = command
     for place, word in enumerate(args):
         if word in ("--cluster", "--ptl-cluster"):
             args[place + 1] = "private"
     # sudo has a PATH of its own.
     module = {"pbs_benchpress": "ptl.bin.pbs_benchpress"}.get(program, program)
-    start = ["sudo", sys.executable, "-m", module] if os.geteuid() else [program]
+    start = ["sudo", sys.executable, "-m", module] if providers.needs_sudo() else [program]
     return shlex.join([*start, *args])
 
 
@@ -129,6 +129,8 @@ class Settings:
     max_postdata_threshold: int = 10
     verbose: bool = False
     # What ``choose_cluster`` works out.
+    #: Whether the run is on the sandbox only because no kind of cluster was named.
+    sandbox_unasked: bool = False
     #: Why the run can't use the skipping clock, or what would let it; empty if it does.
     no_skipping: str = "--cluster private would do"
     #: What the user should be told of that.
@@ -148,6 +150,7 @@ class Settings:
         elif not self.cluster:
             usual = "existing" if named or providers.local_conf() is not None else "sandbox"
             self.cluster = next((kinds[0] for kinds in given.values()), usual)
+            self.sandbox_unasked = self.cluster == "sandbox"
         for name, kinds in given.items():
             if self.cluster not in kinds:
                 fitting = " or ".join(kinds)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from ptl.lib.core.errors import ClusterError
+from ptl.utils.clusters import providers
 from ptl.utils.clusters.private.installation import find_installation
 from ptl.utils.runner.settings import on_real_pbs
 
@@ -83,8 +84,10 @@ def test_what_is_not_modelled_is_counted_apart_and_can_be_run_on_pbs(folder, run
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
-def test_anyone_but_root_is_told_to_use_sudo(monkeypatch, runner):
-    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+def test_only_who_needs_sudo_is_told_to_use_it(monkeypatch, runner):
+    monkeypatch.setattr(providers, "needs_sudo", lambda: False)
+    assert on_real_pbs([runner, "--version"]) == f"{runner} --version"
+    monkeypatch.setattr(providers, "needs_sudo", lambda: True)
     sudo, *command = shlex.split(on_real_pbs([runner, "--version"]))
     assert sudo == "sudo"
     assert subprocess.run(command, env={}, capture_output=True).returncode == 0

@@ -113,6 +113,9 @@ class Recorder:
             if self._finished:
                 return
             result.repetition = self.repetition
+            if result.measurements and self._settings.sandbox_unasked:
+                result.measurements = []
+                result.warnings.append("measurements are left out: --cluster sandbox keeps them")
             self.run.add(result)
             self.run.additional_data.update(data := dict(additional_data or {}))
             results_file.append(self.run, result, data, self._settings.results_path)
