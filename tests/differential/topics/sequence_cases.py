@@ -68,6 +68,15 @@ CASES = {
         "owner qrls %H0",
         "pbsuser1 qsub",
     ],
+    "a job that was given a select is moved": [
+        "set queue workq started=False",
+        "pbsuser1 qsub -lmem=1gb",
+        "pbsuser1 qsub -lncpus=1",
+        "owner qalter -lselect=2:ncpus=2 %N0",
+        "owner qmove workq %N0",
+        "owner qalter -lselect=2:ncpus=2 %N1",
+        "owner qmove workq %N1",
+    ],
     "output goes back to the host that a script came from": [
         HISTORY,
         "pbsuser1@headnode-m1 qsub -kn -",

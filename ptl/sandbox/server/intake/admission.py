@@ -3,7 +3,7 @@
 from ptl.lib.core.attributes import MANAGER
 from ptl.lib.core.units import NUMERIC
 from ptl.sandbox.model import values
-from ptl.sandbox.model.errors import Code, Refusal
+from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job, Requester, drop, under
 from ptl.sandbox.model.world import World, allows
 from ptl.sandbox.server import arrays
@@ -101,6 +101,9 @@ def admit(world: World, job: Job, name: str, who: Requester | None) -> Attrs:
     queue = world.queue(name)
     name = name.partition("@")[0]
     is_inside = job.id in world.jobs
+    if is_inside and job.asked.keys() & {"select", "place", "ncpus"} == {"select", "ncpus"}:
+        # PBS then no longer takes the job's place for a default.
+        raise Unmodelled("moving a job that asked for ncpus, and was given a select afterwards")
     attrs = with_defaults(world, job.attrs, job.asked, queue)
     attrs |= {"queue": name, "queue_type": queue.get("queue_type", "U")[0]}
     if is_inside and who and who.level == MANAGER:
