@@ -104,7 +104,10 @@ def activity(programs: "list[bytes]") -> int:
     switches = 0
     for pid in filter(bytes.isdigit, os.listdir(b"/proc")):
         with contextlib.suppress(OSError):
-            wanted = read(b"/proc/%s/comm" % pid).strip() in programs
+            # Under valgrind, a program is named only among the arguments.
+            names = read(b"/proc/%s/cmdline" % pid).split(b"\0")
+            names = [*map(os.path.basename, names)] if b"valgrind" in names[0] else []
+            wanted = {read(b"/proc/%s/comm" % pid).strip(), *names} & {*programs}
             for thread in os.listdir(b"/proc/%s/task" % pid) if wanted else ():
                 lines = read(b"/proc/%s/task/%s/status" % (pid, thread)).splitlines()
                 if any(line.startswith((b"State:\tR", b"State:\tD")) for line in lines):

@@ -105,6 +105,8 @@ class Result:
     expected_failure: bool = False
     #: The full names of the first failure's class and its bases. They are not stored.
     raised: list[str] = field(default_factory=list)
+    #: Whether a sanitizer or valgrind failed it. That is not stored either.
+    reported: bool = False
     #: The cluster's hosts, as ``-p`` would give them.
     hosts: str = ""
     #: The path of the test's log, if it has one.

@@ -10,7 +10,8 @@ def on_the_real_clock(test: Planned, result: Result, apart: bool = False) -> Pla
     """Return the rerun that a result calls for. With ``apart``, one that measures runs alone."""
     if not test.clock.skips or any(each.needs_skipping for each in test.replay or [test]):
         return None
-    if not result.status.failed and not result.measurements:
+    # A memory error is one on any clock, and might not show again.
+    if result.reported or not (result.status.failed or result.measurements):
         return None
     return dataclasses.replace(
         test,
