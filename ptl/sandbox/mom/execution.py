@@ -170,13 +170,20 @@ async def accept(world: World, job: Job, run: Run) -> int | None:
 
 async def _start(world: World, job: Job, run: Run) -> int | None:
     """Have the sisters join and the prologues run. Return the exit status if one refuses."""
+    refusals = []
     for mom in run.moms[1:]:
         outcome = await events.execjob(world, "execjob_begin", job, run, mom)
         if outcome.delete or not outcome.accepted:
-            return statuses.HOOK_DELETE if outcome.delete else statuses.RETRY
-        mom.log.write(logs.JOB, "Job", job.id, f"JOIN_JOB as node {run.moms.index(mom)}")
+            refusals.append(statuses.HOOK_DELETE if outcome.delete else statuses.RETRY)
+        else:
+            mom.log.write(logs.JOB, "Job", job.id, f"JOIN_JOB as node {run.moms.index(mom)}")
+    if refusals:
+        return refusals[0]
     for mom in [] if run.moms[0].mock else run.moms:
         outcome = await events.execjob(world, "execjob_prologue", job, run, mom)
+        if mom is not run.moms[0] and not outcome.accepted:
+            # PBS has started the script by now, and the refusal races with it.
+            world.record(Unmodelled("an execjob_prologue hook that refuses a job on a sister MoM"))
         if outcome.error or outcome.alarm:
             return statuses.PROLOGUE_FAILED
         if outcome.delete or not outcome.accepted:
