@@ -28,6 +28,7 @@ _HOMES = "|".join(f"home/{user.name}" for user in PBS_ALL_USERS)
 _REAL_PBS = rf"etc/pbs[\w.]*|etc/init\.d|var/spool/pbs|opt/pbs|sys/fs/cgroup|{_HOMES}"
 _NOT_FOR_USERS = re.compile(rf"{_STARTS}({_REAL_PBS})(?![\w.-])")
 _NOT_FOR_ROOT = re.compile(rf"{_STARTS}({_REAL_PBS}|etc|sys|proc/sys|var(?!/tmp))(?![\w.-])")
+_SHIPPED_HOOK = re.compile(r"\b(pbs_cgroups|PBS_[a-z_]+)\.(CF|HK|PY)\b")
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,9 @@ class Layout:
         return ":".join(dict.fromkeys(folders))
 
     def off_limits(self, text: str, user: str) -> str | None:
-        """Return the real machine's PBS or system folder that a command or a path names."""
+        """Return the real machine's folder, or PBS's own hook file, that some text names."""
+        if found := _SHIPPED_HOOK.search(text):
+            return f"the file {found[0]}"
         pattern = _NOT_FOR_ROOT if user == "root" else _NOT_FOR_USERS
         match = pattern.search(text.replace(self.root, "."))
         return match and f"this machine's /{match[1]}"

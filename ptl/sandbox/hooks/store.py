@@ -16,6 +16,16 @@ from ptl.sandbox.server import nodes
 _DEFAULTS = {"type": "site"} | fixed_defaults(c.HOOK)
 Change = tuple[str, str, str]
 
+BUILT_IN = {"PBS_alps_inventory_check", "PBS_cray_atom", "PBS_power", "PBS_xeon_phi_provision"}
+#: The site hook that PBS comes with, disabled. Only what ``list hook`` shows of it is modelled.
+CGROUPS = "pbs_cgroups"
+_CGROUPS_EVENTS = """
+    execjob_begin execjob_epilogue execjob_end execjob_launch execjob_attach execjob_resize
+    execjob_abort execjob_postsuspend execjob_preresume exechost_periodic exechost_startup
+"""
+_CGROUPS_SHOWN = _DEFAULTS | {"enabled": "false", "event": ",".join(_CGROUPS_EVENTS.split())}
+_CGROUPS_SHOWN |= {"alarm": "90", "order": "100", "fail_action": "offline_vnodes"}
+
 
 def refusal(text: str) -> Refusal:
     return Refusal(Code.HOOK, text=text)
@@ -27,15 +37,19 @@ def authorise(world: World, who: Requester) -> None:
 
 
 def find(world: World, name: str) -> Hook:
-    if name == "pbs_cgroups":
+    if name == CGROUPS:
         raise Unmodelled("the cgroups hook")
     if name not in world.hooks:
         raise refusal(f"{name} does not exist!")
     return world.hooks[name]
 
 
-def shown(hook: Hook) -> Attrs:
+def _shown(hook: Hook) -> Attrs:
     return {k: v for k, v in hook.attrs.items() if k != "freq" or "periodic" in hook.attrs["event"]}
+
+
+def listed(world: World) -> dict[str, Attrs]:
+    return {CGROUPS: _CGROUPS_SHOWN} | {name: _shown(hook) for name, hook in world.hooks.items()}
 
 
 def _events(now: str, operator: str, value: str) -> str:
@@ -95,7 +109,7 @@ def _changed(attrs: Attrs, changes: list[Change]) -> Attrs:
 
 
 def _files(hook: Hook) -> dict[str, bytes | None]:
-    control = f"hook_name={hook.name}\n" + "".join(f"{k}={v}\n" for k, v in shown(hook).items())
+    control = f"hook_name={hook.name}\n" + "".join(f"{k}={v}\n" for k, v in _shown(hook).items())
     return {"HK": encode(control), "CF": hook.config, "PY": hook.script if hook.code else None}
 
 
@@ -143,9 +157,9 @@ def definitions(world: World) -> str:
 
 
 def _send_definitions(world: World, mom: Daemon) -> None:
-    """A MoM is told of the custom resources only while there are hooks for her."""
+    """A MoM is told of the custom resources, since PBS comes with hooks for her."""
     path, text = Path(mom.priv, "hooks", "resourcedef"), definitions(world)
-    if not text or not any(hook.for_moms for hook in world.hooks.values()):
+    if not text:
         path.unlink(missing_ok=True)
     elif not path.exists() or path.read_text() != text:
         path.write_text(text)
@@ -190,7 +204,7 @@ def _publish(world: World, who: Requester, hook: Hook, action: str, *again: str)
 
 
 def create(world: World, who: Requester, name: str, changes: list[Change]) -> None:
-    if name in world.hooks:
+    if name in listed(world):
         raise refusal(f"hook name '{name}' already registered, try another name")
     if name.startswith("PBS"):
         raise refusal(

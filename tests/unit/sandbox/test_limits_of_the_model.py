@@ -74,12 +74,14 @@ def test_each_gap_skips_its_own_test(tmp_path):
 
 
 def test_requests_that_are_not_modelled_change_nothing(lab):
-    before = lab.qmgr("print server", "print sched", "print hook")
+    before = lab.qmgr("print server", "print sched", "list hook")
     for what, *argv in [
         ("server attribute backfill_depth", "qmgr", "-c", "set server comment=x,backfill_depth=2"),
         ("sched attribute throughput_mode", "qmgr", "-c", "set sched throughput_mode=false"),
         ("more than one scheduler", "qmgr", "-c", "create sched other"),
         ("execjob_launch hooks", "qmgr", "-c", "create hook h event=execjob_launch"),
+        ("the cgroups hook", "qmgr", "-c", "print hook"),
+        ("PBS's built-in hooks", "qmgr", "-c", "list pbshook"),
         ("placement sets", "qsub", "-l", "select=1,place=group=host"),
         ("resource min_walltime", "qsub", "-l", "min_walltime=5"),
         ("dependencies of the kind runone", "qsub", "-W", "depend=runone:1"),
@@ -88,7 +90,7 @@ def test_requests_that_are_not_modelled_change_nothing(lab):
     ]:
         with pytest.raises(NotModelled, match=what):
             lab.run(*argv)
-    assert lab.qmgr("print server", "print sched", "print hook") == before
+    assert lab.qmgr("print server", "print sched", "list hook") == before
     assert lab.ok("qselect") == ""
 
 
@@ -113,6 +115,7 @@ def test_paths_of_a_real_pbs_are_off_limits(lab):
         ("rm -r //var/spool/pbs/x", "pbsuser"),
         ("touch /home/pbsuser/x", "pbsuser"),
         ("tee /etc/hosts", "root"),
+        (f"cat {lab.home}/server_priv/hooks/pbs_cgroups.CF", "root"),
     ]:
         assert lab.layout.off_limits(text, user)
     for text, user in [("cat /etc/os-release", "pbsuser"), (f"ls {lab.layout.exec}/etc", "root")]:
@@ -146,3 +149,21 @@ def test_hosts_and_users_are_names(lab):
     ]
     assert result.err == ["ssh: Could not resolve hostname nowhere: Name or service not known"]
     assert os.stat(f"{lab.layout.home('pbsuser')}/a").st_uid == os.getuid()
+
+
+def refuse_on_sisters(lab, event):
+    body = "import pbs\nif not pbs.event().job.in_ms_mom():\n    pbs.event().reject('not here')\n"
+    lab.hook("picky", f"event={event}", body)
+    lab.wait(lab.submit("-l", "select=3,place=scatter", "-W", "run_count=20"), job_state="H")
+
+
+def test_a_sisters_prologue_is_too_late_to_keep_a_job_from_starting(lab):
+    with pytest.raises(NotModelled, match="refuses a job on a sister MoM"):
+        refuse_on_sisters(lab, "execjob_prologue")
+
+
+def test_each_sister_is_asked_to_join_though_one_refuses(lab):
+    refuse_on_sisters(lab, "execjob_begin")
+    for host in ("headnode-m1", "headnode-m2"):
+        [log] = Path(lab.layout.pbs_home(host), "mom_logs").iterdir()
+        assert "not here" in log.read_text()

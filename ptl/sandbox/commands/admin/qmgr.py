@@ -122,7 +122,7 @@ class _Session:
                 self.call.print("\n".join(listings.heading(part)))
                 for each in names:
                     self._show(who, Directive("print", part), each)
-        self.call.print("\n".join(listings.printed(self.world, kind, name, attrs, whole=not asked)))
+        self.call.print("\n".join(listings.printed(self.world, kind, name, attrs)))
 
     def _change(self, who: Requester, directive: Directive, name: str) -> None:
         verb, kind = directive.verb.removeprefix("un"), directive.kind
@@ -215,7 +215,9 @@ class _Session:
         if directive.verb in ("active", "help", "?", "history"):
             raise Unmodelled(f"qmgr's {directive.verb}")
         shows = directive.verb in ("list", "print")
-        if directive.kind == "pbshook" and (directive.names or not shows):
+        if directive.kind == "pbshook" or (
+            directive.kind == "hook" and store.BUILT_IN & set(directive.names)
+        ):
             raise Unmodelled("PBS's built-in hooks")
         if not shows:
             await cycle.catch_up(self.world)

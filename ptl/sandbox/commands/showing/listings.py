@@ -28,7 +28,8 @@ def everything(world: World, kind: str) -> list[str]:
         raise Refusal(Code.NO_NODES)
     custom = [resource.name for resource in world.resources.values() if not resource.builtin]
     names: dict[str, Iterable[str]] = {"server": [world.host], "sched": ["default"]}
-    names |= {"queue": world.queues, "node": world.nodes, "hook": world.hooks, "resource": custom}
+    names |= {"queue": world.queues, "node": world.nodes, "resource": custom}
+    names["hook"] = store.listed(world)
     return list(names.get(kind, ()))
 
 
@@ -39,9 +40,9 @@ def attributes(world: World, who: Requester, kind: str, name: str) -> Attrs:
         shown = "long" if resource.kind == "duration" else resource.kind
         return {"type": shown} | ({"flag": resource.flags} if resource.flags else {})
     if kind == "hook":
-        if name not in world.hooks and name != "pbs_cgroups":
+        if name not in (hooks := store.listed(world)):
             raise store.refusal("hook not found")
-        return store.shown(store.find(world, name))
+        return hooks[name]
     if kind == "queue":
         return status.queue(world, name, who.level)
     if kind == "node":
@@ -82,7 +83,7 @@ def _imports(hook: Hook) -> Iterator[str]:
         yield base64.encodebytes(data).decode()
 
 
-def printed(world: World, kind: str, name: str, attrs: Attrs, *, whole: bool) -> Iterator[str]:
+def printed(world: World, kind: str, name: str, attrs: Attrs) -> Iterator[str]:
     """Yield the directives that would make an object as it is."""
     if kind == "server":
         yield from banner("Set server attributes.")
@@ -103,5 +104,5 @@ def printed(world: World, kind: str, name: str, attrs: Attrs, *, whole: bool) ->
         is_list |= (kind, key) == ("node", "state")
         for number, member in enumerate(values.items(value) if is_list else [value]):
             yield render.printable(f"set {target} {key} {'+' * bool(number)}= {_quoted(member)}")
-    if kind == "hook" and whole:
-        yield from _imports(world.hooks[name])
+    if kind == "hook":
+        yield from _imports(store.find(world, name))
