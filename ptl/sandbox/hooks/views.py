@@ -43,10 +43,6 @@ def _ports(exec_host: str, world: World) -> str:
     return "+".join(f"{world.layout.find_host(h) or h}:15002/{cpus}" for h, _, cpus in slots)
 
 
-def _kill_delay(world: World, job: Job) -> str:
-    return world.queues[job.attrs["queue"]].get("kill_delay", "10")
-
-
 def as_sent(attrs: Attrs) -> View:
     """Return a job's attributes in the form that ``qsub`` sends, which ``qstat`` does not show."""
     view: View = dict(attrs)
@@ -71,7 +67,7 @@ def job(world: World, subject: Job, *, remote: bool = False) -> View:
         view.pop("exec_host2", None)
     else:
         view |= {"hop_count": "1", "eligible_time": "00:00:00", "sample_starttime": view["ctime"]}
-        view |= {"job_kill_delay": _kill_delay(world, subject)} if ran else {}
+        view |= {"job_kill_delay": str(subject.kill_delay)} if ran else {}
     return view
 
 
@@ -166,11 +162,12 @@ def job_on_mom(world: World, subject: Job, run: Run, mom: Daemon, event: str) ->
         **as_sent({key: attrs[key] for key in _SENT.split() if key in attrs}),
     }
     for name, text in subject.resources.items():
-        if name == "place" or ("m" in world.resources[name.lower()].flags and name != "nodect"):
+        known = world.resource(name)  # A job's end hooks can outlast a resource.
+        if name == "place" or (known and "m" in known.flags and name != "nodect"):
             view[f"Resource_List.{name}"] = text
     view["job_state"], view["substate"] = _STATES[event]
     view["exec_host2"] = _ports(attrs.get("exec_host", ""), world)
-    view |= {"job_kill_delay": _kill_delay(world, subject), "cookie": None}
+    view |= {"job_kill_delay": str(subject.kill_delay), "cookie": None}
     used: View = dict(run.reports.get(mom.host, {}))
     if event == "execjob_begin" and not first:
         used.setdefault("walltime", "00:00:00")

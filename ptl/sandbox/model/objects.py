@@ -216,6 +216,8 @@ class Job:
     #: Whether a subjob has a record of its own.
     on_record: bool = False
     has_run: bool = False
+    #: What its queue's was when it last began to run.
+    kill_delay: int = 10
     #: The exit status that dependencies go by, which a job has even if it never ran.
     outcome: int = 0
     #: The queues that routing has given up on, and when it will next be tried.

@@ -1,6 +1,7 @@
 """The MoMs' side of a run: hooks, the job's processes, its limits and its signals."""
 
 import asyncio
+import dataclasses
 import itertools
 import os
 import resource
@@ -126,7 +127,7 @@ def _enforce(world: World, files: JobFiles) -> None:
             _log(job, run, message)
             files.add_line(f"=>> PBS: job killed: {message}")
             run.verdict = status
-            terminate(job, run, int(world.queues[job.attrs["queue"]].get("kill_delay", 10)))
+            terminate(job, run, job.kill_delay)
             return
     _later(run, _POLL_SECONDS, _enforce, world, files)
 
@@ -155,6 +156,7 @@ def _launch(world: World, files: JobFiles) -> None:
 
 async def accept(world: World, job: Job, run: Run) -> int | None:
     """Offer the job to its mother superior. Return the exit status if she refuses it."""
+    job.kill_delay = int(world.queues[job.attrs["queue"]].get("kill_delay", 10))
     await run.moms[0].awake.wait()
     if "stagein" in job.attrs and not JobFiles(world, job, run).stage_in():
         world.record(Unmodelled("a stage-in that fails"))
@@ -256,7 +258,7 @@ def abandon(world: World, job: Job, run: Run, status: int) -> None:
     kill(run, status)
     _end(run, status)
     _log(job, run, "kill_job")
-    last = Job(job.id, job.attrs | {"Exit_status": str(status)}, parent=job.parent)
+    last = dataclasses.replace(job, attrs=job.attrs | {"Exit_status": str(status)})
     files = JobFiles(world, last, run)
     if not files.mom.mock:
         files.clean()

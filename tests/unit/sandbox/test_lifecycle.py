@@ -188,3 +188,21 @@ def test_a_refused_job_leaves_no_staged_file(lab):
     lab.run("qrun", "-H", "(headnode:ncpus=1)", job)
     lab.wait(job, run_count="1", job_state="Q")
     assert [path.name for path in home.iterdir()] == ["given"]
+
+
+def test_end_hooks_outlast_a_jobs_queue_and_resources(lab, tmp_path):
+    lab.qmgr("create resource own type=long,flag=m", "set queue workq kill_delay=7")
+    body = f"""import os, time, pbs
+while not os.path.exists("{tmp_path}/go"):
+    time.sleep(0.01)
+with open("{tmp_path}/saw", "a") as file:
+    file.write(str(pbs.event().job.job_kill_delay))
+"""
+    lab.hook("last", "event=execjob_end", body)
+    job = lab.submit("-l", "select=2,place=scatter,own=1")
+    lab.wait(job, substate="42")
+    lab.ok("qdel", "-W", "force", job)
+    lab.qmgr("unset server default_queue", "delete queue workq", "delete resource own")
+    for name in ("saw", "go"):
+        (tmp_path / name).touch()
+    lab.until(lambda: (tmp_path / "saw").read_text() == "77")
