@@ -132,7 +132,10 @@ def _plan(settings: Settings, display: Display) -> tuple[list[planning.Planned],
     shaped = f"-p {providers.topology_of(roles)}" if roles else "shaped by each test's requirements"
     extras = [shaped, f"platform {settings.platform}" * bool(settings.platform)]
     extras += ["mock MoMs" * settings.mock_mom, "skipping clock" * settings.skips]
-    extras.append(str(settings.limits or f"{settings.jobs} at once" * (settings.jobs > 1)))
+    if settings.dask:
+        extras.append(f"on the Dask workers of {settings.dask}")
+    else:
+        extras.append(str(settings.limits or f"{settings.jobs} at once" * (settings.jobs > 1)))
     display.say(f"Cluster: {_INTRODUCTIONS[settings.cluster]} ({', '.join(filter(None, extras))})")
     if settings.sandbox_unasked and (hint := providers.unused_pbs()):
         display.say(hint)
@@ -221,6 +224,9 @@ def run_tests(settings: Settings) -> int:
             clock="skip" if settings.skips else "real",
             jobs=f"auto: {settings.limits}" if settings.limits else str(settings.jobs),
         )
+        if settings.dask:  # This machine's load says nothing of the tests'.
+            run.jobs = f"{settings.jobs or 'auto'} on each Dask worker"
+            run.load = run.cpus = None
         session = (Turns if settings.against else Session)(run, tests, settings, display)
     reports.supersede(dataclasses.replace(run, stopped=UNFINISHED), settings)
     session.execute()

@@ -118,6 +118,28 @@ def test_timings_are_taken_when_nothing_else_runs():
     assert [begin(dispatcher, worker) for worker in "abab"] == [FAST, None, ALONE, None]
 
 
+def test_each_machine_has_its_own_room_and_is_alone_for_its_timings():
+    tests = [planned(99, ALONE), planned(99, ALONE), planned(1, FAST)]
+    dispatcher = Dispatcher(tests, parallel=True, elastic=True)
+    for worker, machine in zip("abcd", "xxyy", strict=True):
+        dispatcher.place(worker, machine, Room(2, 2, PLENTY))
+    assert [begin(dispatcher, worker) for worker in "abcd"] == [FAST, None, ALONE, None]
+    dispatcher.add(planned(5))
+    assert [begin(dispatcher, worker) for worker in "db"] == [None, ONE]
+
+
+def test_an_idle_worker_stays_for_what_a_lost_one_gives_back():
+    dispatcher = Dispatcher([planned(5)], parallel=True, elastic=True)
+    assert [begin(dispatcher, worker) for worker in "ab"] == [ONE, None]
+    with mock.patch.object(dispatch, "_NAP_SECONDS", 0):
+        assert dispatcher.wait("b")
+    dispatcher.add(planned(5))
+    dispatcher.leave("a")
+    assert not dispatcher.done and begin(dispatcher, "b", cost=99) == ONE
+    assert dispatcher.join("b", ONE, 0) is None
+    assert dispatcher.done and not dispatcher.wait("b")
+
+
 def test_a_container_has_only_its_share(tmp_path, monkeypatch):
     monkeypatch.setattr(room, "_CGROUP", tmp_path)
     monkeypatch.setattr(room.os, "sched_getaffinity", lambda pid: range(64))

@@ -2,7 +2,7 @@
 
 import collections
 import threading
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
 
 from ptl.utils.runner.room import Room, footprint
 from ptl.utils.runner.schedule.planning import Planned, Venue
@@ -16,7 +16,8 @@ _NAP_SECONDS = 0.5
 class Dispatcher:
     """Hands out tests by venue. Several workers get the longest first, unless ``in_order``.
 
-    With ``room``, only the workers that fit in it get any.
+    With ``room``, only the workers that fit in it get any. If the run is ``elastic``, workers come
+    and go, so the idle ones stay to the end for what another may give back.
     """
 
     def __init__(
@@ -25,10 +26,15 @@ class Dispatcher:
         parallel: bool,
         in_order: bool = False,
         room: Room | None = None,
+        elastic: bool = False,
     ) -> None:
         self._parallel = parallel
         self._by_length = parallel and not in_order
-        self._room = room
+        self._elastic = elastic
+        #: Each worker's machine, and the room there.
+        self._places: dict[object, tuple[Hashable, Room | None]] = collections.defaultdict(
+            lambda: (None, room)
+        )
         self._changed = threading.Condition()
         self._waiting: dict[Venue, list[Planned]] = collections.defaultdict(list)
         #: What each busy worker serves, and the suite of its last test once it has taken one.
@@ -41,6 +47,25 @@ class Dispatcher:
         for test in _longest_first(list(tests)) if self._by_length else tests:
             if test.venue:
                 self._waiting[test.venue].append(test)
+
+    def place(self, worker: object, machine: Hashable, room: Room | None) -> None:
+        """Note that a worker is on another machine. Only those on the same one share its room."""
+        with self._changed:
+            self._places[worker] = machine, room
+
+    def leave(self, worker: object) -> None:
+        """Count on a worker no more."""
+        with self._changed:
+            if self._serving.pop(worker, None):
+                self._changed.notify_all()
+            self._suites.pop(worker, None)
+            self._idle.pop(worker, None)
+
+    @property
+    def done(self) -> bool:
+        """Whether no test waits, and none can come."""
+        with self._changed:
+            return not self._serving and not any(self._waiting.values())
 
     def add(self, test: Planned, urgent: bool = False) -> None:
         """Take one more test. If it is ``urgent``, the next worker that is free goes to it."""
@@ -61,14 +86,11 @@ class Dispatcher:
         seconds. It serves the venue until ``take`` has nothing for it.
         """
         with self._changed:
-            if self._serving.pop(worker, None):
-                self._changed.notify_all()
-            self._suites.pop(worker, None)
-            self._idle.pop(worker, None)
+            self.leave(worker)
             # A real-clock cluster is kept for the next rerun if another worker has none to lose.
             keeps = running and not running.clock.skips and None in self._idle.values()
             needs = {}
-            for venue in self._wanted():
+            for venue in self._wanted(worker):
                 workers = [each for each, served in self._serving.items() if served == venue]
                 tests = self._waiting[venue]
                 share = sum(test.estimate for test in tests) / (len(workers) + 1)
@@ -76,9 +98,8 @@ class Dispatcher:
                 coming = sum(each not in self._suites for each in workers)
                 coming += list(self._idle.values()).count(venue)
                 pressing = venue == self._urgent or not workers or share > start_cost
-                if venue == running or (
-                    pressing and len(tests) > coming and not keeps and self._has_memory(venue)
-                ):
+                needed = pressing and len(tests) > coming and not keeps
+                if venue == running or (needed and self._has_memory(worker, venue)):
                     # Venues that nobody serves come first: their workers can help later. A lone
                     # worker leaves the real clock to the end, when it has all the reruns.
                     worth = share if self._parallel else venue.clock.skips
@@ -97,7 +118,7 @@ class Dispatcher:
             tests = self._waiting[venue]
             if venue == self._urgent:
                 self._urgent = None
-            if not tests or (self._urgent and not self._room):
+            if not tests or (self._urgent and not self._room(worker)):
                 return None
             test = tests[0]
             if self._by_length:
@@ -112,21 +133,22 @@ class Dispatcher:
             self._suites[worker] = test.case.suite
             return test
 
-    def in_the_way(self, venue: Venue) -> bool:
-        """Return whether an idle cluster takes CPU or memory that the busy ones need."""
+    def in_the_way(self, venue: Venue, worker: object = None) -> bool:
+        """Return whether a worker's idle cluster takes CPU or memory that the busy ones need."""
         with self._changed:
-            return bool(self._serving) and (
+            busy = self._beside(worker, self._serving)
+            return bool(busy) and (
                 venue.clock.skips
-                or any(served.alone for served in self._serving.values())
-                or not all(map(self._has_memory, self._wanted()))
+                or any(served.alone for served in busy)
+                or not all(self._has_memory(worker, each) for each in self._wanted(worker))
             )
 
     def wait(self, worker: object) -> bool:
         """Let an idle worker wait a little for news. Return False if no work can come to it."""
         with self._changed:
             served = set(self._serving.values())
-            if any(venue.clock.skips for venue in served) or any(
-                tests and (self._room or venue not in served)
+            if any(self._elastic or venue.clock.skips for venue in served) or any(
+                tests and (self._room(worker) or venue not in served)
                 for venue, tests in self._waiting.items()
             ):
                 self._changed.wait(_NAP_SECONDS)
@@ -134,24 +156,36 @@ class Dispatcher:
             del self._idle[worker]
             return False
 
-    def _wanted(self) -> list[Venue]:
+    def _room(self, worker: object) -> Room | None:
+        return self._places[worker][1]
+
+    def _beside(self, worker: object, venues: Mapping[object, Venue | None]) -> list[Venue]:
+        """Return those of the workers' venues that are on this one's machine."""
+        here = self._places[worker][0]
+        return [venue for each, venue in venues.items() if venue and self._places[each][0] == here]
+
+    def _wanted(self, worker: object) -> list[Venue]:
         """Return the venues that have tests waiting, and CPU for one more cluster."""
         venues = [venue for venue, tests in self._waiting.items() if tests]
-        if not self._room:
+        if not (room := self._room(worker)):
             return venues
-        busy = collections.Counter(venue.clock.skips for venue in self._serving.values())
-        most = {True: self._room.skipping, False: self._room.real}
+        served = self._beside(worker, self._serving)
+        if any(venue.alone for venue in served):
+            return []
+        busy = collections.Counter(venue.clock.skips for venue in served)
+        most = {True: room.skipping, False: room.real}
         shared = [venue for venue in venues if not venue.alone]
-        if not shared and not self._serving:
+        if not shared and not served:
             return venues
         return [venue for venue in shared if busy[venue.clock.skips] < most[venue.clock.skips]]
 
-    def _has_memory(self, venue: Venue) -> bool:
+    def _has_memory(self, worker: object, venue: Venue) -> bool:
         """One cluster is always allowed, however large."""
-        if not self._room or not self._serving:
+        room, served = self._room(worker), self._beside(worker, self._serving)
+        if not room or not served:
             return True
-        held = filter(None, [venue, *self._serving.values(), *self._idle.values()])
-        return sum(footprint(each.topology) for each in held) <= self._room.memory
+        held = [venue, *served, *self._beside(worker, self._idle)]
+        return sum(footprint(each.topology) for each in held) <= room.memory
 
 
 def _longest_first(tests: list[Planned]) -> list[Planned]:

@@ -64,11 +64,19 @@ class Planned:
     first: Result | None = None
     #: For a suite's tear-down: the tests that came before it.
     replay: tuple["Planned", ...] = ()
+    #: The Dask workers that were lost while it ran, and the messages of its failed tries on them.
+    lost: tuple[str, ...] = ()
+    retried: tuple[str, ...] = ()
 
     @property
     def venue(self) -> Venue | None:
         """Where it runs."""
         return Venue(self.topology, self.clock, self.alone) if self.topology else None
+
+    @property
+    def log_name(self) -> str:
+        """A rerun has a log of its own, so that the skipping clock's is kept."""
+        return self.case.id + (".real-clock" if self.first else "")
 
     @property
     def needs_skipping(self) -> bool:
@@ -162,7 +170,7 @@ def plan(tests: Sequence[Test], settings: Settings, last: Iterable[Result] = ())
                 estimate=0 if skip else estimate,
                 real_estimate=real,
                 clock=Clock() if skip else Clock(skips, wanted["start_time"], wanted["timezone"]),
-                alone=timed and bool(settings.limits),
+                alone=timed and settings.auto,
             )
         )
     return planned

@@ -71,6 +71,11 @@ class Recorder:
             return f"{GIVEN_UP}{suite} reached --tc-failure-threshold with {failures}"
         return ""
 
+    def log_of(self, name: str) -> str:
+        """Return the path of a test's log, if it has one."""
+        path = self._outputs.log_path(name)
+        return str(path) if path.exists() else ""
+
     def describe_cluster(self, product_version: str, machines: Mapping[str, Any]) -> None:
         """Note a cluster that is ready."""
         with self._lock:

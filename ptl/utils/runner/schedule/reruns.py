@@ -19,6 +19,7 @@ def on_the_real_clock(test: Planned, result: Result, apart: bool = False) -> Pla
         alone=apart and bool(result.measurements),
         estimate=sum(each.real_estimate for each in test.replay or [test]),
         first=dataclasses.replace(result, measurements=[]),
+        retried=(),
     )
 
 

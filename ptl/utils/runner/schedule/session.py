@@ -5,10 +5,11 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import FrameType
 
 from ptl.lib.core.errors import ClusterError
+from ptl.utils.clusters.base import Cluster
 from ptl.utils.runner.errors import UsageError
 from ptl.utils.runner.reports import terminal
 from ptl.utils.runner.reports.display import Display
@@ -16,9 +17,12 @@ from ptl.utils.runner.reports.outputs import Outputs
 from ptl.utils.runner.results.model import Run
 from ptl.utils.runner.schedule.bench import Bench, cluster_maker
 from ptl.utils.runner.schedule.dispatch import Dispatcher
-from ptl.utils.runner.schedule.planning import Planned
+from ptl.utils.runner.schedule.planning import Planned, Venue
 from ptl.utils.runner.schedule.recorder import Recorder
+from ptl.utils.runner.schedule.remote import Handle, RemoteWorker
 from ptl.utils.runner.schedule.slot import Slot, skipped
+from ptl.utils.runner.schedule.spread.crew import Crew
+from ptl.utils.runner.schedule.spread.post import Gone, Post, Seat
 from ptl.utils.runner.settings import Settings
 
 #: After Ctrl-C or ``--timeout``: the seconds until workers are killed, and until clusters are no
@@ -26,6 +30,8 @@ from ptl.utils.runner.settings import Settings
 _TEAR_DOWN_SECONDS = 7.0
 _LAST_SECOND = 9.0
 _TICK = 0.2
+#: The run ends when so many Dask workers are lost before their first test, with no result between.
+_MOST_VAIN = 10
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -44,31 +50,54 @@ class Session:
         self._settings = settings
         self._display = display
         self._interrupted_at = 0.0
-        make_cluster = cluster_maker(settings, tests)
+        make_cluster = None if settings.dask else cluster_maker(settings, tests)
         self._outputs = Outputs(settings, display)
         total = len(tests) * settings.repeat_count
         self.recorder = Recorder(self.run, total, settings, display, self._outputs)
-        count = max(1, min(settings.jobs, sum(bool(test.topology) for test in tests)))
-        self._benches = [
-            Bench(f"cluster-{number + 1}", settings, make_cluster, self._outputs, display.say)
-            for number in range(count)
-        ]
-        self._slots = [Slot(bench, settings, self.recorder, display) for bench in self._benches]
-        self._rounds = threading.Barrier(count, action=self._begin_round)
+        self._most = max(1, sum(bool(test.topology) for test in tests))
+        self._slots: list[Slot] = []
+        self._threads: list[threading.Thread] = []
+        self._turning = threading.Condition()
         self._dispatcher: Dispatcher | None = None
+        self._crew = Crew(settings, tests, display) if settings.dask else None
+        #: Since the last result: how many there were, and the Dask workers that have been lost.
+        self._vain: tuple[int, set[Post]] = 0, set()
+        if make_cluster:
+            for _ in range(min(settings.jobs, self._most)):
+                self._add_slot(make_cluster)
+
+    def _add_slot(
+        self,
+        make_cluster: Callable[[Venue], Cluster],
+        start_worker: Callable[[Cluster, bool, float], Handle] = RemoteWorker,
+        post: Post | None = None,
+    ) -> Slot:
+        name, say = f"cluster-{len(self._slots) + 1}", self._display.say
+        bench = Bench(name, self._settings, make_cluster, self._outputs, say, start_worker)
+        self._slots.append(Slot(bench, self._settings, self.recorder, self._display, post))
+        return self._slots[-1]
+
+    def _start(self, slot: Slot) -> None:
+        # A daemon, so that the process can end even if a cluster will not.
+        self._threads.append(threading.Thread(target=self._drive, args=(slot,), daemon=True))
+        self._threads[-1].start()
 
     def execute(self) -> None:
         """Run everything, and leave nothing running."""
-        # Daemon threads, so that the process can end even if a cluster will not.
-        threads = [
-            threading.Thread(target=self._drive, args=(slot,), daemon=True) for slot in self._slots
-        ]
-        self.recorder.save()
-        with self._catching_signals():
-            for thread in threads:
-                thread.start()
-            while (alive := [t for t in threads if t.is_alive()]) and self._worth_waiting():
-                alive[0].join(_TICK)
+        with self._catching_signals(), contextlib.ExitStack() as stack:
+            if self._crew:
+                stack.callback(self._crew.close)
+                self._crew.start()
+            self.recorder.save()
+            for slot in self._slots:
+                self._start(slot)
+            while self._worth_waiting():
+                if alive := [thread for thread in self._threads if thread.is_alive()]:
+                    alive[0].join(_TICK)
+                elif self._recruiting:
+                    time.sleep(_TICK)
+                else:
+                    break
                 self._tick()
         self.recorder.finish()
         if not (self.run.not_run or self.run.undecided or self._interrupted_at or self.error):
@@ -76,7 +105,7 @@ class Session:
         for glob in self._settings.collect:
             if self.run.results and glob not in self._outputs.matched:
                 self._display.warn(f"--collect {glob} matched no file after any test")
-        if not alive:
+        if not any(thread.is_alive() for thread in self._threads):
             self._outputs.close()
 
     def _tick(self) -> None:
@@ -84,8 +113,10 @@ class Session:
             self._interrupt()
         self.recorder.show_progress()
         try:
+            if self._crew and self._recruiting:
+                self._recruit(self._crew)
             self.recorder.save_if_due()
-        except UsageError as error:
+        except (UsageError, ClusterError) as error:
             self._fail(error)
 
     def _fail(self, error: Exception) -> None:
@@ -94,23 +125,72 @@ class Session:
         self.recorder.stop(f"the cluster is unusable: {error}" if unusable else str(error))
 
     def _drive(self, slot: Slot) -> None:
+        dispatcher = None
         try:
             try:
-                for _ in range(self._settings.repeat_count):
-                    self._rounds.wait()
-                    if self.recorder.stopped or not self._dispatcher:
-                        break
-                    slot.serve(self._dispatcher)
+                while dispatcher := self._round_after(dispatcher):
+                    slot.serve(dispatcher)
             finally:
-                if self.recorder.stopped:
-                    self._rounds.abort()
                 slot.bench.release()
-        except threading.BrokenBarrierError:
-            pass
         except Exception as error:
-            if not self._interrupted_at:
+            if self._interrupted_at:
+                return
+            if slot.post and isinstance(error, Gone | ClusterError):
+                slot.post.end(str(error), unfit=True)
+                self._count_loss(slot.post)
+            else:
                 self._fail(error)
-            self._rounds.abort()
+
+    # Dask's workers.
+
+    @property
+    def _recruiting(self) -> bool:
+        """Whether one more Dask worker might have something to do."""
+        last = self.recorder.repetition == self._settings.repeat_count
+        finished = last and self._dispatcher and self._dispatcher.done
+        return bool(self._crew) and not finished and not self.recorder.stopped
+
+    def _recruit(self, crew: Crew) -> None:
+        if not self._dispatcher:  # Tests that need no cluster need no worker either.
+            self._round_after(None)
+        for post in crew.arrivals():
+            room = post.offer.room
+            count = min(room.skipping + room.real if room else self._settings.jobs, self._most)
+            self._display.say(
+                f"Worker: {post.address} on {post.offer.host} ({room or f'{count} at once'})"
+            )
+            for number in range(count):
+                seat = Seat(post, number)
+                self._start(self._add_slot(seat.make_cluster, seat.start_worker, post))
+        if self._recruiting:
+            crew.check()
+
+    def _count_loss(self, post: Post) -> None:
+        """Workers that die as they start a cluster may be replaced for ever."""
+        with self._turning:
+            if self._vain[0] != len(self.run.results):
+                self._vain = len(self.run.results), set()
+            if not post.unfit and not post.has_tested:
+                self._vain[1].add(post)
+            if len(self._vain[1]) >= _MOST_VAIN:
+                self._fail(ClusterError(f"{_MOST_VAIN} Dask workers were lost before any test"))
+
+    # Rounds.
+
+    def _round_after(self, last: Dispatcher | None) -> Dispatcher | None:
+        """Return the round that a slot serves next, once the one before is over for every slot."""
+        with self._turning:
+            while not self.recorder.stopped:
+                if self._dispatcher is not last:
+                    return self._dispatcher
+                if last and self.recorder.repetition == self._settings.repeat_count:
+                    break
+                if last and not last.done:
+                    self._turning.wait(_TICK)
+                else:
+                    self._begin_round()
+                    self._turning.notify_all()
+        return None
 
     def _begin_round(self) -> None:
         """Called in one thread, when every slot has finished the round before."""
@@ -118,13 +198,17 @@ class Session:
             resume = time.monotonic() + self._settings.repeat_delay
             while not self.recorder.stopped and (left := resume - time.monotonic()) > 0:
                 time.sleep(min(left, _TICK))
-            self.recorder.repetition += 1
-        self._dispatcher = Dispatcher(
-            self._tests,
-            parallel=len(self._slots) > 1,
-            in_order=self._settings.shuffle is not None,
-            room=self._settings.limits,
+        first, self._dispatcher = (
+            not self._dispatcher,
+            Dispatcher(
+                self._tests,
+                parallel=bool(self._crew) or len(self._slots) > 1,
+                in_order=self._settings.shuffle is not None,
+                room=self._settings.limits,
+                elastic=bool(self._crew),
+            ),
         )
+        self.recorder.repetition += not first
         unplaced = [test for test in self._tests if not test.topology]
         if unplaced and not self.recorder.stopped:
             for test in unplaced:
@@ -148,8 +232,8 @@ class Session:
         if number == signal.SIGINT and not self.signal and terminal.pass_interrupt():
             return
         if self.signal:
-            for bench in self._benches:
-                bench.kill()
+            for slot in self._slots:
+                slot.bench.kill()
             os._exit(128 + number)
         self.signal = number
         self.run.stopped = f"interrupted by {signal.Signals(number).name}"
@@ -159,12 +243,12 @@ class Session:
 
     def _interrupt(self) -> None:
         self._interrupted_at = time.monotonic()
-        for bench in self._benches:
-            bench.interrupt()
+        for slot in self._slots:
+            slot.bench.interrupt()
 
     def _worth_waiting(self) -> bool:
         waited = time.monotonic() - self._interrupted_at if self._interrupted_at else 0
         if waited > _TEAR_DOWN_SECONDS:
-            for bench in self._benches:
-                bench.kill()
+            for slot in self._slots:
+                slot.bench.kill()
         return waited < _LAST_SECOND

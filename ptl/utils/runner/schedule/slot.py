@@ -1,18 +1,21 @@
 """One of a run's ``-j`` places: it takes tests, tries them on its bench, and records them."""
 
 import contextlib
+import dataclasses
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from ptl.lib.core.errors import ClusterError, NotModelled
 from ptl.utils.runner.reports import terminal
 from ptl.utils.runner.reports.display import Display
-from ptl.utils.runner.results.model import Attempt, Result, Status
+from ptl.utils.runner.results.model import TEAR_DOWN, Attempt, Result, Status
 from ptl.utils.runner.schedule import keeping, reruns
 from ptl.utils.runner.schedule.bench import Bench, Outcome
 from ptl.utils.runner.schedule.dispatch import Dispatcher
 from ptl.utils.runner.schedule.planning import Planned, Venue
 from ptl.utils.runner.schedule.recorder import Recorder
+from ptl.utils.runner.schedule.spread.post import Gone, Post
 from ptl.utils.runner.settings import Settings
 
 
@@ -23,31 +26,51 @@ def skipped(test: Planned, reason: str) -> Result:
 
 
 class Slot:
-    """Used by one thread."""
+    """Used by one thread. With a ``post``, its bench's clusters are at that Dask worker."""
 
     _dispatcher: Dispatcher
 
     def __init__(
-        self, bench: Bench, settings: Settings, recorder: Recorder, display: Display
+        self,
+        bench: Bench,
+        settings: Settings,
+        recorder: Recorder,
+        display: Display,
+        post: Post | None = None,
     ) -> None:
         self.bench = bench
+        self.post = post
         self._settings = settings
         self._recorder = recorder
         self._display = display
         self._existing = settings.cluster == "existing"
         self._start_cost = 0.0
+        #: Whether the bench has been given the test that is being tried.
+        self._begun = False
 
     def serve(self, dispatcher: Dispatcher) -> None:
-        """Run tests until there are none for this slot, and none can come."""
+        """Run tests until there are none for this slot, and none can come. May raise ``Gone``."""
         self._dispatcher = dispatcher
-        while not self._recorder.stopped:
-            if venue := dispatcher.join(self, self.bench.venue, self._start_cost):
-                self._serve_venue(venue)
-                self._recorder.doing(self, None)
-            elif self.bench.venue and dispatcher.in_the_way(self.bench.venue):
-                self.bench.release()
-            elif not dispatcher.wait(self):
-                break
+        if self.post:
+            offer = self.post.offer
+            dispatcher.place(self, (offer.host, offer.cores), offer.room)
+        try:
+            while not self._recorder.stopped:
+                self._check_post()
+                if venue := dispatcher.join(self, self.bench.venue, self._start_cost):
+                    self._serve_venue(venue)
+                    self._recorder.doing(self, None)
+                elif self.bench.venue and dispatcher.in_the_way(self.bench.venue, self):
+                    self.bench.release()
+                elif not dispatcher.wait(self):
+                    break
+        finally:
+            dispatcher.leave(self)
+            self._recorder.doing(self, None)
+
+    def _check_post(self) -> None:
+        if self.post:
+            self.post.check()
 
     def _serve_venue(self, venue: Venue) -> None:
         impossible = ""
@@ -85,8 +108,8 @@ class Slot:
 
     def _run(self, test: Planned, venue: Venue) -> None:
         """Run a test, again if it fails and ``--retries`` allows, and record its last result."""
-        retried: list[str] = []
-        while not (outcome := self._try(test, venue, afresh=bool(retried))).cut_short:
+        retried = list(test.retried)
+        while not (outcome := self._try_or_give_back(test, venue, retried)).cut_short:
             result = outcome.result
             self._heed_quit()
             wrecked = self._existing and not outcome.usable
@@ -138,11 +161,47 @@ class Slot:
 
     def _defer(self, test: Planned, result: Result) -> bool:
         """Leave the verdict to the real clock, if the result calls for that."""
-        rerun = reruns.on_the_real_clock(test, result, apart=bool(self._settings.limits))
+        rerun = reruns.on_the_real_clock(test, result, apart=self._settings.auto)
         if rerun:
             self._recorder.defer(result)
             self._dispatcher.add(rerun, self._settings.stop_on_failure and result.status.failed)
         return rerun is not None
+
+    def _try_or_give_back(self, test: Planned, venue: Venue, retried: list[str]) -> Outcome:
+        """If a Dask worker can't see a test through, another is to."""
+        self._begun = False
+        try:
+            outcome = self._try(test, venue, afresh=bool(retried))
+        except (Gone, ClusterError) as error:
+            if self.post:
+                again = dataclasses.replace(test, retried=tuple(retried))
+                lost = isinstance(error, Gone) and not self.post.unfit
+                self._give_back(again, self._begun and lost)
+            raise
+        self._sign(test, outcome.result)
+        return outcome
+
+    def _give_back(self, test: Planned, begun: bool) -> None:
+        """A test that may be what ends workers gets only one more."""
+        assert self.post
+        address = self.post.address
+        if begun and test.lost:
+            message = f"The test lost two Dask workers while it ran: {test.lost[0]} and {address}\n"
+            result = Result(test.case, Status.ERROR, message, hosts=str(test.topology))
+            result.worker, result.retried = address, list(test.retried)
+            result.clock = "skip" if test.clock.skips else "real"
+            result.log = self._recorder.log_of(test.log_name)
+            self._recorder.add(reruns.decide(test, result))
+        elif begun:
+            self._display.say(f"Again, on another worker: {test.case.id}")
+            self._dispatcher.add(dataclasses.replace(test, lost=(address,)))
+        else:
+            self._dispatcher.add(test)
+
+    def _sign(self, test: Planned, result: Result) -> None:
+        if self.post:
+            result.worker, result.load = self.post.address, self.post.load
+            result.warnings += [f"an earlier try was lost with the worker {w}" for w in test.lost]
 
     def _try(self, test: Planned, venue: Venue, afresh: bool) -> Outcome:
         """Run a test once. What an earlier test did to the cluster is not held against it."""
@@ -160,6 +219,8 @@ class Slot:
         if afresh or test.replay or self._suite != test.case.suite:
             self._leave(test.case.path)
         self._prepare(venue)
+        self._check_post()
+        self._begun = True
         self._recorder.doing(self, test.case.id)
         if self._settings.verbose:
             self._display.say(f"Starting {test.case.id} on {venue}")
@@ -170,8 +231,20 @@ class Slot:
         self.bench.release()
 
     def _leave(self, next_path: str | None) -> None:
-        failure = self.bench.leave(next_path)
+        entered = tuple(dict.fromkeys(self.bench.entered))
+        try:
+            failure = self.bench.leave(next_path)
+        except Gone:  # The tear-down might have failed, so it is owed, after the same tests.
+            case = dataclasses.replace(entered[-1].case, name=TEAR_DOWN, doc="")
+            fresh: dict[str, Any] = {"first": None, "lost": (), "retried": ()}
+            self._give_back(
+                dataclasses.replace(entered[-1], case=case, replay=entered, **fresh), True
+            )
+            return
         self._heed_quit()
-        if failure and not self._defer(*failure):
-            with self._keeping(failure[1]):
-                self._recorder.add(failure[1])
+        if failure:
+            test, result = dataclasses.replace(failure[0], lost=(), retried=()), failure[1]
+            self._sign(test, result)
+            if not self._defer(test, result):
+                with self._keeping(result):
+                    self._recorder.add(result)
