@@ -26,6 +26,8 @@ _CLOSE_ON_EXEC = 1
 _FIRST_PBS_ERROR = 15000
 _UNKNOWN_JOB = 15001
 _PROTOCOL_ERROR = 15031
+#: The server refuses every request on a connection that is half an hour old by its own clock.
+_EXPIRED = 15020
 
 #: ``enum resv_states``, in order.
 _RESERVATION_STATES = (
@@ -132,7 +134,7 @@ class Session:
     def _error(self) -> tuple[int, bytes]:
         """Return the number and text of the server's refusal; raise if the connection broke."""
         code = self._errno()[0]
-        if code == _PROTOCOL_ERROR or 0 < code < _FIRST_PBS_ERROR:
+        if code in (_PROTOCOL_ERROR, _EXPIRED) or 0 < code < _FIRST_PBS_ERROR:
             self._disconnect()
             raise ConnectionError
         return code, (code and self._lib.pbs_geterrmsg(self._socket)) or b""
@@ -236,7 +238,7 @@ class Session:
     def submit(
         self, attributes: Sequence[Attribute], script: bytes | None, queue: bytes
     ) -> tuple[int, bytes] | None:
-        """Return 0 and the job's id, or an error's number and text; None if nothing was sent."""
+        """Return 0 and the job's id, or an error's number and text; None if it was not judged."""
         self._connect()
         memory = ctypes.CDLL(None).memfd_create(b"script", _CLOSE_ON_EXEC)  # ``os`` may lack it
         with open(memory, "wb") as file, self._list(attributes) as head:
@@ -250,6 +252,8 @@ class Session:
                 return None
         text = self._lib.pbs_geterrmsg(self._socket)
         self._disconnect()  # The server discards a half-sent job when its connection closes.
+        if code == _EXPIRED:
+            return None
         return code or _PROTOCOL_ERROR, text or b"Error (%d) submitting job" % code
 
     def delete(self, ids: Sequence[bytes], extend: bytes) -> bool:
