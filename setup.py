@@ -27,7 +27,9 @@ setup(
         "six>=1.16",
     ],
     extras_require={
+        "dask": ["distributed>=2024.1"],
         "test": [
+            "distributed>=2024.1",
             "hypothesis>=6.85",
             "import-linter>=2.0",
             "mypy>=2.5",

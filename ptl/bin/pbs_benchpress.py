@@ -85,6 +85,12 @@ def _folder(text: str) -> str:
     return os.path.abspath(text)
 
 
+def _address(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("expected an address, such as tcp://head:8786")
+    return text
+
+
 def _python(text: str) -> tuple[int, ...]:
     if not re.fullmatch(r"[0-9]+(\.[0-9]+){0,2}", text):
         raise argparse.ArgumentTypeError(f"expected a version, such as 3.11: {text!r}")
@@ -138,6 +144,8 @@ def _parser() -> _Parser:
     several("-p", "KEY=VALUE,...", "hosts (servers=a,moms=a:b) and parameters", dest="pairs")
     option("--param-file", "FILE", "such pairs in a file; they override -p")
     option("-j --jobs", "N", "use N private clusters or sandboxes; auto: all that fit", type=_jobs)
+    spread = "use the workers of this Dask scheduler, or scheduler file; -j is for each"
+    option("--dask", "ADDRESS", spread, type=_address)
     clocks = "skip (over idle time; the default on private clusters) or real"
     option("--clock", "CLOCK", clocks, choices=["skip", "real"], type=str.lower)
     platforms = ["linux", "craysim"]
