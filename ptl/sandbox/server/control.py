@@ -102,8 +102,7 @@ async def _delete_running(world: World, who: Requester, job: Job, run: Run, forc
     elif not run.signalled:
         run.signalled = True
         world.log_job(job, "Job sent signal TermJob on delete")
-        delay = int(world.queues[job.attrs["queue"]].get("kill_delay", 10))
-        execution.terminate(job, run, delay)
+        execution.terminate(job, run, job.kill_delay)
 
 
 def _check_alterable(world: World, job: Job, changes: Attrs) -> None:
