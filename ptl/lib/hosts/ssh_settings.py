@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import os
 import re
 import shlex
@@ -19,6 +20,14 @@ from ptl.lib.hosts.local import connected_to
 _CONNECT_TIMEOUT = 30
 _KEEP_ALIVE = 15
 _SSH_PORT = 22
+
+
+def _fingerprint(key: paramiko.PKey) -> bytes:
+    return hashlib.md5(key.asbytes(), usedforsecurity=False).digest()
+
+
+# paramiko logs the MD5 of each key that it tries, which FIPS mode refuses unless it is so marked.
+paramiko.PKey.get_fingerprint = _fingerprint  # type: ignore[method-assign, assignment]
 
 
 class SshSettings:

@@ -71,6 +71,8 @@ def sshd(login, tmp_path_factory):
     for name, kind in {"host": "ed25519", "ecdsa": "ecdsa", "user": "ed25519"}.items():
         subprocess.run(["ssh-keygen", "-q", "-t", kind, "-N", "", "-f", folder / name], check=True)
     if os.geteuid() == 0:
+        if "sshd" not in (account.pw_name for account in pwd.getpwall()):
+            pytest.skip("needs the account sshd, to which root's sshd drops its privileges")
         os.makedirs("/run/sshd", exist_ok=True)
     # Login scripts that talk must not reach a command's output.
     (folder / ".bashrc").write_text("echo welcome; echo warning >&2\n")

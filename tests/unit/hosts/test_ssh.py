@@ -33,6 +33,14 @@ def test_one_connection_serves_every_thread(sshd, connect):
     assert sshd.logins() == before + 1
 
 
+def test_a_login_needs_no_hash_that_fips_mode_refuses(connect, monkeypatch):
+    def refuse(*args):
+        raise ValueError("[digital envelope routines] unsupported")
+
+    monkeypatch.setattr("paramiko.pkey.md5", refuse)
+    assert connect().run(["true"]).rc == 0
+
+
 def test_a_connection_that_dropped_while_idle_is_reopened(sshd, connect):
     host = connect()
     host.run(["true"])
