@@ -159,6 +159,11 @@ def test_tests_run_as_pbsroot_with_sudo_su_and_ssh(inside):
     assert inside(script) == ["pbsroot", *groups, "/home/pbsuser", "login", "ptl01", "m2"]
 
 
+def test_ssh_uses_what_fips_mode_allows(inside):
+    said = inside("ssh -v login true 2>&1 | grep -E 'kex: (host key )?algorithm|accepts key'")
+    assert {"ecdh-sha2-nistp256", "ecdsa-sha2-nistp256", "ECDSA"} <= set(said)
+
+
 def test_the_machines_pbs_settings_do_not_reach_tests(inside, monkeypatch):
     monkeypatch.setenv("PBS_CONF_FILE", "/elsewhere")
     monkeypatch.setenv("MINE", "kept")
