@@ -21,8 +21,7 @@ TIMED = {
 def test_a_performance_suite_gets_the_sandbox_only_by_name(folder, call, how):
     folder.write(f"{TIMED[how]}\n    def test_it(self): pass\n")
     for flags in ([], ["--platform", "linux"]):
-        refused = call(*flags)
-        assert refused.status == 2 and "TestTimed.test_it takes timings" in refused.err
+        assert "SKIP TestTimed.test_it: it takes timings" in call("--dry-run", *flags).out
     assert "1 would run" in call("--cluster", "sandbox", "--dry-run").out
 
 

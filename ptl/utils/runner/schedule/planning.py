@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 
 from ptl.utils.clusters import providers, requirements
 from ptl.utils.clusters.base import Clock, Topology
-from ptl.utils.runner.errors import UsageError
 from ptl.utils.runner.results.model import Case, Result, Status
 from ptl.utils.runner.select.collection import Test
 from ptl.utils.runner.settings import LONGEST_LIMIT, Settings
@@ -150,8 +149,8 @@ def plan(tests: Sequence[Test], settings: Settings, last: Iterable[Result] = ())
         skip = test.skip_reason or "; ".join(unmet)
         timed = _takes_timings(test, settings)
         if timed and settings.sandbox_unasked and not skip:
-            raise UsageError(
-                f"{test.id} takes timings, and the sandbox's say nothing of PBS: name a cluster "
+            skip = (
+                "it takes timings, and the sandbox's say nothing of PBS: name a cluster "
                 "with --cluster private or -p, or time the model with --cluster sandbox"
             )
         skips = settings.skips and bool(wanted["skip_clock"] or not (wanted["real_clock"] or timed))
