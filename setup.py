@@ -52,6 +52,7 @@ setup(
             "pbs_benchpress = ptl.bin.pbs_benchpress:main",
             "pbs_compare_results = ptl.bin.pbs_compare_results:main",
             "pbs_config = ptl.bin.pbs_config:main",
+            "pbs_cov = ptl.bin.pbs_cov:main",
             "pbs_lab = ptl.bin.pbs_lab:main",
             "pbs_loganalyzer = ptl.bin.pbs_loganalyzer:main",
             "pbs_sandbox = ptl.bin.pbs_sandbox:main",

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from ptl.lib.cluster import interventions
 from ptl.lib.cluster.context import Context
 from ptl.lib.cluster.options import Options
+from ptl.lib.cluster.process.daemon import START_SETTINGS
 from ptl.lib.cluster.process.daemons import Daemons
 from ptl.lib.cluster.process.mom import MomDaemon
 from ptl.lib.cluster.process.scheduler import DEFAULT
@@ -132,6 +133,23 @@ class Cluster:
                     repairs.unstick(server.scheduler(DEFAULT))
                 holding = [mom for mom in server.moms if mom.held_jobs() and mom.working()]
                 at_once(lambda mom: repairs.clear(mom, hooks=False), holding)
+        self.watch.findings.note("during the clean-up after the test")
+
+    @contextlib.contextmanager
+    def daemons_ended(self) -> Iterator[None]:
+        """Stop the daemons for the block: only as it ends does one write its counts and leaks."""
+        extra = [mom for server in self.daemons.servers.values() for mom in server.extra_moms]
+        with self.context.run.doing("clean-up"):
+            running = [daemon for daemon in (*self.daemons.every(), *extra) if daemon.process()]
+            kinds = [[each for each in running if each.kind == kind] for kind in START_SETTINGS]
+            for group in reversed(kinds):
+                at_once(lambda daemon: daemon.stop(), group)
+            self.watch.findings.note("as the daemons were stopped after the test")
+            yield
+            # One that can't start on what the test has left is the next reset's business.
+            with contextlib.suppress(PtlException):
+                for group in kinds:
+                    at_once(lambda daemon: daemon.start(), group)
 
     @contextlib.contextmanager
     def _warning_of_errors(self) -> Iterator[None]:

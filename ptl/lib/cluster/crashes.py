@@ -10,7 +10,7 @@ from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT, Host
 from ptl.lib.hosts.partial import PartialLogs
 
-_CORE = re.compile(r"core(\.\S+|_\d+)?")
+_CORE = re.compile(r"(vg)?core(\.\S+|_\d+)?")
 _GDB_SECONDS = 120
 _MOST_FRAMES = 30
 #: In gdb's list of a process's mappings. The program's own come first.

@@ -24,7 +24,7 @@ class Keeping:
     def __init__(self, daemons: Daemons) -> None:
         self._daemons = daemons
         self._files: list[tuple[Daemon, str, int]] = []
-        self._texts: list[tuple[Daemon, str, str]] = []
+        self._texts: list[tuple[str, str]] = []
 
     def add_file(self, daemon: Daemon, path: str, size: int) -> None:
         """Keep a file of a daemon's host with the next evidence."""
@@ -32,7 +32,11 @@ class Keeping:
 
     def add_text(self, daemon: Daemon, path: str, text: str) -> None:
         """Keep a text with the next evidence, as if the daemon's host had it at this path."""
-        self._texts.append((daemon, path, text))
+        self.add_named(self._name(daemon, path), text)
+
+    def add_named(self, name: str, text: str) -> None:
+        """Keep a text with the next evidence, under this name."""
+        self._texts.append((name, text))
 
     def homes(self) -> list[Daemon]:
         """Return a daemon of each ``PBS_HOME``."""
@@ -68,7 +72,7 @@ class Keeping:
         """Return the pieces of each text and file that has been added, and forget them."""
         texts, files, self._texts, self._files = self._texts, self._files, [], []
         return [
-            [(self._name(daemon, path), 0, encode(text)) for daemon, path, text in texts],
+            [(name, 0, encode(text)) for name, text in texts],
             *(self.copies(daemon, {path: size}) for daemon, path, size in files),
         ]
 

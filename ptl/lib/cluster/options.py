@@ -19,6 +19,9 @@ class Options:
     new_cluster: bool = False
     #: Whether suites may reset the cluster: it is a throw-away, or is locked and backed up.
     claimed: bool = False
+    #: Whether PBS runs with a sanitizer, a wrapper or counters; and whether leaks are looked for.
+    instrumented: bool = False
+    leaks: bool = False
 
     def switch(self, key: str, default: bool = True) -> bool:
         """Return a ``-p`` key's truth. The key alone means true."""

@@ -17,6 +17,10 @@ class TestRun:
     doubts: list[str] = field(default_factory=list)
     #: Reasons to fail the test whatever it concluded, such as a new core file.
     faults: list[str] = field(default_factory=list)
+    #: Whether one of those is a sanitizer's or valgrind's report.
+    reported: bool = False
+    #: Whether a daemon was killed outright, so that it wrote no counts.
+    killed: bool = False
     #: What the sandbox was asked for and does not model: reasons to skip the test.
     unmodelled: list[str] = field(default_factory=list)
     #: The daemons that the test stopped or signalled on purpose, as (short host name, kind).

@@ -6,6 +6,7 @@ import textwrap
 from ptl.lib.cluster import crashes
 from ptl.lib.cluster.context import Context
 from ptl.lib.cluster.crashes import Cores
+from ptl.lib.cluster.findings import Findings
 from ptl.lib.cluster.keeping import Keeping
 from ptl.lib.cluster.logs import is_poll
 from ptl.lib.cluster.process.daemon import Daemon
@@ -45,6 +46,7 @@ class Watch:
         self._context = context
         self._daemons = daemons
         self.keeping = Keeping(daemons)
+        self.findings = Findings(context, self.keeping)
         self._cores: dict[Host, Cores] = {}
         self._watched: list[Daemon] = []
 
@@ -64,6 +66,7 @@ class Watch:
         """Mark the logs, and note the core files that are already there."""
         self._cores = self.mark_logs() | self._cores
         self._watched = self._daemons.every()
+        self.findings.note("before the test's own steps, as the cluster started or was reset")
 
     def end(self) -> None:
         """Tell the test of each new core file, and each daemon that died by itself."""
@@ -88,10 +91,11 @@ class Watch:
         run, groups = self._context.run, self._daemons.by_host()
         at_once(on_host, groups if self._watched else ())
         self._watched = []
+        self.findings.note()
 
     def crashes_since(self, start: float) -> list[str]:
         """Describe the crashes during a test whose own process did not live to notice them."""
-        return [
+        return self.findings.take() + [
             self._crash(host, path)
             for host in self._daemons.by_host()
             for path, core in self._find_cores(host).items()

@@ -5,6 +5,7 @@ from typing import Any
 
 from ptl.utils.clusters.lab import records
 from ptl.utils.runner.errors import UsageError
+from ptl.utils.runner.instruments import standing
 
 
 def implied(settings: Mapping[str, Any], names_hosts: bool) -> dict[str, Any]:
@@ -28,7 +29,9 @@ def implied(settings: Mapping[str, Any], names_hosts: bool) -> dict[str, Any]:
         "hosts in -p: a lab has its own": names_hosts,
     }
     for key, value in made_with.items():
-        differs = settings[key] and settings[key] != value
+        given = settings[key]
+        same = standing(given) == standing(value) if isinstance(given, list) else given == value
+        differs = given and not same
         clashes[f"--{key.replace('_', '-')}: the lab was started otherwise"] = differs
     for clash in filter(clashes.get, clashes):
         raise UsageError(f"--lab {name} cannot go with {clash}")

@@ -14,9 +14,11 @@ from ptl.utils.clusters.requirements import PLACEMENT_FLAGS
 from ptl.utils.runner import labs, room
 from ptl.utils.runner.errors import UsageError
 from ptl.utils.runner.inputs import flag_param
+from ptl.utils.runner.instruments import standing
 from ptl.utils.suite.decorators import MINIMUM_TESTCASE_TIMEOUT
 
 RESULTS_STEM = "ptl_test_results"
+COVERAGE_FOLDER = "ptl_coverage"
 LONGEST_LIMIT = 10**8
 #: The ``jobs`` of ``-j auto``.
 AUTO = 0
@@ -26,6 +28,9 @@ _ONLY_FOR = {
     "against": ["private"],
     "dask": ["private", "sandbox"],
     "pbs_exec": ["private"],
+    "daemon_env": ["private"],
+    "wrap": ["private"],
+    "lcov_data": ["private"],
     "force": ["existing"],
     "platform": ["sandbox", "private"],
 }
@@ -34,6 +39,8 @@ _RERUN = (
     "cluster",
     "platform",
     "pbs_exec",
+    "daemon_env",
+    "wrap",
     "lab",
     "clock",
     "mock_mom",
@@ -41,6 +48,7 @@ _RERUN = (
     "max_wait",
     "strict",
 )
+_OF_COVERAGE = ("lcov_out", "lcov_bin", "genhtml_bin", "lcov_nosrc", "lcov_baseurl")
 
 
 def _flag(name: str) -> str:
@@ -72,12 +80,15 @@ class Settings:
     eval_tags: list[str] = field(default_factory=list)
     keywords: list[str] = field(default_factory=list)
     failed: bool = False
+    changed_since: str | None = None
     shard: tuple[int, int] | None = None
     # Which cluster.
     cluster: str = ""
     params: dict[str, str] = field(default_factory=dict)
     platform: str | None = None
     pbs_exec: str | None = None
+    daemon_env: list[str] = field(default_factory=list)
+    wrap: list[str] = field(default_factory=list)
     #: The name of a private cluster that ``pbs_lab`` keeps.
     lab: str | None = None
     #: ``skip`` or ``real``, if one was asked for.
@@ -128,6 +139,13 @@ class Settings:
     post_analysis_data: str | None = None
     max_postdata_threshold: int = 10
     verbose: bool = False
+    # Coverage.
+    lcov_data: str | None = None
+    lcov_out: str | None = None
+    lcov_bin: str | None = None
+    genhtml_bin: str | None = None
+    lcov_nosrc: bool = False
+    lcov_baseurl: str | None = None
     # What ``choose_cluster`` works out.
     #: Whether the run is on the sandbox only because no kind of cluster was named.
     sandbox_unasked: bool = False
@@ -170,6 +188,26 @@ class Settings:
         elif self.jobs == AUTO and not self.dask:  # each of its workers measures its own
             self.limits = room.measure(self.cluster, self.skips)
             self.jobs = self.limits.skipping + self.limits.real
+
+    def check_coverage(self, runs_tests: bool) -> None:
+        """Refuse flags of coverage that would do nothing, or with which counts would be wrong."""
+        given = [name for name in _OF_COVERAGE if getattr(self, name)]
+        if not self.lcov_data:
+            for name in given:
+                if name != "lcov_out" or not self.changed_since:
+                    raise UsageError(f"{_flag(name)} needs --lcov-data")
+            return
+        clashes = {
+            "--dask: the counts would stay on other machines": self.dask,
+            "--against: it counts one build": self.against,
+            "--lab: its daemons hold counts from before the run": self.lab,
+            "-p skip-teardown: the daemons are stopped after each test": (
+                "skip-teardown" in self.params and flag_param(self.params, "skip-teardown")
+            ),
+            "a flag that runs no test": not runs_tests,
+        }
+        for clash in filter(clashes.get, clashes):
+            raise UsageError(f"--lcov-data cannot go with {clash}")
 
     def _choose_clock(self) -> None:
         if self.clock == "skip" and self.cluster != "private":
@@ -253,7 +291,13 @@ class Settings:
         platform = {"platform": self.platform or "linux"}
         by_kind: dict[str, dict[str, Any]] = {
             "existing": {"force": self.force, "users": users},
-            "private": {"pbs_exec": self.pbs_exec, "visible": tuple(suite_roots), **platform},
+            "private": {
+                "pbs_exec": self.pbs_exec,
+                "visible": tuple(suite_roots),
+                "daemon_env": tuple(self.daemon_env),
+                "wrap": tuple(self.wrap),
+                **platform,
+            },
             "sandbox": platform,
         }
         return by_kind[self.cluster]
@@ -264,7 +308,9 @@ class Settings:
         args = []
         for name in _RERUN:
             value = getattr(self, name)
-            if value is not None and value is not False:
+            if isinstance(value, list):
+                args += [word for text in standing(value) for word in (_flag(name), text)]
+            elif value is not None and value is not False:
                 args += [_flag(name)] if value is True else [_flag(name), str(value)]
         pairs = ",".join(f"{key}={value}" for key, value in self.params.items())
         return args + (["-p", pairs] if pairs else [])
@@ -288,3 +334,8 @@ class Settings:
         """The folder of the tests' logs, beside the results."""
         stem = self.results_path.stem
         return self.results_path.with_name("ptl_logs" if stem == RESULTS_STEM else f"{stem}_logs")
+
+    @property
+    def coverage_path(self) -> Path:
+        """The folder of the coverage report, and of the record of what each test reaches."""
+        return Path(self.lcov_out or self.results_path.with_name(COVERAGE_FOLDER))

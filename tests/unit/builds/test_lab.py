@@ -32,7 +32,7 @@ def lab(installed, tmp_path, monkeypatch):
 def test_a_lab_is_entered_tested_on_and_ended(lab, benchpress):
     assert "lab is up: ptl01, ptl02" in lab("up", "--moms", "2").stdout
     with pexpect.spawn(_PBS_LAB[0], [*_PBS_LAB[1:], "shell", "ptl02", "-u", "pbsuser"]) as shell:
-        shell.sendline("echo $(whoami)@$(hostname):$(tty); echo be$?gun; sleep 1000")
+        shell.sendline("echo $(whoami)@$(hostname):$(tty); sh -c 'echo be$?gun; exec sleep 99'")
         shell.expect_exact("pbsuser@ptl02:/dev/pts/")
         shell.expect_exact("be0gun")
         shell.sendintr()

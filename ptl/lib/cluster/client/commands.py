@@ -50,7 +50,10 @@ class Client:
         self._context = context
         self._server = server
         self._env = host.conf_environment(conf_file)
-        wanted = context.options.params.get("mode") != c.PTL_CLI
+        # Python can't load a library that has a sanitizer, and would hold back one's counts.
+        wanted = (
+            context.options.params.get("mode") != c.PTL_CLI and not context.options.instrumented
+        )
         self.libpbs = open_client(host, conf, conf_file, server) if wanted else None
 
     def command(self, argv: Sequence[str]) -> list[str]:

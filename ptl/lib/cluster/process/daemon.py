@@ -19,6 +19,7 @@ Words = Sequence[str] | str | None
 START_SETTINGS = {kind: f"PBS_START_{kind.upper()}" for kind in ("comm", "server", "sched", "mom")}
 #: Signals that ask a daemon to end, or end it.
 _FATAL = {"TERM", "INT", "KILL", "SEGV", "ABRT", "QUIT", "15", "2", "9", "11", "6", "3"}
+_ORDERLY = {"TERM", "INT", "15", "2"}
 STOP_SECONDS = 120
 _START_SECONDS = 180
 _LAUNCH_SECONDS = 2
@@ -184,6 +185,13 @@ class Daemon:
         self.context.run.handled.add((self.shortname, self.kind))
         self.disturbed = True
 
+    def _note_signal(self, name: str) -> None:
+        if (
+            name.upper().removeprefix("SIG") in _FATAL - _ORDERLY
+            and self.context.run.chore != "reset"
+        ):
+            self.context.run.killed = True
+
     def signal(self, sig: str) -> Result:
         """Send a signal, such as ``-HUP``, and give the daemon time to act on it."""
         logger.info("%r: sending %s", self, sig)
@@ -192,6 +200,7 @@ class Daemon:
         if process is None:
             return Result(1, b"", f"pbs_{self.kind} is not running".encode())
         name = str(sig).lstrip("-").upper().removeprefix("SIG")
+        self._note_signal(name)
         result = self._deliver(process, "HUP" if name == "1" else name)
         if name in _FATAL:
             self.context.give_time(lambda: self.gone(process), 1)
@@ -223,7 +232,8 @@ class Daemon:
         logger.info("%r: stopping", self)
         self.note_handled()
         if process := self.process():
-            self.host.kill([process.pid], str(sig or "TERM").lstrip("-"))
+            self._note_signal(name := str(sig or "TERM").lstrip("-"))
+            self.host.kill([process.pid], name)
             if process.state == "T":
                 self.host.kill([process.pid], "CONT")
             self.await_end(process)

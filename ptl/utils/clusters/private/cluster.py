@@ -9,13 +9,16 @@ import shlex
 import stat
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from ptl.lib.cluster.clock import SHARED, SOCKET, SkippingClock
 from ptl.lib.cluster.context import Context
+from ptl.lib.cluster.counters import COUNTERS
+from ptl.lib.cluster.findings import FOLDER, LEAKS, REPORTS
+from ptl.lib.cluster.identity import FIRST_HASH, hash_command
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.users import PBSROOT_USER
 from ptl.lib.hosts.registry import Hosts
@@ -24,6 +27,7 @@ from ptl.utils.clusters import clock as skipping
 from ptl.utils.clusters.base import Clock, Cluster, Topology
 from ptl.utils.clusters.cache import cache_folder
 from ptl.utils.clusters.private import craysim
+from ptl.utils.clusters.private.build.instruments import Instruments
 from ptl.utils.clusters.private.installation import (
     PBS_HOME,
     SYSTEM_PATH,
@@ -53,6 +57,7 @@ until {qmgr} -c 'list server' &>/dev/null; do
     sleep 0.05
 done
 """
+_SHOW_REPORTS = ["sh", "-c", f"cat {REPORTS}/* | head -n 60"]
 
 
 def is_system(folder: Path, pbs_exec: str) -> bool:
@@ -77,6 +82,8 @@ class PrivateCluster(Cluster):
         platform: str = "linux",
         clock: Clock | None = None,
         mock_mom: bool = False,
+        daemon_env: Sequence[str] = (),
+        wrap: Sequence[str] = (),
     ) -> None:
         super().__init__(topology)
         self._clock = clock or Clock()
@@ -84,18 +91,22 @@ class PrivateCluster(Cluster):
         self._enclosure = Machine("the cluster", SYSTEM_PATH)
         self._pbs_exec = pbs_exec
         self._platform = platform
+        self._daemon_env, self._wrap = daemon_env, wrap
         python = [sys.prefix, sys.base_prefix, *sys.path, str(Path(__file__).parents[4])]
         self._visible = [*visible, *python, os.getcwd()]
         self._machines: dict[str, Machine] = {}
 
     @classmethod
     def check(cls, pbs_exec: str | None = None, **options: Any) -> None:
-        find_installation(pbs_exec)
+        installation = find_installation(pbs_exec)
+        Instruments(installation, options.get("daemon_env", ()), options.get("wrap", ()))
 
     @classmethod
     def enter_worker(cls, context: Context) -> Callable[[], object]:
         context.options.new_cluster = not USED.exists()
         USED.touch()
+        context.options.instrumented = os.path.exists(REPORTS) or os.path.exists(COUNTERS)
+        context.options.leaks = os.path.exists(LEAKS)
         context.hosts = Hosts(agents=_AGENTS)
         if os.path.exists(SOCKET):
             context.clock = SkippingClock()
@@ -104,6 +115,7 @@ class PrivateCluster(Cluster):
     def start(self) -> None:
         self._installation = installation = find_installation(self._pbs_exec)
         self._check_hosts()
+        self._instruments = Instruments(installation, self._daemon_env, self._wrap)
         self._templates = {name: Template(installation, name) for name in self.topology.servers}
         for template in self._templates.values():
             template.prepare()
@@ -117,7 +129,8 @@ class PrivateCluster(Cluster):
             self._on_each(self._boot, self.topology.hosts)
             connect(list(self._machines.values()), prompt=self._clock.skips)
             self._on_each(self._install, self.topology.hosts)
-            self._start_daemons()
+            with self._showing_reports():
+                self._start_daemons()
         except BaseException:
             self.stop()
             raise
@@ -198,7 +211,7 @@ class PrivateCluster(Cluster):
 
     def _boot(self, machine: Machine) -> None:
         template = self._templates[self._server_of(machine.name)]
-        view = template.view(self._visible, self._shared)
+        view = template.view(self._visible + self._instruments.folders, self._shared)
         machine.boot(skipping.boot_script(self._clock) + view, within=self._enclosure)
 
     def _install(self, machine: Machine) -> None:
@@ -206,7 +219,10 @@ class PrivateCluster(Cluster):
         name, hosts = machine.name, self.topology.hosts
         clock = skipping.host_script(self._clock, self._installation.pbs_exec)
         agent = agent_command(_AGENTS.path(address(hosts.index(name))), int(PBSROOT_USER))
-        script = [UNPACK, *clock, system_program("sshd"), agent]
+        script = [UNPACK, *self._instruments.script, *clock, system_program("sshd"), agent]
+        if name == self.topology.servers[0]:  # before any of the build's files is replaced
+            hashing = shlex.join(hash_command(self._installation.pbs_exec))
+            script.insert(0, f"mkdir -p {FOLDER}; {hashing} </dev/null >{FIRST_HASH} || true")
         cwd = Path.cwd()
         # Tests write in the current folder; but PBS and sudo insist that root owns theirs.
         if not cwd.stat().st_mode & stat.S_IWOTH and not is_system(
@@ -216,7 +232,20 @@ class PrivateCluster(Cluster):
         files = system_files(self._installation, keys, name, hosts, self._conf(name))
         if self._platform == "craysim":
             files += extra_files(craysim.files(name, self._installation.pbs_exec))
-        machine.run("\n".join(script), files)
+        machine.run("\n".join(script), files + extra_files(self._instruments.files))
+
+    @contextlib.contextmanager
+    def _showing_reports(self) -> Iterator[None]:
+        """If a daemon does not start, add what a sanitizer or valgrind has said."""
+        try:
+            yield
+        except ClusterError as error:
+            said = [str(error)]
+            for machine in self._machines.values():
+                with contextlib.suppress(ClusterError):
+                    found = subprocess.run(machine.command(_SHOW_REPORTS), capture_output=True)
+                    said.append(found.stdout.decode(errors="replace"))
+            raise ClusterError("\n".join(filter(None, said))) from None
 
     def _start_daemons(self) -> None:
         with ThreadPoolExecutor(len(self.topology.servers)) as pool:

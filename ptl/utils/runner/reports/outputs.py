@@ -67,6 +67,11 @@ class Outputs:
         _make_folder(settings.logs_path, "--db-name")
         if settings.post_analysis_data:
             _make_folder(Path(settings.post_analysis_data), "--post-analysis-data")
+        self.coverage = None
+        if settings.lcov_data:
+            from ptl.utils.runner.reports.coverage import Coverage
+
+            self.coverage = Coverage(settings)
         self._whole = None
         if settings.log_file:
             try:

@@ -147,6 +147,7 @@ class Bench:
             rewrite_asserts=settings.rewrite_asserts,
             keep_evidence=bool(settings.post_analysis_data),
             keep_configuration=self._existing and not self._configuration_kept,
+            counting=bool(settings.lcov_data),
         )
         self.product_version, self.machines = answer["product_version"], answer["machines"]
         if answer["configuration"]:
@@ -217,13 +218,15 @@ class Bench:
         skips = self.venue.clock.skips
         result = Result(test.case, Status.ERROR, hosts=str(self.venue.topology))
         result.clock = "skip" if skips else "real"
-        began = time.monotonic()
+        began, counts, lost = time.monotonic(), None, False
         try:
             answer = self._ask(do, log_name, **arguments)
             result.status = Status(answer.pop("status"))
             for key in ("message", "warnings", "measurements", "expected_failure", "raised"):
                 setattr(result, key, answer.pop(key))
             result.cluster_seconds = answer.pop("cluster_seconds")
+            result.reported = answer.pop("reported")
+            counts, lost = answer.pop("counts", None), answer.pop("counts_lost", False)
             outcome = Outcome(result, **answer)
         except ClusterError as error:
             # The next set-up repairs an existing cluster; our own are cheap to replace.
@@ -239,6 +242,9 @@ class Bench:
         result.seconds, result.load = time.monotonic() - began, load_average()
         if not skips:
             result.cluster_seconds = result.seconds
+        if (coverage := self._outputs.coverage) and do == "run":
+            whole = counts is not None and not lost and result.status is Status.PASS
+            coverage.add(test.case.id, counts or (), whole)
         if not death:
             self._keep_evidence(outcome, log_name, ran=do == "run")
         log = self._outputs.log_path(log_name)

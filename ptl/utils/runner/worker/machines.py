@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from ptl.lib.cluster.current import get_host
+from ptl.lib.cluster.identity import build_hash
 from ptl.utils.clusters.base import Topology
 from ptl.utils.runner.results.model import BUILD_KEYS
 
@@ -14,12 +15,6 @@ _INSTALL_TYPES = {
     "comms": "communication",
     "clients": "client",
 }
-#: Hashes the programs and libraries in a ``PBS_EXEC``, with their names.
-_HASH = """
-set -eo pipefail; cd "$1"
-find bin/ sbin/ lib/ libexec/ -type f ! -name '*.a' ! -name '*.pyc' -print0 |
-    LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum
-"""
 
 
 def _machine(topology: Topology, name: str) -> dict[str, str]:
@@ -42,8 +37,9 @@ def describe(topology: Topology, real: bool) -> dict[str, Any]:
     host = get_host(server)
     prefix = host.read_conf(topology.conf_file(server)).get("PBS_EXEC", "")
     if real:
-        hashed = host.run(["bash", "-c", _HASH, "bash", prefix], user="root")
-        digest = "" if hashed.rc else "".join(hashed.out)[:16]
-        machines[server] |= {BUILD_KEYS["path"]: prefix, BUILD_KEYS["hash"]: digest}
+        machines[server] |= {
+            BUILD_KEYS["path"]: prefix,
+            BUILD_KEYS["hash"]: build_hash(host, prefix),
+        }
     said = host.run([f"{prefix}/bin/qmgr", "--version"]).out
     return {"product_version": "".join(said[:1]).partition("=")[2].strip(), "machines": machines}

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from unittest import TestResult
 
+from ptl.lib.cluster import counters
 from ptl.lib.cluster.cluster import Cluster
 from ptl.lib.cluster.current import use
 from ptl.lib.cluster.options import Options
@@ -95,9 +96,10 @@ class Worker:
         rewrite_asserts: bool,
         keep_evidence: bool,
         keep_configuration: bool,
+        counting: bool = False,
     ) -> Message:
         """Connect to the cluster, and describe it."""
-        self._strict, self._keep_evidence = strict, keep_evidence
+        self._strict, self._keep_evidence, self._counting = strict, keep_evidence, counting
         _start_logging(**log)
         self._cluster = cluster = use(Cluster(Options(**options)))
         self._context = context = cluster.context
@@ -163,6 +165,7 @@ class Worker:
             # What the suite's set-up noted goes to its first test.
             earlier, notes = notes, self._cluster.new_run()
             notes.doubts, notes.faults = earlier.doubts, earlier.faults
+            notes.reported, notes.killed = earlier.reported, earlier.killed
             self._housekeep(Events(), self._cluster.watch.mark_logs)  # A setUp may never do so.
             case = cls(name)
             case.requirements = requirements
@@ -182,10 +185,12 @@ class Worker:
                 notes.doubt(f"the test took {took}, more than its own @timeout({own_limit:g})")
         cut_short = self._limits.interrupted and not (self._stopped_at and events.problems)
         self._housekeep(events, self._cluster.finish_test)
+        counts = None if cut_short or self._left else self._housekeep(events, self._end_daemons)
         self._collect()
         if notes.faults or events.problems or (self._strict and (notes.doubts or warnings)):
             self._gather()
         answer = self._answer(events, warnings, case)
+        answer |= {"counts": counts, "counts_lost": notes.killed}
         unprepared = not began and self._cluster.broken
         if answer["status"].failed:
             self._stop_at(answer["message"], case or cls(name))
@@ -208,6 +213,7 @@ class Worker:
             if events.problems and not self._context.run.unmodelled:
                 self._stop_at(error)
         self._debugger.end_test()
+        self._housekeep(events, self._cluster.watch.findings.note)
         self._collect()
         self._unmodelled = []
         return self._answer(events, []) | {"usable": True}
@@ -242,6 +248,14 @@ class Worker:
             return None
         finally:
             self._limits.stop()
+
+    def _end_daemons(self) -> list[dict[str, str]] | None:
+        """Have the daemons tell of their leaks and counts, if wanted. Return the counts."""
+        options = self._context.options
+        if not (self._counting or options.leaks) or options.switch("skip-teardown", default=False):
+            return None
+        with self._cluster.daemons_ended():
+            return counters.take(self._context) if self._counting else None
 
     def _gather(self) -> None:
         if not self._hook_errors:  # A tear-down may yet delete the hooks.
@@ -312,6 +326,7 @@ class Worker:
             "warnings": notes.doubts,
             "expected_failure": message.startswith(EXPECTED),
             "raised": events.raised,
+            "reported": notes.reported,
             "cluster_seconds": time.monotonic() - self._began,
             "measurements": plain(getattr(case, "measurements", [])),
             "additional_data": plain(getattr(case, "additional_data", {})),

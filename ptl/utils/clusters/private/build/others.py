@@ -12,9 +12,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ptl.lib.formats.elf import linking
+from ptl.utils.clusters.private.build.made import DAEMONS
 from ptl.utils.clusters.private.installation import SYSTEM_PATH, Installation, usual_execs
 
-_DAEMONS = ("pbs_server.bin", "pbs_sched", "pbs_mom", "pbs_comm")
 _MARKS = ("bin/pbsnodes", "lib/libpbs.so*", "lib64/libpbs.so*")
 _FUNCTIONS = """
 replace_folder() { mount -n -t tmpfs -o mode=755,X-mount.mkdir ptl "$2"; ln -s "$1"/* "$2"; }
@@ -39,7 +39,7 @@ def _holds_pbs(prefix: Path) -> bool:
 
 def _configured_for(pbs_exec: Path) -> Iterator[Path]:
     """Yield where the daemons expect PBS to be, though it may be there no longer."""
-    for program in (pbs_exec / "sbin" / name for name in _DAEMONS):
+    for program in (pbs_exec / "sbin" / name for name in DAEMONS.values()):
         with contextlib.suppress(OSError):
             for folder in map(Path, linking(program.read_bytes()).library_path):
                 if folder.name in ("lib", "lib64") and (
@@ -60,7 +60,7 @@ def other_prefixes(pbs_exec: Path) -> list[Path]:
 def exclusion_script(installation: Installation, visible: Iterable[str]) -> str:
     """Return the bash commands that do so, in a host that must go on showing ``visible``."""
     ours = Path(installation.pbs_exec)
-    needed = [ours, installation.postgres_bin, *SYSTEM_PATH.split(":"), *visible]
+    needed = [str(ours), installation.postgres_bin, *SYSTEM_PATH.split(":"), *visible]
     lines = [_FUNCTIONS]
     for other in other_prefixes(ours):
         # A prefix such as /usr/local holds more than PBS.
