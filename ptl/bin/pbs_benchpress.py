@@ -16,11 +16,11 @@ import ptl
 from ptl.lib.core.errors import ClusterError
 from ptl.utils.analysis.commands.shared import add_judging_options
 from ptl.utils.clusters.providers import KINDS
-from ptl.utils.runner import commands, inputs, reports
+from ptl.utils.runner import commands, inputs, instruments, reports
 from ptl.utils.runner.errors import Exit, UsageError, unknown
 from ptl.utils.runner.results import results_file
 from ptl.utils.runner.schedule import judging, turns
-from ptl.utils.runner.settings import AUTO, Settings
+from ptl.utils.runner.settings import AUTO, COVERAGE_FOLDER, Settings
 
 MOST_JOBS = 256
 MOST_SHARDS = 10_000
@@ -91,6 +91,12 @@ def _address(text: str) -> str:
     return text
 
 
+def _some(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("expected a value")
+    return text
+
+
 def _python(text: str) -> tuple[int, ...]:
     if not re.fullmatch(r"[0-9]+(\.[0-9]+){0,2}", text):
         raise argparse.ArgumentTypeError(f"expected a version, such as 3.11: {text!r}")
@@ -135,6 +141,8 @@ def _parser() -> _Parser:
         "-k", "EXPR", "tests whose Suite.test has these words: 'hook and not cray'", dest="keywords"
     )
     switch("--failed", "what has failed or was not reached, with the last run's cluster flags")
+    changed = "tests that reach the C files changed since this commit, by an earlier --lcov-data"
+    option("--changed-since", "REV", changed, type=_some)
     option("--shard", "K/N", "share K of N balanced shares", type=_shard)
 
     group = parser.add_argument_group("which cluster")
@@ -197,6 +205,15 @@ def _parser() -> _Parser:
     option("--rounds", "N", rounds, type=_number(int, 3))
     add_judging_options(group)
     switch("--bisect", "exit as git bisect run expects: 0 good, 1 bad, 125 can't tell, 128 stop")
+
+    group = parser.add_argument_group("instruments, on private clusters")
+    instruments.add_options(group)
+    option("--lcov-data", "DIR", "report the coverage of the PBS compiled here", type=_folder)
+    option("--lcov-out", "DIR", f"in this folder (default: {COVERAGE_FOLDER})", type=_folder)
+    switch("--lcov-nosrc", "leave the source out of its pages")
+    option("--lcov-baseurl", "URL", "where they will be served", type=_some)
+    option("--lcov-bin", "PROGRAM", "by default, lcov", type=_some)
+    option("--genhtml-bin", "PROGRAM", "by default, genhtml", type=_some)
 
     group = parser.add_argument_group("what to write")
     option(
@@ -288,6 +305,7 @@ def _main(argv: Sequence[str]) -> int:
         _check_python(given)
         settings = _settings(given)
         judging.check_flags(settings, runs_tests=writes and not merged)
+        settings.check_coverage(runs_tests=writes and not merged)
         if settings.failed:
             last = results_file.load(settings.results_path)
             if settings.cluster in ("", last.cluster):

@@ -16,6 +16,7 @@ from ptl.utils.clusters.lab import life, records, returning, session
 from ptl.utils.clusters.lab.handle import SETTINGS, Lab
 from ptl.utils.clusters.private.cluster import MAX_HOSTS, is_system
 from ptl.utils.clusters.private.login import tester
+from ptl.utils.runner import instruments
 from ptl.utils.runner.errors import Exit, UsageError
 
 _EPILOG = "exit status: that of the command or shell; else 0 success, 2 bad usage, 3 no cluster"
@@ -54,6 +55,7 @@ def _add_making(parser: argparse.ArgumentParser) -> None:
     option("--mock-mom", action="store_true", help="run every MoM as pbs_mom -m")
     option("--platform", choices=("linux", "craysim"))
     option("--pbs-exec", type=os.path.abspath, metavar="DIR", help="the PBS to run")
+    instruments.add_options(add)
     shown = "let the hosts read this folder, as they can the current one"
     option("--show", type=_folder, action="append", metavar="FOLDER", help=shown)
 

@@ -25,6 +25,7 @@ from ptl.utils.runner.schedule import planning
 from ptl.utils.runner.schedule.recorder import UNFINISHED
 from ptl.utils.runner.schedule.session import Session
 from ptl.utils.runner.schedule.turns import Turns
+from ptl.utils.runner.select.changes import reaching
 from ptl.utils.runner.select.collection import Suite, Test, collect
 from ptl.utils.runner.select.loading import find_files
 from ptl.utils.runner.select.parameters import check_keys
@@ -47,7 +48,7 @@ def _load(settings: Settings, display: Display, whole: bool = False) -> list[Sui
 
 
 def _choose(settings: Settings, display: Display, suites: Sequence[Suite]) -> list[Test]:
-    """Return the selected tests, in their order. Only a spare shard has none."""
+    """Return the selected tests, in their order. A spare shard, or a change, may have none."""
     tags = TagFilter(settings.tags, settings.eval_tags)
     tests = select(
         suites,
@@ -59,6 +60,8 @@ def _choose(settings: Settings, display: Display, suites: Sequence[Suite]) -> li
         display.warn,
     )
     check_keys(settings.params, [test for suite in suites for test in suite.tests])
+    if revision := settings.changed_since:
+        tests = reaching(tests, revision, settings.coverage_path, display.say)
     shard = settings.shard
     if settings.failed:
         last = results_file.load(settings.results_path)
@@ -233,6 +236,8 @@ def run_tests(settings: Settings) -> int:
     status = _report(run, settings, display)
     for line in settings.kept:
         display.say(line)
+    if isinstance(session, Session) and session.coverage and run.results and not session.signal:
+        display.say(session.coverage.write())
     if session.error:
         raise session.error
     if settings.against and run.results and not session.signal:

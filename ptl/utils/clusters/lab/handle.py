@@ -21,7 +21,13 @@ from ptl.utils.clusters.private.installation import find_installation
 from ptl.utils.clusters.private.machine import host_command
 
 #: The runner's settings that a cluster is made with, and their defaults.
-SETTINGS: dict[str, Any] = {"pbs_exec": None, "platform": "linux", "mock_mom": False}
+SETTINGS: dict[str, Any] = {
+    "pbs_exec": None,
+    "platform": "linux",
+    "mock_mom": False,
+    "daemon_env": [],
+    "wrap": [],
+}
 _ENDING_SECONDS = 60
 
 

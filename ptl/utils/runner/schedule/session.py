@@ -52,6 +52,7 @@ class Session:
         self._interrupted_at = 0.0
         make_cluster = None if settings.dask else cluster_maker(settings, tests)
         self._outputs = Outputs(settings, display)
+        self.coverage = self._outputs.coverage
         total = len(tests) * settings.repeat_count
         self.recorder = Recorder(self.run, total, settings, display, self._outputs)
         self._most = max(1, sum(bool(test.topology) for test in tests))
