@@ -56,6 +56,7 @@ class Coverage:
         self._reach.sources = sources
         self._reached: dict[str, set[str]] = {}
         self._whole: set[str] = set()
+        self._lost: set[str] = set()
         # An earlier run's report must not speak for this one.
         with writing(self._folder):
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -63,13 +64,14 @@ class Coverage:
             if (self._folder / lcov.PAGES / "gcov.css").exists():
                 shutil.rmtree(self._folder / lcov.PAGES)
 
-    def add(self, test: str, hosts: Sequence[Mapping[str, str]], whole: bool) -> None:
-        """Take one try of a test. If ``whole``, it reaches nothing that these counts lack."""
+    def add(self, test: str, hosts: Sequence[Mapping[str, str]], lost: bool, passed: bool) -> None:
+        """Take one try of a test. Only a pass that lost no counts shows all that it reaches."""
         reached = self._reached.setdefault(test, set())
         with _as_usage():
             for files in hosts:
                 reached |= self._tally.add({path: base64.b64decode(files[path]) for path in files})
-        self._whole.update([test] * whole)
+        self._whole.update([test] * (passed and not lost))
+        self._lost.update([test] * lost)
 
     def write(self) -> str:
         """Write the record and the report. Return what to tell the user."""
@@ -92,4 +94,6 @@ class Coverage:
             page = self._genhtml.write(
                 total, folder / lcov.PAGES, not settings.lcov_nosrc, settings.lcov_baseurl
             )
-            return f"Coverage: {self._lcov.summary(total)}: {page}"
+            said = f"Coverage: {self._lcov.summary(total)}: {page}"
+        lost = ", ".join(sorted(self._lost))
+        return said + f"\n  It lacks the counts of daemons that were killed in {lost}" * bool(lost)

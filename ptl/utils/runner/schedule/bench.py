@@ -243,8 +243,8 @@ class Bench:
         if not skips:
             result.cluster_seconds = result.seconds
         if (coverage := self._outputs.coverage) and do == "run":
-            whole = counts is not None and not lost and result.status is Status.PASS
-            coverage.add(test.case.id, counts or (), whole)
+            passed = result.status is Status.PASS
+            coverage.add(test.case.id, counts or (), lost or counts is None, passed)
         if not death:
             self._keep_evidence(outcome, log_name, ran=do == "run")
         log = self._outputs.log_path(log_name)

@@ -150,7 +150,7 @@ class Worker:
         )
         if unmet or events.problems:
             events.skip = "; ".join(unmet or ())
-            return self._answer(events, warnings) | {"usable": bool(unmet)}
+            return self._answer(events, warnings) | {"usable": bool(unmet), "counts": []}
         error = self._fixtures.enter(module, cls, limit)
         self._collect()
         self._unmodelled += notes.unmodelled
