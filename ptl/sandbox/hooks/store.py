@@ -157,9 +157,9 @@ def definitions(world: World) -> str:
 
 
 def _send_definitions(world: World, mom: Daemon) -> None:
-    """A MoM is told of the custom resources, since PBS comes with hooks for her."""
+    """A MoM is told of the custom resources only while there are hooks for her."""
     path, text = Path(mom.priv, "hooks", "resourcedef"), definitions(world)
-    if not text:
+    if not text or not any(hook.for_moms for hook in world.hooks.values()):
         path.unlink(missing_ok=True)
     elif not path.exists() or path.read_text() != text:
         path.write_text(text)
