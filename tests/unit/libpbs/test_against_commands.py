@@ -98,7 +98,7 @@ def pbs():
         "create queue lib_q queue_type=e,enabled=t,started=f,resources_max.lib_n=5",
         'set queue lib_q max_run="[u:pbsuser=2],[o:PBS_ALL=9]"',
         'set server job_history_enable=t,comment="one, two = three"',
-        f'set node {node} resources_available.ncpus=8,resources_available.lib_s="a,b"',
+        f'set node {node} resources_available.ncpus=12,resources_available.lib_s="a,b"',
         'create hook lib_h event="queuejob,modifyjob",enabled=f',
         "create sched lib_sc",
     )
@@ -118,7 +118,7 @@ def jobs(pbs):
         "running": pbs.qsub("-v", "LIST='a,b',LONG=" + "x y" * 60, *SLEEP),
         "held": pbs.qsub("-h", "-l", "select=2:ncpus=1:mem=1gb", stdin=b"true\n"),
         "waiting": pbs.qsub("-a", later, "--", "/bin/echo", "<a&b>", "c d"),
-        "array": pbs.qsub("-J", "1-5%2", *SLEEP),
+        "array": pbs.qsub("-J", "1-5", "-l", "ncpus=4", *SLEEP),  # Two fit.
         "finished": pbs.qsub("--", "/bin/true"),
     }
     jobs["subjob"] = jobs["array"].replace("[]", "[1]")
@@ -270,11 +270,24 @@ def test_threads_get_their_own_answers(pbs, jobs):
         assert list(pool.map(lambda id: pbs.fetched(JOB, id)[0]["id"], ids)) == ids
 
 
+def _own_bridges():
+    ours = [child for child in psutil.Process().children() if child.uids().real == os.getuid()]
+    return [child for child in ours if "marshal" in " ".join(child.cmdline())]
+
+
+def test_one_connection_serves_every_request(pbs):
+    def ports():
+        assert pbs.fetched(SERVER)
+        pids = {bridge.pid for bridge in _own_bridges()}
+        return [each.laddr.port for each in psutil.net_connections() if each.pid in pids]
+
+    assert ports() == ports() != []
+
+
 def test_a_killed_bridge_is_replaced(pbs):
     assert pbs.fetched(SERVER)
-    for child in psutil.Process().children():
-        if child.uids().real == os.getuid() and "marshal" in " ".join(child.cmdline()):
-            child.kill()
+    for bridge in _own_bridges():
+        bridge.kill()
     assert wait_until(lambda: pbs.fetched(SERVER), 5)
 
 
@@ -295,11 +308,13 @@ def test_a_timeout_interrupts_a_request_to_a_frozen_server(pbs):
     assert pbs.same(QUEUE, "lib_q")
 
 
-def test_a_server_restart(pbs):
+@pytest.mark.parametrize("asked_meanwhile", [True, False])
+def test_a_server_restart(pbs, asked_meanwhile):
     assert pbs.fetched(SERVER)
     pid = pbs.server_pid()
     pbs.run("qterm", "-t", "quick", user="root")
     assert wait_until(lambda: not psutil.pid_exists(pid), 60)
-    assert pbs.fetched(SERVER) is None
+    assert not asked_meanwhile or pbs.fetched(SERVER) is None
     pbs.host.run([f"{pbs.conf['PBS_EXEC']}/sbin/pbs_server"], user="root")
-    assert wait_until(lambda: pbs.fetched(SERVER), 60)
+    assert wait_until(lambda: pbs.printed(SERVER), 60)
+    assert pbs.fetched(SERVER)

@@ -1,10 +1,14 @@
 """The parts of the libpbs client that need no server."""
 
+import ctypes
+import socket
+from unittest import mock
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ptl.lib.cluster.client.libpbs import open_client, qsub
+from ptl.lib.cluster.client.libpbs import bridge, open_client, qsub
 from ptl.lib.cluster.client.libpbs.listings import LISTINGS
 from ptl.lib.core.constants import JOB, NODE, RESV, SCHED, SERVER
 from ptl.lib.formats.status import only, parse_status
@@ -35,6 +39,26 @@ def test_a_library_that_does_not_load_declines_everything(conf):
     assert client.submit(None, ["--", "/bin/true"], eager=True) is None
     assert client.delete_jobs(["1.h1"], "force") is False
     client.close()
+
+
+@pytest.mark.parametrize("indexed", [False, True], ids=["20.0", "19.1"])
+def test_a_connection_is_renewed_when_the_server_hangs_up_and_no_sooner(monkeypatch, indexed):
+    ours, servers = socket.socketpair()
+    connect = mock.Mock(return_value=1000 if indexed else ours.fileno())
+    errno = mock.Mock(return_value=ctypes.pointer(ctypes.c_int()))
+    functions = {"pbs_connect": connect, "__pbs_errno_location": errno}
+    library = mock.MagicMock(spec=["__getitem__"])
+    library.__getitem__.side_effect = lambda name: functions.get(name, mock.Mock())
+    if indexed:
+        library.pbs_connection_getsocket = {1000: ours.fileno()}.get
+    monkeypatch.setattr(ctypes, "CDLL", lambda path: library)
+    session = bridge.Session("libpbs.so")
+    with ours:
+        with servers:
+            session.delete([b"1.h1", b"2.h1"], b"")
+        assert connect.call_count == 1
+        session.delete([b"3.h1"], b"")
+        assert connect.call_count == 2
 
 
 @given(

@@ -110,7 +110,9 @@ class Session:
             function = self._lib[name]
             function.restype, function.argtypes = result, arguments
             setattr(self._lib, name, function)
-        self._socket = -1
+        self._handle = -1
+        # From PBS 20.0 on, a connection's handle is its socket. Before, it is an index.
+        self._socket_of = getattr(self._lib, "pbs_connection_getsocket", int)
 
     # The connection.
 
@@ -119,17 +121,17 @@ class Session:
 
     def _connect(self) -> None:
         """Get ready for a request. A server only writes unasked to say that it has hung up."""
-        if self._socket >= 0 and select.select([self._socket], [], [], 0)[0]:
+        if self._handle >= 0 and select.select([self._socket_of(self._handle)], [], [], 0)[0]:
             self._disconnect()
-        if self._socket < 0:
-            self._socket = self._lib.pbs_connect(None)
-        if self._socket < 0:
+        if self._handle < 0:
+            self._handle = self._lib.pbs_connect(None)
+        if self._handle < 0:
             raise ConnectionError
         self._errno()[0] = 0
 
     def _disconnect(self) -> None:
-        self._lib.pbs_disconnect(self._socket)
-        self._socket = -1
+        self._lib.pbs_disconnect(self._handle)
+        self._handle = -1
 
     def _error(self) -> tuple[int, bytes]:
         """Return the number and text of the server's refusal; raise if the connection broke."""
@@ -137,7 +139,7 @@ class Session:
         if code in (_PROTOCOL_ERROR, _EXPIRED) or 0 < code < _FIRST_PBS_ERROR:
             self._disconnect()
             raise ConnectionError
-        return code, (code and self._lib.pbs_geterrmsg(self._socket)) or b""
+        return code, (code and self._lib.pbs_geterrmsg(self._handle)) or b""
 
     # Memory.
 
@@ -219,10 +221,10 @@ class Session:
         shows = {key: functools.cache(getattr(self, f"_show_{how}")) for key, how in shown.items()}
         target = [id] if _PROTOTYPES[function] is _STATUS_OF_NAMED else []
         with self._list([(name, None, b"") for name in names]) as wanted:
-            head = getattr(self._lib, function)(self._socket, *target, wanted, extend)
+            head = getattr(self._lib, function)(self._handle, *target, wanted, extend)
         try:
             code, text = self._error()
-            if code == _UNKNOWN_JOB and self._take(self._lib.pbs_locjob(self._socket, id, None)):
+            if code == _UNKNOWN_JOB and self._take(self._lib.pbs_locjob(self._handle, id, None)):
                 return None  # The job has moved to another server.
             return code, text, list(_objects(head, shows))
         finally:
@@ -245,12 +247,12 @@ class Session:
             file.write(script or b"")
             file.flush()
             path = None if script is None else b"/proc/self/fd/%d" % file.fileno()
-            if id := self._take(self._lib.pbs_submit(self._socket, head, path, queue, None)):
+            if id := self._take(self._lib.pbs_submit(self._handle, head, path, queue, None)):
                 return 0, id
             code = self._errno()[0]
-            if self._lib.pbs_get_attributes_in_error(self._socket):
+            if self._lib.pbs_get_attributes_in_error(self._handle):
                 return None
-        text = self._lib.pbs_geterrmsg(self._socket)
+        text = self._lib.pbs_geterrmsg(self._handle)
         self._disconnect()  # The server discards a half-sent job when its connection closes.
         if code == _EXPIRED:
             return None
@@ -263,7 +265,7 @@ class Session:
         """
         for id in ids:
             self._connect()
-            self._lib.pbs_deljob(self._socket, id, extend)
+            self._lib.pbs_deljob(self._handle, id, extend)
             self._error()
         return True
 
