@@ -6,6 +6,7 @@ import contextlib
 import functools
 import io
 import pwd
+import shlex
 import tarfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -124,17 +125,24 @@ def _archive(entries: Sequence[_Entry]) -> bytes:
     return buffer.getvalue()
 
 
+def _profile(pbs_exec: str) -> str:
+    """Return what puts PBS on a login's paths. Before 23.06, PBS_EXEC has no such file."""
+    if (theirs := Path(pbs_exec, "etc", "pbs.sh")).exists():
+        return decode(theirs.read_bytes())
+    folder = shlex.quote(pbs_exec)
+    return f'export PATH="$PATH":{folder}/bin:{folder}/sbin MANPATH="$MANPATH":{folder}/share/man\n'
+
+
 @functools.cache
 def _common(installation: Installation, keys: Path) -> bytes:
     init = Path(installation.pbs_exec, "libexec", "pbs_init.d").read_bytes()
-    profile = Path(installation.pbs_exec, "etc", "pbs.sh").read_bytes()
     return _archive(
         [
             *_accounts(keys),
             *(_Entry(p, text, 0o440 if "sudoers" in p else 0o644) for p, text in _SETTINGS.items()),
             _Entry("etc/ssh/sshd_config", _SSHD.format(key=KEY, path=installation.path)),
             _Entry("etc/init.d/pbs", decode(init), 0o755),
-            _Entry("etc/profile.d/pbs.sh", decode(profile)),
+            _Entry("etc/profile.d/pbs.sh", _profile(installation.pbs_exec)),
             _Entry("run/sshd", None, 0o755),
             _Entry("run/lock/subsys", None, 0o755),
             _Entry("run/postgresql", None, 0o755, database_uid()),
