@@ -15,6 +15,8 @@ from ptl.sandbox.server import nodes
 
 _DEFAULTS = {"type": "site"} | fixed_defaults(c.HOOK)
 Change = tuple[str, str, str]
+#: PBS sends MoMs the resources this late, so never one that is deleted at once.
+_SEND_DELAY = 1.0
 
 BUILT_IN = {"PBS_alps_inventory_check", "PBS_cray_atom", "PBS_power", "PBS_xeon_phi_provision"}
 #: The site hook that PBS comes with, disabled. Only what ``list hook`` shows of it is modelled.
@@ -157,9 +159,8 @@ def definitions(world: World) -> str:
 
 
 def _send_definitions(world: World, mom: Daemon) -> None:
-    """A MoM is told of the custom resources only while there are hooks for her."""
     path, text = Path(mom.priv, "hooks", "resourcedef"), definitions(world)
-    if not text or not any(hook.for_moms for hook in world.hooks.values()):
+    if not text:
         path.unlink(missing_ok=True)
     elif not path.exists() or path.read_text() != text:
         path.write_text(text)
@@ -183,10 +184,16 @@ def publish_resources(world: World) -> None:
 
 
 def _write_definitions(world: World) -> None:
+    def send() -> None:
+        for mom in listening(world):
+            _send_definitions(world, mom)
+
     for folder in ("", "hooks"):
         Path(world.daemon.priv, folder, "resourcedef").write_text(definitions(world))
-    for mom in listening(world):
-        _send_definitions(world, mom)
+    if any(hook.for_moms for hook in world.hooks.values()):
+        send()
+    else:
+        world.outbox.hold(_SEND_DELAY, send)
 
 
 def _publish(world: World, who: Requester, hook: Hook, action: str, *again: str) -> None:

@@ -27,6 +27,8 @@ _MASKS = {
     r"\d+:\d\d:\d\d$": "TIME",
     r"(?<=qmgr_hook)\w+|0x[\da-f]{6,}": "N",
     r"walltime \d+ exceeded": "walltime N exceeded",
+    # A deleted script's shell may see its child die before it gets the signal itself.
+    "Exit_status=143": "Exit_status=271",
 }
 _RECORDED_HOOKS = [
     *(("queuejob", "accepts"), ("queuejob", "overruns"), ("modifyjob", "raises")),
