@@ -59,6 +59,8 @@ def matrix():
     probes = [f"qstat {one} {other}" for n, one in enumerate(["", *_QSTAT]) for other in _QSTAT[n:]]
     styles = ("", "-xt", "-f", "-Q", "-q", "-E", "-Jr", "-f -F json")
     probes += [f"qstat {style} {operand}" for style in styles for operand in _OPERANDS]
+    servers = ("@", "nosuch headnode", "headnode nosuch")
+    probes += [f"qstat {style} {names}" for style in ("-B", "-Bf -F json") for names in servers]
     probes += [f"qselect {one} {other}" for one in ("", "-xT") for other in _QSELECT]
     pairs = [f"{one} {other}" for n, one in enumerate(["", *_PBSNODES]) for other in _PBSNODES[n:]]
     probes += [f"pbsnodes {pair} {hosts}" for pair in pairs for hosts in _HOSTS[:2]]

@@ -189,8 +189,11 @@ def _flags(call: Call) -> tuple[Attrs, list[str]]:
 def _name(call: Call, kind: str, operand: str) -> str | None:
     """Return the job or queue that an operand names, or complain."""
     if kind == "server":
-        unknown = Exit(255, f"qstat: cannot connect to server {call.world.host} (errno=15008)")
-        call.require_own_server(operand, unknown)
+        if call.is_unknown_host(operand):
+            call.complain("Unknown Host.")
+            call.complain(f"qstat: cannot connect to server {call.world.host} (errno=15008)")
+            return None
+        call.require_own_server(operand)
         return ""
     is_id = kind == "job" and operand.lstrip(" ")[:1].isdigit()
     if (name := call.job_id(operand) if is_id else call.destination(operand)) is None:
@@ -214,7 +217,7 @@ async def qstat(call: Call) -> int:
     result, first = 0, True
     for operand in operands or [""]:
         if (name := _name(call, kind, operand)) is None:
-            result = 1
+            result = 255 if kind == "server" else 1
             continue
         try:
             rows = await _rows(call, kind, name, flags)
