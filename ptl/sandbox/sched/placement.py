@@ -125,8 +125,8 @@ class Placer:
             del hosts[0][0]
             if not hosts[0]:
                 del hosts[0]
-        attempt, obstacle = _Attempt(self, how), None
         apart = packed and (self.split or sum(need.times for need in needs) > 1)
+        attempt, obstacle = _Attempt(self, how, apart), None
         for group in ([host] for host in hosts) if apart else [hosts]:
             if placement := attempt.fill(needs, group):
                 return placement + self._rest_of_hosts(placement, how)
@@ -231,9 +231,11 @@ class _Attempt:
     ``obstacle`` is the last one that the last chunk met, and ``conflict`` one over sharing.
     """
 
-    def __init__(self, placer: Placer, how: select.Place) -> None:
+    def __init__(self, placer: Placer, how: select.Place, by_host: bool) -> None:
         self.placer = placer
         self.how = how
+        #: Whether the job is to be packed, and hosts are tried one at a time.
+        self._by_host = by_host
         self.obstacle: Obstacle | None = None
         self.conflict: Obstacle | None = None
         #: The kinds of vnode that were found too small for the chunk in hand.
@@ -314,7 +316,9 @@ class _Attempt:
                 shares.append(Share(node, parts))
                 wanted = {name: amount - parts.get(name, 0) for name, amount in wanted.items()}
         if short := [name for name, amount in wanted.items() if amount > 0]:
-            if eligible:
+            if self._by_host:  # PBS then finds fault only where there is none at all.
+                short = [name for name in wanted if any(self._left(n, name) < 1 for n in eligible)]
+            if eligible and short:
                 self._lacks(need, eligible, short[0])
             return []
         return shares

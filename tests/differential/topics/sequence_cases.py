@@ -77,6 +77,15 @@ CASES = {
         "owner qalter -lselect=2:ncpus=2 %N1",
         "owner qmove workq %N1",
     ],
+    "a host has a part of a packed job's chunk": [
+        "",
+        "pbsuser1 qsub",
+        "pbsuser1 qsub -lselect=1:ncpus=2+1:ncpus=1 -lplace=pack",
+        "pbsuser1 qsub -lselect=1:ncpus=1+1:ncpus=2 -lplace=pack",
+        "pbsuser1 qsub -lselect=2:ncpus=1:mem=1gb -lplace=pack",
+        "pbsuser1 qsub -lselect=2:ncpus=1 -lplace=pack",
+        "pbsuser1 qsub -lselect=1:ncpus=1:mem=3gb+1:ncpus=0:mem=3gb -lplace=pack",
+    ],
     "output goes back to the host that a script came from": [
         HISTORY,
         "pbsuser1@headnode-m1 qsub -kn -",
