@@ -33,10 +33,10 @@ def every_host(context: Context) -> list[Host]:
 
 
 def _shown(report: Finding) -> str:
-    lines = report.lines
+    lines = "\n".join(report.lines).strip("\n").split("\n")
     if len(lines) > _MOST_LINES:
         lines = [*lines[: _MOST_LINES - 2], "...", lines[-1]]
-    return textwrap.indent("\n".join(lines).strip("\n"), "  ")
+    return textwrap.indent("\n".join(lines), "  ")
 
 
 class Findings:

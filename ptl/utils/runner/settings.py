@@ -204,6 +204,8 @@ class Settings:
             "-p skip-teardown: the daemons are stopped after each test": (
                 "skip-teardown" in self.params and flag_param(self.params, "skip-teardown")
             ),
+            "GCOV_PREFIX, which sends counts elsewhere": "GCOV_PREFIX" in os.environ
+            or any(text.startswith("GCOV_PREFIX=") for text in self.daemon_env),
             "a flag that runs no test": not runs_tests,
         }
         for clash in filter(clashes.get, clashes):

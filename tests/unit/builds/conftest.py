@@ -71,7 +71,7 @@ def instrumented(installed, cc, tmp_path):
         (copy / "libexec/pbs_comm").write_bytes((copy / "sbin/pbs_comm").read_bytes())
         (copy / "libexec/pbs_comm").chmod(0o755)
         comm = f'int main(int n, char **v) {{ return execv("{copy}/libexec/pbs_comm", v) + n; }}'
-        for name, text in (commands | {"pbs_comm": comm}).items():
+        for name, text in ({"pbs_comm": comm} | commands).items():
             (source / f"{name}.c").write_text(f"#include <stdlib.h>\n#include <unistd.h>\n{text}\n")
             folder = "sbin" if name == "pbs_comm" else "bin"
             cc(source / name, source / f"{name}.c", *flags)

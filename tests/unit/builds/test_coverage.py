@@ -130,6 +130,7 @@ def test_pbs_cov(toy, tmp_path, monkeypatch, capsys):
         (pbs_benchpress.main, "--lcov-data . --against x", "cannot go with --against"),
         (pbs_benchpress.main, "--lcov-data . --lab x", "cannot go with --lab"),
         (pbs_benchpress.main, "--lcov-data . -p skip-teardown", "cannot go with -p skip-teardown"),
+        (pbs_benchpress.main, "--lcov-data . --daemon-env GCOV_PREFIX=/x", "counts elsewhere"),
         (pbs_benchpress.main, "--lcov-data . -L", "runs no test"),
     ],
 )

@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.formats.findings import find_reports
+from ptl.utils.clusters.base import Topology
+from ptl.utils.clusters.private import PrivateCluster
 from ptl.utils.clusters.private.build.made import made_with
 from ptl.utils.clusters.private.installation import Installation
 
@@ -109,6 +111,20 @@ def test_a_sanitizer_fails_the_test_that_caused_its_report(instrumented, benchpr
     (kept,) = Path(results["test_1_freed"]["evidence"]).glob("ptl02/reports/*")
     assert "Shadow bytes" in kept.read_text()
     assert "real-clock" not in results["test_1_freed"]["evidence"]
+
+
+def test_a_daemons_leak_fails_a_test_and_not_its_start(instrumented, benchpress, tmp_path):
+    start = f'return system("{tmp_path}/pbs/libexec/pbs_comm");'
+    build = instrumented("-fsanitize=leak", pbs_comm=LEAK.replace("return 0;", start))
+    out, results = benchpress("class T(PBSTestSuite):\n  def test(self): pass", "--pbs-exec", build)
+    assert "LeakSanitizer reported on ptl01, before the test" in results["test"]["status_data"], out
+
+
+def test_a_daemon_that_cannot_start_shows_its_report(instrumented):
+    build = instrumented("-fsanitize=address", pbs_comm=FREED)
+    cluster = PrivateCluster(Topology(*[("ptl01",)] * 4), str(build))
+    with pytest.raises(ClusterError, match="heap-use-after-free"):
+        cluster.start()
 
 
 #: Does wrong inside a daemon, on SIGWINCH or SIGURG.

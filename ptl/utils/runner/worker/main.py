@@ -191,7 +191,8 @@ class Worker:
             self._gather()
         answer = self._answer(events, warnings, case)
         answer |= {"counts": counts, "counts_lost": notes.killed}
-        unprepared = not began and self._cluster.broken
+        # A reset that a report has ended is not tried again, which would hide the report.
+        unprepared = not began and self._cluster.broken and not notes.reported
         if answer["status"].failed:
             self._stop_at(answer["message"], case or cls(name))
         self._test = None

@@ -55,12 +55,12 @@ class Instruments:
     ) -> None:
         self._pbs_exec = installation.pbs_exec
         self._made = made = made_with(installation)
-        if "lsan" in made.sanitizers:  # which does nothing else
-            daemon_env = [*daemon_env]
-            given = [text for text in daemon_env if text.startswith("LSAN_OPTIONS=")]
-            own = "".join(given[-1:]).partition("=")[2]
-            daemon_env.append(f"LSAN_OPTIONS=detect_leaks=1:{own}")
         self._launching = Launching(daemon_env, wrap)
+        if "lsan" in made.sanitizers:  # which does nothing else
+            self._launching.add_default("LSAN_OPTIONS", "detect_leaks=1")
+        if made.sanitizers and self._launching.seeks_leaks:
+            # A daemon leaves the foreground by ending, and its leaks must not make that a failure.
+            self._launching.add_default("LSAN_OPTIONS", "exitcode=0")
 
     @property
     def folders(self) -> list[str]:

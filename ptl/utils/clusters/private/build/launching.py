@@ -64,6 +64,10 @@ class Launching:
                 beside = [folder.with_name(name) for name in ("lib", "libexec")]
                 self.folders += map(str, [folder, *beside * (folder.name == "bin")])
 
+    def add_default(self, name: str, option: str) -> None:
+        """Put a sanitizer's option before those that its variable has."""
+        self._variables[name] = f"{option}:{self._variables.get(name, '')}"
+
     @property
     def wraps(self) -> bool:
         """Whether any daemon runs under a wrapper."""
