@@ -61,11 +61,14 @@ class RemoteWorker:
     """Starts a worker on a cluster, and puts requests to it.
 
     Whatever time the worker asks for, no one step gets more than ``patience`` real seconds.
-    With ``post_mortem``, it opens a debugger at each failure.
+    With ``post_mortem``, it opens a debugger at each failure. A debugger gets this process's
+    terminal only if that is ``attended``.
     """
 
-    def __init__(self, cluster: Cluster, post_mortem: bool, patience: float = math.inf) -> None:
-        self._patience = patience
+    def __init__(
+        self, cluster: Cluster, post_mortem: bool, patience: float = math.inf, attended: bool = True
+    ) -> None:
+        self._patience, self._attended = patience, attended
         self._connection, theirs = Pipe()
         path = [os.path.abspath(entry) for entry in sys.path]
         boot = json.dumps([path, theirs.fileno(), post_mortem])
@@ -133,7 +136,9 @@ class RemoteWorker:
     def _lend(self, loan: contextlib.ExitStack, wanted: bool) -> float:
         """Give the terminal to the worker's debugger, or take it back. Return the next deadline."""
         loan.close()
-        if not wanted:
+        if wanted and not self._attended:
+            self._send({"do": "borrow", "streams": 0})
+        if not (wanted and self._attended):
             return time.monotonic() + _FIRST_WORD_SECONDS
         streams = loan.enter_context(terminal.lent(lambda: self._send({"do": "ctrl-c"})))
         self._send({"do": "borrow", "streams": len(streams)}, streams)

@@ -35,7 +35,7 @@ def _connect(address: str) -> Any:
         raise UsageError(
             f"--dask needs Dask ({error}): install PTL with its extra, pip install '.[dask]'"
         ) from None
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # PTL names what is wrong.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # PTL names what is wrong.
     is_file = os.path.isfile(address)
     if not is_file and ":" not in address:
         raise UsageError(f"--dask {address}: expected tcp://HOST:PORT, or a scheduler file")
@@ -164,21 +164,27 @@ class Crew:
                     self._display.warn(str(gone))
                 post.tell(station.release, post.token)
 
-    def _admit(self, post: Post, pause: Callable[[float], None]) -> None:
+    def _check_ptl(self, post: Post) -> None:
         try:
             loaded, on_disk = post.call(station.identify)
-            if on_disk != self._ptl:
-                raise ClusterError("its PTL is not the same as this one")
-            if loaded != on_disk:
-                raise ClusterError("its PTL has changed since it was loaded: restart the worker")
+        except (OSError, Gone):
+            raise
+        except Exception as error:  # Dask passes on only the text of a failed import.
+            raise ClusterError(f"its Python lacks this PTL: {error}") from None
+        if on_disk != self._ptl:
+            raise ClusterError("its PTL is not the same as this one")
+        if loaded != on_disk:
+            raise ClusterError("its PTL has changed since it was loaded: restart the worker")
+
+    def _admit(self, post: Post, pause: Callable[[float], None]) -> None:
+        try:
+            self._check_ptl(post)
             busy = False
             while not (offer := pickle.loads(post.call(station.admit, post.token, self._terms))):
                 if not busy:
                     self._display.say(f"Waiting for {post.address}, which serves another run")
                 busy = True
                 pause(_RETRY_SECONDS)
-        except (ImportError, AttributeError) as error:
-            post.end(f"its Python lacks this PTL ({error})", unfit=True)
         except OSError:
             post.end("it does not answer")
         except Exception as error:

@@ -129,7 +129,7 @@ class _Seat:
 
     def launch(self, patience: float) -> None:
         assert self._cluster
-        self.worker = RemoteWorker(self._cluster, False, patience)
+        self.worker = RemoteWorker(self._cluster, False, patience, attended=False)
 
     def ask(self, do: str, arguments: dict[str, Any]) -> Any:
         assert self.worker
