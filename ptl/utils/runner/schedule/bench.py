@@ -62,11 +62,6 @@ class Outcome:
     additional_data: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
-def _log_name(test: Planned) -> str:
-    """A rerun has a log of its own, so that the skipping clock's is kept."""
-    return test.case.id + (".real-clock" if test.first else "")
-
-
 class Bench:
     """Used by one thread, but for ``interrupt`` and ``kill``. ``say`` tells the user a line."""
 
@@ -159,7 +154,7 @@ class Bench:
         """Run a test on the prepared cluster. Any other suite must have been left."""
         if test.replay:
             return self._replay(test)
-        outcome = self._run(test, _log_name(test))
+        outcome = self._run(test, test.log_name)
         outcome.worn |= bool(test.clock.start)  # that time has passed
         return outcome
 
@@ -182,7 +177,7 @@ class Bench:
 
     def _replay(self, tear_down: Planned) -> Outcome:
         """Tear down a suite after the same tests as before. It skips if it can't get that far."""
-        log_name, warnings, worn = _log_name(tear_down), [], False
+        log_name, warnings, worn = tear_down.log_name, [], False
         for test in tear_down.replay:
             outcome = self._run(test, log_name)
             result, worn = outcome.result, worn or outcome.worn

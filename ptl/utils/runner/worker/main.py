@@ -176,7 +176,7 @@ class Worker:
             execution.run(self._config, self._totals)
             self._debugger.end_test()
             events, began = execution.events, execution.began
-            if self._debugger.stopped and case.measurements:
+            if self._debugger.stopped and getattr(case, "measurements", None):
                 case.measurements = []
                 notes.doubt("the test stopped at a breakpoint, so its measurements are left out")
             overdue = own_limit and execution.seconds > own_limit and not self._debugger.stopped
