@@ -16,6 +16,7 @@ import psutil
 import pytest
 
 from ptl.lib.core.errors import ClusterError
+from ptl.utils.runner.reports import terminal
 from ptl.utils.runner.results.model import TEAR_DOWN
 from ptl.utils.runner.schedule.spread import crew, sameness, station
 from ptl.utils.runner.schedule.spread.post import Build
@@ -133,7 +134,7 @@ def test_a_loss_hides_no_failure(folder, far, monkeypatch):
             def test_fails(self):
                 if not os.path.exists("failed"):
                     os.mkdir("failed")
-                    self.fail("only the first time")
+                    breakpoint()  # which fails, only this once
 
             def test_passes(self):
                 pass
@@ -143,6 +144,7 @@ def test_a_loss_hides_no_failure(folder, far, monkeypatch):
                 raise OSError("torn")
     """)
     losses = ["parcel", "leave"]
+    monkeypatch.setattr(terminal, "lent", None)  # The Dask worker's is not the caller's.
 
     def lose(do):
         if losses[:1] == [do]:
@@ -152,7 +154,8 @@ def test_a_loss_hides_no_failure(folder, far, monkeypatch):
     before_request(monkeypatch, lose)
     assert far().status == 1
     failed, passed, torn = map(results_of(folder).get, ("test_fails", "test_passes", TEAR_DOWN))
-    assert [each["status"] for each in (failed, passed, torn)] == ["FAIL", "PASS", "ERROR"]
+    assert [each["status"] for each in (failed, passed, torn)] == ["ERROR", "PASS", "ERROR"]
+    assert "needs a run that reads its terminal" in failed["status_data"]
     assert "the evidence is incomplete: the Dask worker" in failed["warnings"][0]
     assert "torn" in torn["status_data"] and "was lost" in torn["warnings"][0]
 
@@ -175,6 +178,7 @@ def test_ctrl_c_tears_the_test_down_where_it_runs(folder, far):
 @pytest.mark.parametrize(
     ("change", "flags", "why"),
     [
+        ((station, "identify", lambda: __import__("no_ptl")), [], "its Python lacks this PTL"),
         ((station, "_LOADED", "older"), [], "restart the worker"),
         ((sameness, "of_ptl", iter("ab").__next__), [], "its PTL is not the same"),
         ((sameness, "of_suites", lambda _: {__file__: "0"}), [], "differs from this machine's"),
