@@ -170,14 +170,19 @@ class _Cycle:
             raise Obstacle("Job is under job_sort_formula threshold value")
 
     async def run(self) -> None:
-        scores = self._scores()
+        scores, drained = self._scores(), set()
         for job in order.jobs(self.world, scores):
             members = [each for each in job.subjobs.values() if each.state == "Q"]
+            # PBS tries such an array once more, and holds its failure against all its like.
+            if drained and self.checker.likeness(job) in drained:
+                raise Unmodelled("a job behind an express array like it, whose last subjob starts")
             try:
                 self._check_threshold(job, scores[job])
                 for member in members if job.subjobs else [job]:
                     self._say(job, "Considering job to run", logs.DEBUG)
                     await self.start(member)
+                if members and order.is_express(self.world, job):
+                    drained.add(self.checker.likeness(job))
             except Obstacle as obstacle:
                 self._explain(job, obstacle)
 
