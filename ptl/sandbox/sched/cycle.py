@@ -170,7 +170,8 @@ class _Cycle:
             raise Obstacle("Job is under job_sort_formula threshold value")
 
     async def run(self) -> None:
-        scores, drained = self._scores(), set()
+        scores = self._scores()
+        drained: set[object] = set()
         for job in order.jobs(self.world, scores):
             members = [each for each in job.subjobs.values() if each.state == "Q"]
             # PBS tries such an array once more, and holds its failure against all its like.
