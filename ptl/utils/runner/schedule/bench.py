@@ -220,7 +220,7 @@ class Bench:
             for key in ("message", "warnings", "measurements", "expected_failure", "raised"):
                 setattr(result, key, answer.pop(key))
             result.cluster_seconds = answer.pop("cluster_seconds")
-            result.reported = answer.pop("reported")
+            result.reported = answer.pop("reported", False)
             counts, lost = answer.pop("counts", None), answer.pop("counts_lost", False)
             outcome = Outcome(result, **answer)
         except ClusterError as error:
