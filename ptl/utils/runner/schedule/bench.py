@@ -72,14 +72,14 @@ class Bench:
         make_cluster: Callable[[Venue], Cluster],
         outputs: Outputs,
         say: Callable[[str], None],
-        start_worker: Callable[[Cluster, bool, float], Handle] = RemoteWorker,
+        start_worker: Callable[[Cluster, bool, float], Handle] | None = None,
     ) -> None:
         self._name = name
         self._settings = settings
         self._make_cluster = make_cluster
         self._outputs = outputs
         self._say = say
-        self._start_worker = start_worker
+        self._start_worker = start_worker or RemoteWorker
         self._existing = settings.cluster == "existing"
         self._cluster: Cluster | None = None
         self._worker: Handle | None = None
