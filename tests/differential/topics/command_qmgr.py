@@ -353,6 +353,9 @@ class _Manager:
             # A list that has been emptied is still set, though no status shows it.
             self.side.raw("root", ["qmgr"], "delete queue run\ncreate queue run queue_type=e\n")
             self.now = self._state()
+        for name in re.findall(r"set server (max_\w+_res\w*)\.\w+ -=", str(steps)):
+            self.side.probe(self.side.raw, "root", ["qmgr", "-c", f"unset server {name}"])  # Alike.
+            self.now = self._state()
         if self.now != self.first:
             self.side.probe(self._restore)
             self.now = self._state()

@@ -220,6 +220,9 @@ def _change_node(world: World, who: Requester, node: Node, changes: list[Change]
             raise Unmodelled("a vnode's queue with a server's name")
         if world.queue(own["queue"]).get("queue_type") != "Execution":
             raise Unmodelled("a vnode for a queue that is not an execution queue")
+    ncpus = "resources_available.ncpus"
+    if node.marks and node.cpus.held and own.get(ncpus) != node.own.get(ncpus):
+        raise Unmodelled("changing the CPUs of a vnode that has jobs, and is offline or down")
     for change in reversed(changes):
         if change.key.lower() == "state":
             nodes.set_state(node, change.operator, change.value)
