@@ -19,7 +19,7 @@ from ptl.utils.runner.schedule.bench import Bench, cluster_maker
 from ptl.utils.runner.schedule.dispatch import Dispatcher
 from ptl.utils.runner.schedule.planning import Planned, Venue
 from ptl.utils.runner.schedule.recorder import Recorder
-from ptl.utils.runner.schedule.remote import Handle, RemoteWorker
+from ptl.utils.runner.schedule.remote import Handle
 from ptl.utils.runner.schedule.slot import Slot, skipped
 from ptl.utils.runner.schedule.spread.crew import Crew
 from ptl.utils.runner.schedule.spread.post import Gone, Post, Seat
@@ -70,7 +70,7 @@ class Session:
     def _add_slot(
         self,
         make_cluster: Callable[[Venue], Cluster],
-        start_worker: Callable[[Cluster, bool, float], Handle] = RemoteWorker,
+        start_worker: Callable[[Cluster, bool, float], Handle] | None = None,
         post: Post | None = None,
     ) -> Slot:
         name, say = f"cluster-{len(self._slots) + 1}", self._display.say
