@@ -298,6 +298,8 @@ CASES = st.one_of(*map(_cases, _ATTRIBUTES))
 
 #: The machine's own CPUs, and what changes while the scheduler is at work.
 _VOLATILE = re.compile(r"(?m)(pcpus =|server_state =|(?<!_)state =(?= sched| idle)).*")
+#: Some of these requests leave PBS in a state that no status shows, and so no reset undoes.
+FRESH = True
 _WATCHED = {
     "server": [(SERVER, None), (SCHED, None)],
     "sched": [(SERVER, None), (SCHED, None)],
@@ -352,9 +354,6 @@ class _Manager:
         if any("-=" in step[1] and "queue run" in step[1] for step in steps):
             # A list that has been emptied is still set, though no status shows it.
             self.side.raw("root", ["qmgr"], "delete queue run\ncreate queue run queue_type=e\n")
-            self.now = self._state()
-        for name in re.findall(r"set server (max_\w+_res\w*)\.\w+ -=", str(steps)):
-            self.side.probe(self.side.raw, "root", ["qmgr", "-c", f"unset server {name}"])  # Alike.
             self.now = self._state()
         if self.now != self.first:
             self.side.probe(self._restore)
