@@ -59,6 +59,14 @@ class World:
             def ask(self, do, output, suite="", name="", **request):
                 if do in ("open", "close"):
                     return {"product_version": "1", "machines": {}, "configuration": None}
+                if do == "parcel":
+                    return {
+                        "pieces": [],
+                        "troubles": [],
+                        "crashes": [],
+                        "matched": [],
+                        "last": True,
+                    }
                 clock = "skip" if self.skips else "real"
                 self.suite, name = suite, name or self.suite
                 world.ran += [f"{name} {clock}"] * (do == "run")
