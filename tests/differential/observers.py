@@ -56,6 +56,6 @@ class Observer:
         line = self._process.stdout.readline()
         answer = json.loads(line) if line else {"seen": None, "gaps": [], "faults": ["it died"]}
         answer["faults"] = [f"{self._kind}: {fault}" for fault in answer["faults"]]
-        if answer["faults"] or getattr(self._topic, "FRESH", False):
+        if answer["faults"] or self._kind in getattr(self._topic, "FRESH", ()):
             self._stop()
         return answer

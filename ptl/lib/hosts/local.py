@@ -3,12 +3,12 @@
 import ctypes
 import functools
 import os
-import pwd
 import select
 import socket
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from pwd import getpwuid  # The sandbox replaces the one in the module, for tests.
 from typing import Any, BinaryIO
 
 from ptl.lib.hosts.base import Result, kill_group_command
@@ -87,7 +87,7 @@ class LocalHost(InspectedHost):
 
     @functools.cached_property
     def login(self) -> str:
-        return pwd.getpwuid(os.getuid()).pw_name
+        return getpwuid(os.getuid()).pw_name
 
     @property
     def conf_file(self) -> str:

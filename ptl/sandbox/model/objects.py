@@ -76,6 +76,14 @@ class Numbers:
         for number in self.held.pop(job, ()):
             heapq.heappush(self._freed, number)
 
+    def copy(self) -> dict[Job, list[int]]:
+        return {job: numbers[:] for job, numbers in self.held.items()}
+
+    def restore(self, held: dict[Job, list[int]]) -> None:
+        """Give the same jobs the numbers that they had."""
+        known = {*self._freed, *itertools.chain(*self.held.values())}
+        self.held, self._freed = held, sorted(known.difference(*held.values()))
+
 
 @dataclass(eq=False)
 class Daemon:

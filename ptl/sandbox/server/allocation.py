@@ -61,6 +61,8 @@ def release(world: World, job: Job, run: Run) -> None:
 @contextlib.contextmanager
 def as_if_released(world: World, runs: list[tuple[Job, Run]]) -> Iterator[None]:
     """Free these jobs' resources for a moment, to see what would fit."""
+    nodes = {share.node for _, run in runs for share in run.shares}
+    numbers = {each: each.copy() for node in nodes for each in (node.cpus, node.mom.slots)}
     for job, run in runs:
         release(world, job, run)
     try:
@@ -68,6 +70,8 @@ def as_if_released(world: World, runs: list[tuple[Job, Run]]) -> Iterator[None]:
     finally:
         for job, run in reversed(runs):
             hold(world, job, run)
+        for each, before in numbers.items():
+            each.restore(before)
 
 
 def exec_host(job: Job, run: Run) -> str:

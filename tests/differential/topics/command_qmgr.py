@@ -299,7 +299,7 @@ CASES = st.one_of(*map(_cases, _ATTRIBUTES))
 #: The machine's own CPUs, and what changes while the scheduler is at work.
 _VOLATILE = re.compile(r"(?m)(pcpus =|server_state =|(?<!_)state =(?= sched| idle)).*")
 #: Some of these requests leave PBS in a state that no status shows, and so no reset undoes.
-FRESH = True
+FRESH = ["private"]
 _WATCHED = {
     "server": [(SERVER, None), (SCHED, None)],
     "sched": [(SERVER, None), (SCHED, None)],

@@ -142,4 +142,4 @@ def observe(side, case):
     return [side.probe(_look, side, user, text) for user, text in case]
 
 
-FRESH = True
+FRESH = ["private", "sandbox"]

@@ -86,6 +86,12 @@ CASES = {
         "pbsuser1 qsub -lselect=2:ncpus=1 -lplace=pack",
         "pbsuser1 qsub -lselect=1:ncpus=1:mem=3gb+1:ncpus=0:mem=3gb -lplace=pack",
     ],
+    "jobs keep their CPUs when preempting them would not help": [
+        "set node headnode-m1,headnode-m2 state=offline",
+        "pbsuser1 qsub -J1-2",
+        "pbsuser1 qsub -lselect=3:ncpus=1",
+        "root qrun %N0",
+    ],
     "output goes back to the host that a script came from": [
         HISTORY,
         "pbsuser1@headnode-m1 qsub -kn -",

@@ -8,8 +8,8 @@ CREATE TABLE results (
         id INTEGER PRIMARY KEY, run INTEGER REFERENCES runs, suite TEXT, name TEXT, file TEXT,
         repetition INTEGER, status TEXT, flaky INTEGER, expected_failure INTEGER, started TEXT,
         seconds REAL, message TEXT, log TEXT, hosts TEXT, tags TEXT, warnings TEXT,
-        retried TEXT, clock TEXT DEFAULT 'real', cluster_seconds REAL, clocks_differ INTEGER DEFAULT 0, other_clock TEXT, load REAL);
-INSERT INTO "results" VALUES(1,1,'Suite','test_differs','pbs_a.py',1,'PASS',0,0,'2030-03-17T17:46:45+00:00',12.0,'','','servers=ptl01,moms=ptl01,comms=ptl01,clients=ptl01','[]','[]','[]','real',12.0,0,NULL,1.25);
+        retried TEXT, clock TEXT DEFAULT 'real', cluster_seconds REAL, clocks_differ INTEGER DEFAULT 0, other_clock TEXT, load REAL, evidence TEXT, worker TEXT);
+INSERT INTO "results" VALUES(1,1,'Suite','test_differs','pbs_a.py',1,'PASS',0,0,'2030-03-17T17:46:45+00:00',12.0,'','','servers=ptl01,moms=ptl01,comms=ptl01,clients=ptl01','[]','[]','[]','real',12.0,0,NULL,1.25,'','');
 CREATE TABLE runs (
         id INTEGER PRIMARY KEY, started TEXT, seconds REAL, command TEXT, user TEXT, cluster TEXT,
         pbs_version TEXT, params TEXT, machines TEXT, additional_data TEXT, incomplete TEXT, clock TEXT DEFAULT 'real', jobs TEXT DEFAULT '', pbs_exec TEXT, pbs_hash TEXT, mock_mom INTEGER, load REAL, cpus INTEGER);

@@ -293,7 +293,7 @@ def test_output_goes_to_the_logs_and_measurements_to_the_results(ran, shared_fol
 
 def test_evidence_shows_the_cluster_as_it_was_at_the_failure(ran, shared_folder):
     kept = shared_folder.path / "kept"
-    files = [path for path in (kept / "TestPbs.test_expect").iterdir() if path.stem != "failure"]
+    files = [path for path in (kept / "TestPbs.test_expect").glob("*.*") if path.stem != "failure"]
     assert any("1:ncpus=4096" in path.read_text() for path in files)
     assert any("Job Queued" in path.read_text() for path in files)
     assert not (kept / "TestPbs.test_pass").exists()
