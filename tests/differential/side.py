@@ -84,6 +84,9 @@ class Side:
     def settle(self):
         """Wait until the cluster has acted on everything so far, and jobs' starts are reported."""
         self._cluster.settling.wait(starts=True)
+        if lasting := self._context.run.lasting:  # One job's end and the next's start may be long.
+            lasting.clear()
+            self._cluster.settling.wait(starts=True)
 
     def log(self, folder, host=None):
         """Return this case's masked lines, without stamps, of a log such as ``server_logs``."""
