@@ -125,7 +125,8 @@ class _Cycle:
         self._say(job, "Job run")
 
     def _explain(self, job: Job, obstacle: Obstacle) -> None:
-        self._say(job, obstacle.logged)
+        if obstacle.logged:
+            self._say(job, obstacle.logged)
         if obstacle.never:
             never = "with the resources currently configured in the complex"
             self._say(job, f"Job will never run {never}")
@@ -169,18 +170,25 @@ class _Cycle:
             self._say(job, under, logs.DEBUG2)
             raise Obstacle("Job is under job_sort_formula threshold value")
 
+    def _pass_over(self, job: Job) -> None:
+        """PBS tries an express array again after its last subjob, and blames all its like."""
+        try:
+            self._fit(job, forced=False)
+        except Obstacle:
+            raise Obstacle("") from None
+        raise Unmodelled("a job that PBS passes over, behind an express array like it")
+
     async def run(self) -> None:
         scores = self._scores()
         drained: set[object] = set()
         for job in order.jobs(self.world, scores):
             members = [each for each in job.subjobs.values() if each.state == "Q"]
-            # PBS tries such an array once more, and holds its failure against all its like.
-            if drained and self.checker.likeness(job) in drained:
-                raise Unmodelled("a job behind an express array like it, whose last subjob starts")
             try:
                 self._check_threshold(job, scores[job])
                 for member in members if job.subjobs else [job]:
                     self._say(job, "Considering job to run", logs.DEBUG)
+                    if drained and self.checker.likeness(member) in drained:
+                        self._pass_over(member)
                     await self.start(member)
                 if members and order.is_express(self.world, job):
                     drained.add(self.checker.likeness(job))

@@ -92,6 +92,12 @@ CASES = {
         "pbsuser1 qsub -lselect=3:ncpus=1",
         "root qrun %N0",
     ],
+    "a job behind an express array's last subjob is given no reason": [
+        "set queue workq Priority=150\n" + ONE_CPU,
+        "pbsuser2 qsub -J1-2",
+        "pbsuser1 qsub",
+        "owner exit 0 %R0",
+    ],
     "output goes back to the host that a script came from": [
         HISTORY,
         "pbsuser1@headnode-m1 qsub -kn -",
