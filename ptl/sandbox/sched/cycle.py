@@ -1,7 +1,6 @@
 """Scheduling cycles."""
 
 import asyncio
-import contextlib
 import time
 
 from ptl.lib.core.attributes import MANAGER
@@ -59,17 +58,18 @@ class _Cycle:
 
         def fit_without(chosen: list[tuple[Job, Run]]) -> Placement | None:
             try:
-                with allocation.as_if_released(world, chosen), contextlib.suppress(Obstacle):
+                with allocation.as_if_released(world, chosen):
                     self.placer.forget()
                     return self._fit(job, forced=forced)
+            except checks.LimitReached:  # which still counts the chosen jobs
+                raise Unmodelled("preemption to get under a limit") from None
+            except Obstacle:
                 return None
             finally:
                 self.placer.forget()
 
         if not candidates or not fit_without(candidates):
             raise obstacle
-        if isinstance(obstacle, checks.LimitReached):
-            raise Unmodelled("preemption to get under a limit")
         victims = candidates
         for spared in candidates[::-1]:
             if fit_without(fewer := [each for each in victims if each is not spared]):

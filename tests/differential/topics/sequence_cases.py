@@ -98,6 +98,11 @@ CASES = {
         "pbsuser1 qsub",
         "owner exit 0 %R0",
     ],
+    "an express job preempts to get under a limit": [
+        'set queue fast Priority=150\nset server max_run="[o:PBS_ALL=1]"',
+        "pbsuser1 qsub",
+        "pbsuser2 qsub -qfast",
+    ],
     "output goes back to the host that a script came from": [
         HISTORY,
         "pbsuser1@headnode-m1 qsub -kn -",
