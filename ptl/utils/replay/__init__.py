@@ -1,0 +1,1 @@
+"""Replaying a workload on a private cluster."""

@@ -1,0 +1,1 @@
+"""Comparing replays with each other, and with what really happened."""

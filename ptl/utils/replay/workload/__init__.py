@@ -1,0 +1,1 @@
+"""What a replay submits: read from logs, or made up."""

@@ -1,0 +1,93 @@
+"""A workload: what users asked for, and what really became of it. Times are epoch seconds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+class WorkloadError(Exception):
+    """Input that can't be replayed. The message names it and says why."""
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """What runs: a plain job, or one index of an array."""
+
+    #: How long it holds its nodes, in all.
+    run_time: int
+    #: The array index; None for a plain job.
+    index: int | None = None
+    #: When it really started and ended, and where. None if the log does not show that it did.
+    start: int | None = None
+    end: int | None = None
+    exec_vnode: str = ""
+    exit_status: int = 0
+
+    def running_at(self, when: int) -> bool:
+        """Return whether it had really started before this time, and had not ended."""
+        return self.start is not None and self.start < when < self.start + self.run_time
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    """One ``qsub``."""
+
+    #: The id in the log, without the server: ``17``, or ``17[]`` for an array.
+    id: str
+    #: Before the workload's start, for a job that was queued or running then.
+    arrival: int
+    user: str
+    #: What to give ``qsub -l``.
+    resources: Mapping[str, str]
+    #: One for a plain job; for an array, one for each index, in order.
+    tasks: tuple[Task, ...]
+    #: These are empty where PBS's default applies.
+    group: str = ""
+    project: str = ""
+    account: str = ""
+    queue: str = ""
+    name: str = ""
+    #: Pairs such as ``("afterok", "16")``. Each id is that of an earlier job of the workload.
+    depend: tuple[tuple[str, str], ...] = ()
+    #: When a hold or a start time let it go, if that was after its arrival.
+    eligible: int | None = None
+    #: When its owner deleted it, if it had not started by then.
+    deleted: int | None = None
+
+    @property
+    def indices(self) -> str:
+        """What to give ``qsub -J``; empty for a plain job."""
+        found = [task.index for task in self.tasks if task.index is not None]
+        if len(found) < 2:
+            return ""
+        step = found[1] - found[0]
+        return f"{found[0]}-{found[-1]}" + (f":{step}" if step > 1 else "")
+
+    def task_id(self, task: Task) -> str:
+        """Return ``17``, or ``17[3]`` for an array's index."""
+        return self.id if task.index is None else self.id.replace("[]", f"[{task.index}]")
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that the log could not give, and what is done in its place."""
+
+    text: str
+    #: How many jobs that affects; None if there is no telling.
+    jobs: int | None
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The jobs of a period, in order of arrival."""
+
+    jobs: tuple[Submission, ...]
+    start: int
+    #: The end of the period. No job arrives after it.
+    end: int
+    #: A name from the time zone database.
+    timezone: str = "UTC"
+    gaps: tuple[Gap, ...] = ()
+    #: What it was read from, for the report.
+    source: str = ""
+    #: What the log says of the machine, by resource, such as ``{"ncpus": 128}``.
+    machine: Mapping[str, int] = field(default_factory=dict)
