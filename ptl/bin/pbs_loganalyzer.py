@@ -5,6 +5,7 @@ import math
 import re
 import sys
 from collections.abc import Sequence
+from datetime import date, timedelta
 
 from ptl import __version__
 from ptl.utils.analysis.commands.logs import analyse
@@ -34,6 +35,15 @@ def letters(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z]([, ]*[A-Za-z])*", text):
         raise ValueError(text)
     return text
+
+
+def month(text: str) -> date:
+    """Read a month, such as ``2024-05`` or ``last``, as its first day."""
+    if text.strip().lower() == "last":
+        return (date.today().replace(day=1) - timedelta(1)).replace(day=1)
+    if found := re.fullmatch(r"(19[7-9]\d|2\d\d\d)[-/](0?[1-9]|1[0-2])", text.strip()):
+        return date(int(found[1]), int(found[2]), 1)
+    raise argparse.ArgumentTypeError(f"{text!r} is no month; write it as 2024-05, or last")
 
 
 def _add_input(parser: argparse.ArgumentParser) -> None:
@@ -75,8 +85,14 @@ def _add_figures(parser: argparse.ArgumentParser) -> None:
     add("--export-format", type=str.lower, choices=FORMATS, help="the format, whatever the name")
     add("--record-types", type=letters, metavar="E,R", help="export only records of these types")
     add("-U", "--utilization", action="store_true", help="show the share of CPUs and hosts in use")
-    add("--nodes-file", metavar="FILE", help="output of pbsnodes -av (default: run it)")
+    add("--nodes-file", metavar="FILE", help="output of pbsnodes -av (-U runs it otherwise)")
     add("--jobs-file", metavar="FILE", help="output of qstat -f, for jobs older than the logs")
+
+    about = "Usage, waits, exit statuses, efficiency and utilization, from the accounting log."
+    add = parser.add_argument_group("monthly report", about).add_argument
+    add("--monthly", action="store_true", help="report on each month, and on all together")
+    add("--month", type=month, metavar="2024-05", help="report on this month, or on the 'last'")
+    add("--csv", metavar="FILE", help="write the report as CSV to FILE, or - (stdout)")
 
     add = parser.add_argument_group("patterns").add_argument
     add("--re-interval", metavar="REGEXP", help="show the time between lines that match")

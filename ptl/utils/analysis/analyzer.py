@@ -17,6 +17,7 @@ from ptl.utils.analysis.logutils import PBSLogUtils
 from ptl.utils.analysis.reading.sources import ACCOUNTING, AnalysisError, Finder
 from ptl.utils.analysis.summarizing import daemons
 from ptl.utils.analysis.summarizing.accounting import AccountingTally
+from ptl.utils.analysis.summarizing.history import History
 from ptl.utils.analysis.summarizing.patterns import PatternTally
 from ptl.utils.analysis.summarizing.scheduler import (
     JobEstimatedStartTimeInfo,
@@ -25,7 +26,7 @@ from ptl.utils.analysis.summarizing.scheduler import (
     summarize_estimates,
 )
 from ptl.utils.analysis.summarizing.tally import Tally
-from ptl.utils.analysis.summarizing.utilization import Utilization
+from ptl.utils.analysis.summarizing.utilization import read_nodes, read_running
 
 Time = float | None
 Info = dict[Any, Any]
@@ -347,7 +348,9 @@ class PBSAccountingLog(_KindOfLog):
         self, hostname: str | None = None, nodesfile: str | None = None, jobsfile: str | None = None
     ) -> None:
         """Add utilization to the summary. With no ``nodesfile``, ask ``pbsnodes`` on the host."""
-        self._tally.utilization = Utilization(hostname or self.hostname, nodesfile, jobsfile)
+        nodes = read_nodes(hostname or self.hostname, nodesfile)
+        self._tally.history = History(nodes, read_running(jobsfile) if jobsfile else ())
+        self._tally.history.follow_utilization()
 
     process_nodes_data = enable_utilization_parsing
 

@@ -5,15 +5,23 @@ import json
 import os
 import tempfile
 from argparse import Namespace
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ptl.lib.cluster.current import get_host
 from ptl.utils.analysis.commands.shared import directions, report, warn
 from ptl.utils.analysis.comparing.compare import compare
 from ptl.utils.analysis.comparing.logs import measure_logs
+from ptl.utils.analysis.lives.timeline import midnight
+from ptl.utils.analysis.presenting import monthly
 from ptl.utils.analysis.presenting.export import FORMATS, Export
-from ptl.utils.analysis.presenting.output import check_destination, destination, outline, table
+from ptl.utils.analysis.presenting.output import (
+    check_destination,
+    destination,
+    outline,
+    table,
+    write_csv,
+)
 from ptl.utils.analysis.presenting.pages import write_comparison_page, write_logs_page
 from ptl.utils.analysis.reading.sources import (
     ACCOUNTING,
@@ -23,18 +31,22 @@ from ptl.utils.analysis.reading.sources import (
     Finder,
     LogFile,
 )
+from ptl.utils.analysis.summarizing.history import History, Window
 from ptl.utils.analysis.summarizing.logset import GENERIC, LogSet
+from ptl.utils.analysis.summarizing.monthly import Monthly, next_month
 from ptl.utils.analysis.summarizing.scheduler import SchedulerTally
 from ptl.utils.analysis.summarizing.totals import UsageTotals, total_rows
-from ptl.utils.analysis.summarizing.utilization import Utilization
-
-Window = tuple[float | None, float | None]
+from ptl.utils.analysis.summarizing.utilization import read_nodes, read_running
 
 #: Options, by their names in the arguments, and what each is of no use without.
 _NEEDS = {
     SCHEDULER: ("a scheduler log (-l)", ("cycles", "show_jobs", "estimated_info")),
-    ACCOUNTING: ("an accounting log (-a)", ("utilization", "usage_by", "export")),
-    "utilization": ("-U", ("nodes_file", "jobs_file")),
+    ACCOUNTING: (
+        "an accounting log (-a)",
+        ("utilization", "usage_by", "export", "month", "monthly"),
+    ),
+    "sized": ("-U, --usage-by or --monthly", ("nodes_file", "jobs_file")),
+    "monthly": ("--monthly", ("csv",)),
     "export": ("--export", ("export_format", "record_types")),
     "re_interval": ("--re-interval", ("re_frequency", GENERIC)),
     "compare": (
@@ -49,6 +61,14 @@ _NOT_WITH_COMPARE = (
     "re_interval",
     *_NEEDS[SCHEDULER][1],
     *_NEEDS[ACCOUNTING][1],
+)
+_NOT_WITH_MONTHLY = (
+    *(kind for kind in FOLDERS if kind != ACCOUNTING),
+    GENERIC,
+    "re_interval",
+    *_NEEDS[SCHEDULER][1],
+    "usage_by",
+    "export",
 )
 
 
@@ -68,6 +88,10 @@ def _check_options(args: Namespace, kinds: Iterable[str]) -> None:
 
 
 def _window(args: Namespace) -> Window:
+    if args.month:
+        if args.begin or args.end:
+            raise AnalysisError("--month can't be used with -b, -e, --last-week or --last-month")
+        return midnight(args.month), midnight(next_month(args.month)) - 1
     if args.begin is None and args.end is None:
         return None, None
     from ptl.utils.analysis.reading.when import parse_when  # dateutil is slow to import
@@ -82,20 +106,25 @@ def _window(args: Namespace) -> Window:
 def _check_destinations(args: Namespace, logs: Sequence[LogSet]) -> None:
     inputs = [file.path for each in logs for files in each.files.values() for file in files]
     inputs += filter(None, (args.nodes_file, args.jobs_file))
-    for path in filter(None, (args.html, args.export)):
+    outputs = [path for path in (args.html, args.export, args.csv) if path]
+    for path in outputs:
         check_destination(path, inputs)
-    if args.html and args.html == args.export:
-        raise AnalysisError("--html and --export name the same file")
+    if len(set(map(os.path.realpath, outputs))) < len(outputs):
+        raise AnalysisError(f"--html and --{'csv' if args.csv else 'export'} name the same file")
 
 
 def _read(logs: LogSet, args: Namespace, window: Window, named: Sequence[str] = ()) -> None:
     logs.read(*window, show_progress=not args.silent)
+    if logs.accounting.history:
+        logs.accounting.history.finish()
     for kind in logs.drop_empty(named):
         warn(f"warning: {logs.label}: left out the {kind} logs, which have no records of that time")
 
 
 def analyse(args: Namespace) -> int:
     """Do what the arguments ask, and return the exit status."""
+    args.monthly = args.monthly or bool(args.month)
+    args.sized = args.utilization or args.usage_by or args.monthly
     window = _window(args)
     finder = Finder(get_host(args.hostname) if args.hostname or args.sudo else None, args.sudo)
     if args.compare:
@@ -103,11 +132,15 @@ def analyse(args: Namespace) -> int:
     logs = _find(args, finder)
     _check_options(args, logs.files)
     _check_destinations(args, [logs])
+    if args.monthly:
+        return _report_months(args, logs, window)
     logs.scheduler = SchedulerTally(args.cycles or args.show_jobs, args.estimated_info)
-    totals = [UsageTotals(by) for by in dict.fromkeys(args.usage_by)]
-    logs.accounting.listeners += [each.take for each in totals]
-    if args.utilization:
-        logs.accounting.utilization = Utilization(args.hostname, args.nodes_file, args.jobs_file)
+    totals = []
+    if args.sized:
+        history = logs.accounting.history = _history(args)
+        totals = [UsageTotals(by, history) for by in dict.fromkeys(args.usage_by)]
+        if args.utilization:
+            history.follow_utilization()
     if args.re_interval:
         logs.generic.time_matches(args.re_interval, args.re_frequency)
     named = [k for k in logs.files if getattr(args, k) or _given(args, _NEEDS.get(k, ("", ()))[1])]
@@ -124,7 +157,36 @@ def analyse(args: Namespace) -> int:
         write_logs_page(args.html, logs, summary)
     if "-" not in (args.export, args.html):
         _print(summary, args.json)
-    _warn_of_doubts(logs)
+    for text in (*_doubts(logs), *logs.accounting.warnings()):
+        warn(f"warning: {text}")
+    return 0
+
+
+def _history(args: Namespace) -> History:
+    wanted = args.utilization or args.nodes_file
+    nodes = read_nodes(args.hostname, args.nodes_file) if wanted else None
+    return History(nodes, read_running(args.jobs_file) if args.jobs_file else ())
+
+
+def _report_months(args: Namespace, logs: LogSet, window: Window) -> int:
+    if flags := _given(args, _NOT_WITH_MONTHLY):
+        raise AnalysisError(f"{flags[0]} can't be used with a monthly report")
+    logs.files = {ACCOUNTING: logs.files[ACCOUNTING]}
+    history = logs.accounting.history = _history(args)
+    logs.accounting.counting = False
+    months = Monthly(history)
+    _read(logs, args, window)
+    found = months.report()
+    found["warnings"] += _doubts(logs)
+    if args.csv:
+        with destination(args.csv) as out:
+            write_csv(out, monthly.rows(found))
+    if args.html:
+        monthly.write_page(args.html, found, history, logs.label)
+    if "-" not in (args.csv, args.html):
+        print(json.dumps(found, indent=4) if args.json else "\n".join(monthly.lines(found)))
+    for text in found["warnings"]:
+        warn(f"warning: {text}")
     return 0
 
 
@@ -171,15 +233,15 @@ def _print(summary: Mapping[str, Any], as_json: bool) -> None:
             rest = {"not_totalled": figures["not_totalled"]} if figures["not_totalled"] else {}
             print(*lines, *outline(rest), "", sep="\n")
         else:
-            print(*outline(figures), "", sep="\n")
+            print(*outline({k: v for k, v in figures.items() if k != "warnings"}), "", sep="\n")
 
 
-def _warn_of_doubts(logs: LogSet) -> None:
+def _doubts(logs: LogSet) -> Iterator[str]:
     for kind, tally in logs.tallies.items():
         if tally.unreadable:
-            warn(f"warning: could not read {tally.unreadable} of {tally.lines} {kind} log lines")
+            yield f"could not read {tally.unreadable} of {tally.lines} {kind} log lines"
     if logs.accounting.ambiguous:
-        warn(f"warning: ambiguous accounting records: {logs.accounting.ambiguous}")
+        yield f"ambiguous accounting records: {logs.accounting.ambiguous}"
 
 
 def _compare(args: Namespace, finder: Finder, window: Window) -> int:

@@ -19,6 +19,7 @@ from ptl.utils.analysis.lives.model import (
     Job,
     Reservation,
     array_of,
+    some,
 )
 from ptl.utils.analysis.lives.phases import PLACED, RESUMED, SUSPENDED, OpenRun
 from ptl.utils.analysis.lives.timeline import FURTHEST, Timeline
@@ -31,7 +32,6 @@ _RENAMED = {"Account_Name": "account", "Job_Name": "jobname"}
 #: How long a job may outlast its walltime before its end is taken to be missing.
 _GRACE = 3600
 _REMEMBERED = 10_000
-_MOST_NAMED = 5
 
 
 @dataclass(slots=True)
@@ -102,21 +102,11 @@ class Lives:
 
     def warnings(self) -> list[str]:
         """Return what the log lacks, and what was done about it."""
-        found = []
-        if gaps := self.timeline.gaps:
-            found.append(
-                f"the accounting log has no records for {', '.join(map(str, gaps))}: "
-                "either files are missing or nothing happened"
-            )
+        found = self.timeline.warnings()
         if self._lost:
             found.append(
                 f"{len(self._lost)} run(s) have no end in the log, and are taken to end at their "
                 f"walltime, their next start or a gap, whichever is first: {some(self._lost)}"
-            )
-        if self.timeline.steps_back:
-            found.append(
-                f"the accounting log goes back in time at {self.timeline.steps_back} place(s): "
-                "records that it has twice are counted twice"
             )
         return found
 
@@ -170,7 +160,11 @@ class Lives:
         if life := self._live.get(record.id):
             if life.run:
                 self._cut(life, when, CHECKPOINTED)
-            life.run, life.seen = OpenRun(when, life.before and life.before.place, True), when
+            life.run, life.seen = OpenRun(when, None, True), when
+            if life.before:
+                # A restarted job's walltime goes on from where it was.
+                life.run.fields = life.before.place
+                life.run.carried = life.before.carried + life.job.runs[-1].walltime
 
     def _checkpointed(self, record: Record, when: float) -> None:
         if (life := self._live.get(record.id)) and life.run:
@@ -204,7 +198,10 @@ class Lives:
         if run is None and runs and life.before and (not start or abs(start - runs[-1].start) <= 2):
             # The same run again: 20.0.1 writes R twice, and an E may follow an R or a C.
             last = runs[-1]
-            if "resources_used.walltime" not in fields:
+            walltime = _walltime(fields)
+            if walltime is None or walltime < (last.used("walltime") or 0):
+                return
+            if record.type == "R" and last.ending == CHECKPOINTED:
                 return
             if record.type == "E":
                 ending, end = last.ending, last.end
@@ -212,6 +209,8 @@ class Lives:
             runs.pop()
         run = run or OpenRun()
         run.start = run.start or start
+        if not run.start and ("start" not in fields or _walltime(fields)):
+            run.start = end - (_walltime(fields) or 0)
         life.run = None
         if run.start and (run.fields or "exec_host" in fields or _has_usage(fields)):
             self._close(life, run, end, ending, fields)
@@ -329,11 +328,6 @@ class Lives:
             self._done.append(job)
 
 
-def some(names: Sequence[str]) -> str:
-    """Write the first few of some names."""
-    return ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
-
-
 def _epoch(fields: Fields, key: str, skew: float = 0) -> float | None:
     """PBS writes a time that it has not set as 0."""
     text = fields.get(key, "")
@@ -352,6 +346,10 @@ def _moment(fields: Fields, key: str, when: float) -> tuple[float, float]:
 
 def _identity(fields: Fields) -> tuple[str, str]:
     return fields.get("ctime", ""), fields.get("start", "0")
+
+
+def _walltime(fields: Fields) -> float | None:
+    return amount(fields.get("resources_used.walltime", ""))
 
 
 def _has_usage(fields: Fields) -> bool:

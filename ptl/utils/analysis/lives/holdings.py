@@ -75,9 +75,15 @@ def _slots(exec_host: str) -> int:
 
 def _allotted(fields: Mapping[str, str]) -> Amounts:
     if exec_vnode := fields.get("exec_vnode"):
-        return summed(exec_vnode)
+        given = summed(exec_vnode)
+        # A site may count GPUs for the whole job, and not on its vnodes.
+        if "ngpus" not in given and (gpus := amount(fields.get("Resource_List.ngpus", ""))):
+            return {**given, "ngpus": gpus}
+        return given
     # Torque has no exec_vnode, and its ncpus need not be what the job was given.
     asked = amounts(fields, "Resource_List.")
+    if "ncpus" not in asked and (used := amount(fields.get("resources_used.ncpus", ""))):
+        asked["ncpus"] = used
     found = {name: asked[name] for name in ("ncpus", "ngpus", "mem") if name in asked}
     if "Resource_List.select" not in fields and (slots := _slots(fields.get("exec_host", ""))):
         found["ncpus"] = max(slots, found.get("ncpus", 0))

@@ -1,6 +1,6 @@
 """Jobs, their runs, and the phases of a run. All times are epoch seconds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +18,12 @@ REQUEUED, CHECKPOINTED = "requeued", "checkpointed"
 MOVED = "moved"
 
 _ASKED = "Resource_List."
+_MOST_NAMED = 5
+
+
+def some(names: Sequence[str]) -> str:
+    """Write the first few of some names."""
+    return ", ".join(names[:_MOST_NAMED]) + (", ..." if len(names) > _MOST_NAMED else "")
 
 
 def whole(text: str | None) -> int | None:

@@ -15,6 +15,8 @@ class OpenRun:
     start: float | None = None
     fields: Fields | None = None
     start_logged: bool = False
+    #: The walltime of the runs before its checkpoint.
+    carried: float = 0
     changes: list[tuple[float, str, Fields]] = field(default_factory=list)
 
     @property
@@ -43,7 +45,8 @@ class OpenRun:
     def close(self, end: float, ending: str, last: Fields, number: int, nodes: Nodes | None) -> Run:
         """Return the finished run. ``last`` is the record that ends it."""
         assert self.start is not None
-        start, fields = self.start, self.fields or last
+        start = self.start
+        fields = self.fields if self.fields and "exec_host" in self.fields else last
         end = max(start, end)
         now = holding(fields, nodes)
         phases = [Phase(start, end, False, *now, fields)]
@@ -56,7 +59,8 @@ class OpenRun:
             phases[-1].end = when = min(max(when, phases[-1].start), end)
             has = now if pause is None else kept(now, pause.get("resources_released"))
             phases.append(Phase(when, end, pause is not None, *has, fields))
-        _share_walltime(phases, amount(last.get("resources_used.walltime", "")))
+        walltime = amount(last.get("resources_used.walltime", ""))
+        _share_walltime(phases, walltime and walltime - self.carried)
         number = whole(last.get("run_count")) or number
         return Run(start, end, ending, number, phases, last, self.start_logged)
 

@@ -96,6 +96,21 @@ class Timeline:
             self.gaps.append(Gap(start, end, self._day + one, day - one))
         self._day, self._day_ends = day, midnight(day + one) if day < date.max else math.inf
 
+    def warnings(self) -> list[str]:
+        """Name the gaps, and say if the records were out of order."""
+        found = []
+        if self.gaps:
+            found.append(
+                f"left out {', '.join(map(str, self.gaps))}, for which the accounting log has no "
+                "records: either files are missing or nothing happened"
+            )
+        if self.steps_back:
+            found.append(
+                f"the accounting log goes back in time at {self.steps_back} place(s): "
+                "what it has twice may be counted twice"
+            )
+        return found
+
     def true(self, stamp: float) -> float:
         """Return the true time at which the log's clock showed this local time."""
         return stamp + self._shifts[bisect.bisect_right(self._since, stamp) - 1]

@@ -52,16 +52,18 @@ def render(draw: Callable[..., None], *what: Any) -> str:
         if not axes.has_data():
             return ""
         axes.update_datalim([(0, 0)])
+        axes.set_axisbelow(True)
         axes.autoscale_view()
-        axes.grid(axis="y", color="#8884")
+        if not any(line.get_visible() for line in axes.get_xgridlines()):
+            axes.grid(axis="y", color="#8884")
         axes.spines[:].set_visible(False)
         axes.tick_params(length=0)
         if axes.get_legend_handles_labels()[0]:
-            axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=2, frameon=False)
+            axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=3, frameon=False)
         return svg(figure)
 
 
-def _time_unit(seconds: float) -> tuple[str, float]:
+def time_unit(seconds: float) -> tuple[str, float]:
     """Return the unit in which a time of this length reads best."""
     units = (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1), ("ms", 1e-3))
     return next((unit for unit in units if seconds >= 5 * unit[1]), units[-1 if seconds else -2])
@@ -69,7 +71,7 @@ def _time_unit(seconds: float) -> tuple[str, float]:
 
 def _axis_of_time(axes: Axes, spans: Sequence[Point | None]) -> float:
     """Label an axis on which each run starts at zero, and return its unit."""
-    unit, scale = _time_unit(max((span[1] - span[0] for span in spans if span), default=0))
+    unit, scale = time_unit(max((span[1] - span[0] for span in spans if span), default=0))
     origin = format_moment(spans[0][0]) if len(spans) == 1 and spans[0] else "each run began"
     axes.set_xlabel(f"{unit} since {origin}")
     return scale
@@ -107,7 +109,7 @@ def cycles(axes: Axes, runs: Runs) -> None:
     """Draw the length of each scheduling cycle, over time."""
     timings = [run.scheduler.timings for run in runs.values()]
     scale = _axis_of_time(axes, [(t[0].start, t[-1].start) if t else None for t in timings])
-    unit, size = _time_unit(max((cycle.duration for t in timings for cycle in t), default=0))
+    unit, size = time_unit(max((cycle.duration for t in timings for cycle in t), default=0))
     axes.set_ylabel(unit)
     for side, (name, each) in enumerate(zip(runs, timings, strict=True)):
         points = [((c.start - each[0].start) / scale, c.duration / size) for c in each]
@@ -118,7 +120,7 @@ def waits(axes: Axes, runs: Runs) -> None:
     """Draw a histogram of the jobs' waits. Whole seconds get bins of whole seconds."""
     every = [wait for run in runs.values() for wait in run.jobs.waits]
     top = max([0, *every])
-    unit, scale = _time_unit(top)
+    unit, scale = time_unit(top)
     axes.set_xlabel(f"wait, in {unit}")
     _count_jobs(axes)
     width = top / _BINS if any(wait % 1 for wait in every) else math.ceil(top / _BINS)

@@ -1,4 +1,4 @@
-"""Self-contained HTML pages for a run's logs, and for a comparison.
+"""Self-contained HTML pages for a run's logs, a comparison, and a report.
 
 jinja2 and matplotlib are slow to import, so that waits until a page is asked for.
 """
@@ -9,6 +9,7 @@ from typing import Any
 from ptl.utils.analysis.comparing.compare import Comparison
 from ptl.utils.analysis.presenting import comparison_text
 from ptl.utils.analysis.presenting.output import destination, printable
+from ptl.utils.analysis.presenting.tables import Table
 from ptl.utils.analysis.summarizing.jobs import QUEUED, RUNNING
 from ptl.utils.analysis.summarizing.logset import LogSet
 
@@ -45,6 +46,23 @@ def write_logs_page(path: str, logs: LogSet, summary: Mapping[str, Any]) -> None
     """Write the charts and the figures of one run's logs."""
     drawn = _charts_of_logs({"": logs}, [QUEUED, RUNNING])
     _write(path, "logs.html", label=logs.label, charts=drawn, summary=summary)
+
+
+def write_report_page(
+    path: str,
+    *,
+    title: str,
+    about: str,
+    warnings: Sequence[str] = (),
+    tiles: Sequence[tuple[str, str]] = (),
+    charts: Sequence[tuple[str, str]] = (),
+    tables: Sequence[Table] = (),
+    folded: Sequence[tuple[str, Sequence[Table]]] = (),
+) -> None:
+    """Write a report: headline figures, titled charts, tables, and more that a click opens."""
+    drawn = [(name, picture) for name, picture in charts if picture]
+    top = {"title": title, "about": about, "warnings": warnings, "tiles": tiles}
+    _write(path, "report.html", **top, charts=drawn, tables=tables, folded=folded)
 
 
 def write_comparison_page(

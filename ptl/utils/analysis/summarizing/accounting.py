@@ -1,5 +1,6 @@
 """The tally of an accounting log."""
 
+import copy
 import re
 from array import array
 from collections.abc import Callable
@@ -8,11 +9,12 @@ from ptl.lib.core.units import duration_seconds
 from ptl.lib.formats.accounting import Record, RecordReader
 from ptl.lib.formats.figures import format_seconds
 from ptl.lib.formats.text import decode, encode
-from ptl.lib.formats.usage import job_hosts
-from ptl.utils.analysis.reading.sources import ACCOUNTING, LogFile
+from ptl.utils.analysis.lives.holdings import holding
+from ptl.utils.analysis.lives.timeline import Timeline
+from ptl.utils.analysis.reading.sources import ACCOUNTING, LogFile, may_hold
+from ptl.utils.analysis.summarizing.history import History
 from ptl.utils.analysis.summarizing.jobs import JobBook
 from ptl.utils.analysis.summarizing.tally import Summary, Tally, spread
-from ptl.utils.analysis.summarizing.utilization import Utilization
 
 _MOST_DOUBTS = 20
 
@@ -26,11 +28,13 @@ class AccountingTally(Tally):
         super().__init__()
         self.jobs = JobBook()
         self.listeners: list[Callable[[Record], object]] = []
-        self.utilization: Utilization | None = None
+        #: For what needs whole lives. Without one, only the gaps are looked for.
+        self.history: History | None = None
+        #: Whether to keep the figures of ``summary``.
+        self.counting = True
+        self._timeline = Timeline()
         self.users: set[str] = set()
         self.cpu_sizes, self.node_sizes = array("d"), array("d")
-        self.first: float | None = None
-        self.last = 0.0
         self.ambiguous = 0
         #: What is ambiguous about the first few such records.
         self.doubts: list[str] = []
@@ -40,10 +44,14 @@ class AccountingTally(Tally):
         self.unreadable += 1
 
     def wants(self, file: LogFile) -> bool:
-        # A job that ran all through the window has records only outside it.
-        return self.utilization is not None or super().wants(file)
+        if not self.history:
+            return super().wants(file)
+        # A job's start may be long before the window, and one that ran through it ends after.
+        return bool(self.history.utilization) or may_hold(file.path, None, self.end)
 
     def feed(self, block: bytes) -> None:
+        if self.history:
+            self.history.window = self.start, self.end
         for record in self._reader.feed(decode(block).split("\n")[1:]):
             self._take(record)
 
@@ -52,18 +60,18 @@ class AccountingTally(Tally):
             self._take(record)
 
     def _take(self, record: Record) -> None:
-        if self.utilization:
-            self.utilization.take(record)
         when = record.time
+        if self.history:
+            self.history.take(record)
         if not self.within(when, coarse=when % 1 == 0):
             return
-        self.first = when if self.first is None else min(self.first, when)
-        self.last = max(self.last, when)
         if record.ambiguities:
             self.ambiguous += 1
             if len(self.doubts) < _MOST_DOUBTS:
                 self.doubts.append(f"{record.type};{record.id}: {'; '.join(record.ambiguities)}")
-        self._follow_job(record, encode(record.id))
+        if self.counting:
+            self._timeline.place(when, None)
+            self._follow_job(record, encode(record.id))
         for listener in self.listeners:
             listener(record)
 
@@ -89,10 +97,23 @@ class AccountingTally(Tally):
     def _size(self, record: Record, name: bytes) -> None:
         if b"[]" in name or self.jobs.has_started(name):
             return
-        if (cpus := record.number("Resource_List.ncpus")) is not None:
-            self.cpu_sizes.append(cpus)
-        if hosts := record.fields.get("exec_host"):
-            self.node_sizes.append(len(job_hosts(hosts)))
+        hosts, allotted, _ = holding(record.fields)
+        if "ncpus" in allotted:
+            self.cpu_sizes.append(allotted["ncpus"])
+        if hosts:
+            self.node_sizes.append(len(hosts))
+
+    def _whole_history(self) -> History | None:
+        """More records may follow a summary, so what has not ended is ended only in a copy."""
+        if self.history and not self.history.finished:
+            history = copy.deepcopy(self.history)
+            history.finish()
+            return history
+        return self.history
+
+    def warnings(self) -> list[str]:
+        """Return what the log lacks, and why a figure is impossible if one is."""
+        return (self._whole_history() or self._timeline).warnings()
 
     def figures(self) -> Summary:
         figures = self.jobs.figures() | {
@@ -103,10 +124,15 @@ class AccountingTally(Tally):
         }
         if self.doubts:
             figures["ambiguous_records"] = self.doubts
-        if self.first is not None:
-            figures["duration"] = format_seconds(self.last - self.first)
-        if self.utilization:
-            figures |= self.utilization.figures(self.start, self.end)
+        if self._timeline.first <= self._timeline.last:
+            figures["duration"] = format_seconds(self._timeline.last - self._timeline.first)
+        history = self._whole_history()
+        if history and history.utilization:
+            figures |= history.utilization.figures(history.covered())
+        if gaps := (history.timeline if history else self._timeline).gaps:
+            figures["gaps"] = list(map(str, gaps))
+        if warnings := (history or self._timeline).warnings():
+            figures["warnings"] = warnings
         return figures
 
 

@@ -6,13 +6,17 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ptl.lib.core.types import PbsTypeDuration, PbsTypeSize
-from ptl.lib.formats.accounting import Record
+from ptl.utils.analysis.lives.model import CHECKPOINTED, ENDED, REQUEUED, Job, Run
+from ptl.utils.analysis.summarizing.history import History
 from ptl.utils.analysis.summarizing.tally import Summary
 
 GROUPINGS = ("user", "project", "queue", "group", "account")
 BYTES, SECONDS = "bytes", "seconds"
-_UNSET = "(none)"
+UNSET = "(none)"
 _DEEPEST = 20
+_HELD = {"ncpus": "core_seconds", "ngpus": "gpu_seconds"}
+#: A run's rate, peaks and size. Their sum over runs means nothing.
+_NOT_SUMMED = {"cpupercent", "mem", "vmem", "ncpus", "ngpus", "nodect"}
 
 
 def plain(value: Any) -> tuple[Any, str | None]:
@@ -35,34 +39,45 @@ def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 class UsageTotals:
     """Sums what every run used, those that were requeued too, and counts each job once."""
 
-    def __init__(self, by: str) -> None:
+    def __init__(self, by: str, history: History) -> None:
         self.by = by
+        self._history = history
+        history.listeners.append(self._take)
         self._jobs: dict[str, int] = defaultdict(int)
         self._sums: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(int))
         self._units = {"core_seconds": SECONDS}
         self._left_out: set[str] = set()
 
-    def take(self, record: Record) -> None:
-        """Take any record. An array's own record is left out, as its subjobs have theirs."""
-        if record.type not in "ER" or "[]" in record.id:
-            return
-        group = record.fields.get(self.by, _UNSET)
-        self._jobs[group] += record.type == "E"
-        sums, usage = self._sums[group], record.usage
+    def _take(self, job: Job) -> None:
+        """An array's own record is left out, as its subjobs have theirs."""
+        start, end = self._history.limits()
+        if job.outcome == ENDED and not job.is_array and start <= (job.end or 0) < end:
+            self._jobs[job.fields.get(self.by, UNSET)] += 1
+        for run in job.runs:
+            if run.ending in (ENDED, REQUEUED, CHECKPOINTED) and start <= run.end < end:
+                self._take_run(run)
+
+    def _take_run(self, run: Run) -> None:
+        group = run.fields.get(self.by, UNSET)
+        self._jobs[group] += 0
+        sums, usage = self._sums[group], run.usage
         for name, typed in _leaves(usage):
             value, unit = plain(typed)
-            if type(value) is int or (type(value) is float and math.isfinite(value)):
+            if name in _NOT_SUMMED:
+                self._left_out.add(name)
+            elif type(value) is int or (type(value) is float and math.isfinite(value)):
                 sums[name] += value
                 if unit:
                     self._units[name] = unit
             else:
                 self._left_out.add(name if name in usage else name.partition(".")[0] + ".*")
-        cpus = usage.get("ncpus", record.number("Resource_List.ncpus"))
-        if isinstance(cpus, int) and isinstance(usage.get("walltime"), PbsTypeDuration):
-            sums["core_seconds"] += cpus * usage["walltime"].duration
+        for resource, name in _HELD.items():
+            if any(phase.held.get(resource) for phase in run.phases):
+                sums[name] += round(run.charged(resource))
+                self._units[name] = SECONDS
 
     def figures(self) -> Summary:
-        """Return each group's jobs and totals, the totals' units, and what was not a number."""
+        """Return each group's jobs and totals, the totals' units, and what was not summed."""
         groups = {
             group: {
                 "jobs": jobs,

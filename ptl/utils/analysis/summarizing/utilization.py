@@ -1,98 +1,109 @@
 """How much of a cluster's processors and hosts the jobs held."""
 
-import math
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from ptl.lib.cluster.current import get_host
 from ptl.lib.core.constants import JOB, NODE
-from ptl.lib.formats.accounting import Record
-from ptl.lib.formats.status import parse_status
+from ptl.lib.core.hostnames import short_name
+from ptl.lib.formats.figures import format_moment
+from ptl.lib.formats.status import Status, parse_status
 from ptl.lib.formats.text import decode
-from ptl.lib.formats.usage import job_hosts
+from ptl.utils.analysis.lives.holdings import Nodes
+from ptl.utils.analysis.lives.model import Job, some
+from ptl.utils.analysis.lives.timeline import Timeline
 from ptl.utils.analysis.reading.sources import AnalysisError, LogFile
+from ptl.utils.analysis.summarizing.load import CPUS, GPUS, HOSTS, Level, Load, Span, length
 from ptl.utils.analysis.summarizing.tally import Summary
 
-
-class _Run(NamedTuple):
-    start: float
-    end: float
-    cpus: int
-    hosts: list[str]
-
-
-def _count(text: str | None) -> int:
-    return int(text) if text and text.isdecimal() else 0
-
-
-def _run(fields: Mapping[str, str], start: float, end: float) -> _Run:
-    cpus = _count(fields.get("Resource_List.ncpus"))
-    return _Run(start, end, cpus, job_hosts(fields.get("exec_host", "")))
+_WORDS = {CPUS: "CPUs", GPUS: "GPUs", HOSTS: "hosts"}
+#: By how many seconds a run must outlast its walltime to be suspected of a pause.
+_PAUSE = 5
 
 
 class Utilization:
-    """Takes the cluster's size from ``pbsnodes -av``, and jobs that still run from ``qstat -f``."""
+    """What the jobs held, against the size of the cluster if that is known."""
 
-    def __init__(
-        self, hostname: str | None, nodes_file: str | None, jobs_file: str | None = None
-    ) -> None:
-        nodes = parse_status(_text(nodes_file) if nodes_file else _ask_pbsnodes(hostname), NODE)
-        self.cpus = sum(_count(node.get("resources_available.ncpus")) for node in nodes)
-        self.hosts = len({node.get("resources_available.host", node["id"]) for node in nodes})
-        if not self.cpus:
-            raise AnalysisError(f"{nodes_file or 'pbsnodes -av'} lists no node that has ncpus")
-        self._runs: list[_Run] = []
-        self._open: dict[str, _Run] = {}
-        self._listed = dict(_running(jobs_file)) if jobs_file else {}
-        self._first, self._last = math.inf, -math.inf
+    def __init__(self, nodes: Nodes | None) -> None:
+        self.nodes = nodes
+        self.size: dict[str, float] = {}
+        if nodes:
+            sizes = {CPUS: nodes.total[CPUS], GPUS: nodes.total.get(GPUS, 0)}
+            self.size = sizes | {HOSTS: len(nodes.hosts)}
+        self._load = Load()
+        self._levels: dict[str, Level] = {}
+        self._paused = 0
 
-    def take(self, record: Record) -> None:
-        """Take any record, in or out of the window."""
-        self._first, self._last = min(self._first, record.time), max(self._last, record.time)
-        if record.type not in "SRE" or "[]" in record.id:
-            return
-        start = record.number("start")
-        self._listed.pop(record.id, None)
-        self._open.pop(record.id, None)
-        if record.type == "S":
-            self._open[record.id] = _run(record.fields, record.time, math.inf)
-        elif start:
-            # Go by the stamps, which differ from the epoch fields in a log from another time zone.
-            length = (record.number("end") or record.time) - start
-            self._runs.append(_run(record.fields, record.time - length, record.time))
+    def take(self, job: Job) -> None:
+        """Add a job."""
+        self._load.take(job)
+        self._levels.clear()
+        for run in job.runs:
+            last = run.phases[-1]
+            self._paused += not last.suspended and last.end - last.start > last.walltime + _PAUSE
 
-    def figures(self, start: float | None, end: float | None) -> Summary:
-        """Return the hours held and their share, in the part of the window that the logs cover."""
-        first = self._first if start is None else max(start, self._first)
-        last = self._last if end is None else min(end, self._last)
-        if last <= first:
+    def level(self, what: str) -> Level:
+        """Return how many ``CPUS``, ``GPUS`` or ``HOSTS`` were held, over time."""
+        if what not in self._levels:
+            self._levels[what] = self._load.level(what)
+        return self._levels[what]
+
+    def hours(self, what: str, spans: Sequence[Span]) -> float:
+        """Return the hours that were held in these spans."""
+        return round(self.level(what).area(spans) / 3600, 4)
+
+    def share(self, what: str, spans: Sequence[Span]) -> float | None:
+        """Return the part of the cluster that was held; None if it has no size, or no time."""
+        mean = self.level(what).mean(spans)
+        return mean / self.size[what] if mean is not None and self.size.get(what) else None
+
+    def figures(self, spans: Sequence[Span]) -> Summary:
+        """Return the hours held in these spans, and their share."""
+        if not length(spans):
             raise AnalysisError("utilization needs accounting records that span some time")
-        cpu_seconds = 0.0
-        spells = defaultdict(list)
-        for run in (*self._runs, *self._open.values(), *self._listed.values()):
-            began, ended = max(run.start, first), min(run.end, last)
-            if began < ended:
-                cpu_seconds += run.cpus * (ended - began)
-                for host in run.hosts:
-                    spells[host].append((began, ended))
-        host_seconds = sum(map(_covered, spells.values()))
-        return {
-            "cpu_hours": round(cpu_seconds / 3600, 4),
-            "node_hours": round(host_seconds / 3600, 4),
-            "utilization_ncpus": f"{cpu_seconds / self.cpus / (last - first):.2%}",
-            "utilization_nodes": f"{host_seconds / self.hosts / (last - first):.2%}",
+        figures: Summary = {
+            "cpu_hours": self.hours(CPUS, spans),
+            "node_hours": self.hours(HOSTS, spans),
+            "utilization_ncpus": f"{self.share(CPUS, spans):.2%}",
+            "utilization_nodes": f"{self.share(HOSTS, spans):.2%}",
         }
+        if self.size[GPUS] or self.hours(GPUS, spans):
+            figures["gpu_hours"] = self.hours(GPUS, spans)
+        if self.size[GPUS]:
+            figures["utilization_ngpus"] = f"{self.share(GPUS, spans):.2%}"
+        return figures
+
+    def warnings(self, spans: Sequence[Span], timeline: Timeline) -> Iterator[str]:
+        """Say where the jobs held more than the cluster has, and what can have caused that."""
+        if not self.nodes:
+            return
+        listed = {short_name(name).lower() for name in (*self.nodes.hosts, *self.nodes.vnodes)}
+        if strangers := sorted(host for host in self._load.hosts if host.lower() not in listed):
+            yield (
+                f"utilization is too high: jobs ran on {len(strangers)} host(s) that the list of "
+                f"nodes lacks: {some(strangers)}"
+            )
+        causes = "the nodes were more or larger then than in the list, or qrun -H overfilled them"
+        if self._paused:
+            causes += (
+                f", or jobs were suspended with no z record ({self._paused} run(s) took longer "
+                "than their resources_used.walltime)"
+            )
+        for what, size in self.size.items():
+            peak, when = self.level(what).peak(spans)
+            if peak > size:
+                yield (
+                    f"utilization may pass 100%: at {format_moment(timeline.shown(when))} jobs "
+                    f"held {peak:.0f} {_WORDS[what]} of {size:.0f}. Either {causes}"
+                )
 
 
-def _covered(spells: list[tuple[float, float]]) -> float:
-    """Return the time that is in at least one of the spells."""
-    total, reached = 0.0, -math.inf
-    for began, ended in sorted(spells):
-        total += max(ended - max(began, reached), 0)
-        reached = max(reached, ended)
-    return total
+def read_nodes(hostname: str | None, path: str | None) -> Nodes:
+    """Return the nodes in a file of ``pbsnodes -av``'s output, or else those that it lists now."""
+    nodes = Nodes(parse_status(_text(path) if path else _ask_pbsnodes(hostname), NODE))
+    if nodes.total.get(CPUS, 0) <= 0:
+        raise AnalysisError(f"{path or 'pbsnodes -av'} lists no node that has ncpus")
+    return nodes
 
 
 def _text(path: str) -> str:
@@ -110,7 +121,8 @@ def _ask_pbsnodes(hostname: str | None) -> str:
     return decode(result.stdout)
 
 
-def _running(path: str) -> Iterable[tuple[str, _Run]]:
+def read_running(path: str) -> Iterator[tuple[Status, float]]:
+    """Yield each running job in a file of ``qstat -f``'s output, and its start as a local time."""
     text = _text(path)
     jobs = parse_status(text, JOB)
     if text.strip() and not jobs:
@@ -118,7 +130,6 @@ def _running(path: str) -> Iterable[tuple[str, _Run]]:
     for job in jobs:
         if job.get("job_state") == "R" and (stime := job.get("stime")):
             try:
-                start = int(stime) if stime.isdecimal() else time.mktime(time.strptime(stime))
+                yield job, int(stime) if stime.isdecimal() else time.mktime(time.strptime(stime))
             except ValueError as error:
                 raise AnalysisError(f"{path}: job {job['id']} has stime {stime!r}") from error
-            yield job["id"], _run(job, start, math.inf)
