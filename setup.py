@@ -28,11 +28,13 @@ setup(
     ],
     extras_require={
         "dask": ["distributed>=2024.1"],
+        "pgsql": ["psycopg[binary]>=3.1"],
         "test": [
             "distributed>=2024.1",
             "hypothesis>=6.85",
             "import-linter>=2.0",
             "mypy>=2.5",
+            "psycopg[binary]>=3.1",
             "pyright[nodejs]>=1.1.414",
             "pytest>=7.4",
             "pytest-xdist>=3.0",

@@ -106,6 +106,10 @@ class BatchUtils:
 
     # Attribute values.
 
+    isfloat = staticmethod(PbsAttribute.isfloat)
+    decode_value = staticmethod(PbsAttribute.decode_value)
+    random_str = staticmethod(PbsAttribute.random_str)
+
     def parse_select(self, s: str | None = None) -> PbsTypeSelect | None:
         """Return the chunks of a ``select`` or ``schedselect``."""
         return None if s is None else PbsTypeSelect(s)
@@ -117,6 +121,14 @@ class BatchUtils:
     def parse_exechost(self, s: str | None = None) -> list[dict[str, dict[str, Any]]] | None:
         """Return ``{host: {"task": ..., "ncpus": ...}}`` for each entry of an ``exec_host``."""
         return None if s is None else PbsTypeExecHost(s).hosts
+
+    def anupbs_exechost_numhosts(self, s: str | None = None) -> int:
+        """Return how many hosts an ANU PBS ``exec_host``, such as ``n[1-3,7]/cpus=0``, names."""
+        ranges = re.search(r"\[([\d,-]+)\]", s or "")
+        if not ranges:
+            return int(bool(s))
+        ends = (part.split("-") for part in ranges[1].split(","))
+        return sum(int(each[-1]) - int(each[0]) + 1 for each in ends)
 
     def parse_fgc_limit(self, limstr: str | None = None) -> tuple[str, str, str, str, str] | None:
         """Split ``max_run_res.ncpus=[u:bob=3]`` into its five parts; None if it is no limit."""
@@ -226,6 +238,14 @@ class BatchUtils:
         prefix = "Resource_List." if objtype in (c.JOB, c.RESV) else "resources_available."
         names = (name for status in objs for name in status if name.startswith(prefix))
         return list(dict.fromkeys(name.removeprefix(prefix) for name in names))
+
+    def compare(self, obj1: Any, obj2: Any, showdiff: bool = False) -> int:
+        """Return 0 if two objects have the same attributes, or else 1; ``showdiff`` prints both."""
+        one, other = obj1.attributes, obj2.attributes
+        names = [n for n in {**one, **other} if str(one.get(n)) != str(other.get(n))]
+        for name in names if showdiff else ():
+            print(f"{name}: {one.get(name)} != {other.get(name)}")
+        return int(bool(names))
 
     def obj_to_dict(self, obj: Any) -> dict[str, Any]:
         """Return a PTL object as a status."""

@@ -67,8 +67,8 @@ class Process:
 
 def kill_group_command(leader: int) -> list[str]:
     """Return the command that kills a process group, some of which may be other users'."""
-    script = 'kill -s KILL -- "$1"; sudo -n kill -s KILL -- "$1"'
-    return ["sh", "-c", script, "sh", f"-{leader}"]
+    script = f'kill -s KILL -- -{leader}; "$@" -n kill -s KILL -- -{leader}'
+    return ["sh", "-c", script, "sh", *Host.sudo]
 
 
 class Host(ABC):
@@ -80,6 +80,8 @@ class Host(ABC):
 
     #: Whether this process sees the host's files and processes directly.
     is_local = False
+    #: The command that changes user, on every host. It must take sudo's options.
+    sudo: Sequence[str] = ("sudo",)
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -160,7 +162,7 @@ class Host(ABC):
         self, argv: Sequence[str], user: str | None, cwd: str | None, env: Mapping[str, str] | None
     ) -> list[str]:
         """Return the command that switches user, folder and environment, then runs ``argv``."""
-        sudo = [] if user in (None, self.login) else ["sudo", "-n", "-H", "-u", str(user), "--"]
+        sudo = [] if user in (None, self.login) else [*self.sudo, "-n", "-H", "-u", str(user), "--"]
         changes = [f"--chdir={cwd}"] if cwd else []
         changes += [f"{name}={value}" for name, value in (env or {}).items()]
         return [*sudo, *(["env", *changes] if changes else []), *argv]

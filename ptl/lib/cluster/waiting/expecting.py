@@ -88,6 +88,8 @@ class Wait:
     known: Container[str]
     #: Hears the objects at each look.
     seen: Callable[[int, list[Status]], None]
+    #: Hears how long it has waited, after each look that is followed by another.
+    missed: Callable[[float], None] = lambda waited: None
     #: Each change in what was found, with its time.
     _history: list[tuple[float, str]] = field(default_factory=list)
     _ended_at: float | None = None
@@ -133,6 +135,7 @@ class Wait:
                 break
             if self.kind == c.JOB:
                 nudges.after_look(waited, objects or [])
+            self.missed(waited)
         words = f"expected on server {self.server.shortname}: {self.wanted} {self._subject}"
         words += f" got: {found}"
         error = PtlExpectError(rv=False, rc=1, msg=f"{msg}: {words}" if msg else words)
