@@ -12,7 +12,7 @@ COMPLETE, INTERRUPTED, CRASHED = "complete", "interrupted", "crashed"
 
 @dataclass(frozen=True)
 class Run:
-    """One scenario's replay. Jobs are named by their ``Submission.id``, unless it says otherwise."""
+    """One scenario's replay. Jobs are named by their ``Submission.id``."""
 
     scenario: Scenario
     #: What was to be submitted, after the scenario's load factor.

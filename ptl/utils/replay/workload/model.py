@@ -3,6 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ptl.lib.core.chunks import parse_select
+
+#: The most jobs that a workload may have. Each index of an array counts.
+MOST_JOBS = 1_000_000
+
 
 class WorkloadError(Exception):
     """Input that can't be replayed. The message names it and says why."""
@@ -21,6 +26,10 @@ class Task:
     end: int | None = None
     exec_vnode: str = ""
     exit_status: int = 0
+    #: The CPU seconds that it used, if the log gives them.
+    cput: int | None = None
+    #: Whether ``run_time`` is a guess, as it never ran or had not ended.
+    estimated: bool = False
 
     def running_at(self, when: int) -> bool:
         """Return whether it had really started before this time, and had not ended."""
@@ -52,6 +61,15 @@ class Submission:
     eligible: int | None = None
     #: When its owner deleted it, if it had not started by then.
     deleted: int | None = None
+    #: The queue that it first entered and the one that it ended in, if those differ.
+    route: tuple[str, str] | None = None
+
+    @property
+    def ncpus(self) -> int:
+        """The CPUs that it asks for; for an array, each index. A chunk has one unless it says."""
+        chunks = parse_select(self.resources.get("select", "1"))
+        sizes = ((chunk.times, dict(chunk.resources).get("ncpus", "")) for chunk in chunks)
+        return sum(times * (int(text) if text.isdecimal() else 1) for times, text in sizes)
 
     @property
     def indices(self) -> str:
@@ -77,6 +95,15 @@ class Gap:
 
 
 @dataclass(frozen=True)
+class SeenVnode:
+    """A vnode's host, and the most of each resource that jobs had there at once."""
+
+    host: str
+    #: Sizes are in bytes.
+    peak: Mapping[str, float]
+
+
+@dataclass(frozen=True)
 class Workload:
     """The jobs of a period, in order of arrival."""
 
@@ -89,5 +116,7 @@ class Workload:
     gaps: tuple[Gap, ...] = ()
     #: What it was read from, for the report.
     source: str = ""
-    #: What the log says of the machine, by resource, such as ``{"ncpus": 128}``.
+    #: The number of ``nodes``, and their ``ncpus`` in all, if the source states them.
     machine: Mapping[str, int] = field(default_factory=dict)
+    #: The vnodes that jobs ran on.
+    vnodes: Mapping[str, SeenVnode] = field(default_factory=dict)

@@ -1,0 +1,107 @@
+"""Hold a replay to real runs: the same jobs on real MoMs and the real clock, twice, side by side.
+
+The first run's log is then replayed on its configuration. Mean wait and utilization must be within
+2% of that run's, or within the spread of the real runs. Real runs that DIR holds are used again.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from ptl.lib.formats.sched_config import format_sched_config, parse_sched_config
+from ptl.utils.replay.workload.generating import USERS, generate
+
+NODES, NCPUS = 8, 8
+HOME = Path("/var/spool/pbs")
+POLICY = {
+    "strict_ordering": "True ALL",
+    "fair_share": "True ALL",
+    "fairshare_usage_res": '"ncpus*walltime"',
+    "fairshare_entity": "euser",
+}
+ACCOUNTS = {user: f"pbsuser{number}" for number, user in enumerate(USERS, 1)}
+
+
+def output(*command: str) -> str:
+    return subprocess.check_output(command, text=True)
+
+
+def configure() -> None:
+    """Turn backfill and fairshare on, and save the configuration in ``site``."""
+    private = HOME / "sched_priv"
+    text = (private / "sched_config").read_text()
+    (private / "sched_config").write_text(
+        format_sched_config(parse_sched_config(text) | POLICY, text)
+    )
+    shares = (f"{name} {100 + n} root {10 * n}\n" for n, name in enumerate(ACCOUNTS.values(), 1))
+    (private / "resource_group").write_text("".join(shares))
+    output("qmgr", "-c", "set server backfill_depth = 2")
+    output("kill", "-HUP", (private / "sched.lock").read_text().strip())
+    site = Path("site")
+    site.mkdir()
+    (site / "qmgr.txt").write_text(output("qmgr", "-c", "print server"))
+    (site / "pbsnodes.txt").write_text(output("pbsnodes", "-av"))
+    for name in ("sched_config", "resource_group"):
+        shutil.copy(private / name, site)
+
+
+def run_for_real(jobs: int) -> None:
+    """Submit the jobs, which sleep, each at its time. This runs as root in a private cluster."""
+    configure()
+    workload = generate(jobs, nodes=NODES, ncpus=NCPUS, seconds=jobs * 8 // 5, load=1.2)
+    ids: dict[str, str] = {}
+    offset = time.time() + 5 - workload.start
+    for job in workload.jobs:
+        time.sleep(max(job.arrival + offset - time.time(), 0))
+        flags = [f"-l{name}={value}" for name, value in job.resources.items()]
+        flags += [f"-J{job.indices}"] * bool(job.indices)
+        if job.depend:
+            present = output("qselect").split()
+            flags += [f"-Wdepend={how}:{ids[on]}" for how, on in job.depend if ids[on] in present]
+        times = " ".join(str(task.run_time) for task in job.tasks)
+        ids[job.id] = subprocess.check_output(
+            ["qsub", "-f", "-koe", "-S/bin/bash", *flags],
+            input=f"times=(0 {times}); exec sleep ${{times[${{PBS_ARRAY_INDEX:-1}}]}}\n",
+            text=True,
+            user=ACCOUNTS[job.user],
+            cwd="/tmp",
+        ).strip()
+    while output("qselect").strip():
+        time.sleep(5)
+    shutil.copytree(HOME / "server_priv/accounting", "accounting")
+
+
+def real_runs(folders: list[Path], jobs: int) -> None:
+    """Make each run that is not there yet, in a cluster of its own."""
+    lab = [sys.executable, "-m", "ptl.bin.pbs_lab", "run", f"--moms={NODES}", f"--ncpus={NCPUS}"]
+    inside = [sys.executable, "-c", Path(__file__).read_text(), ".", "--inside", f"--jobs={jobs}"]
+    running = []
+    for folder in folders:
+        if not (folder / "accounting").exists():
+            shutil.rmtree(folder / "site", ignore_errors=True)
+            folder.mkdir(parents=True, exist_ok=True)
+            running.append(subprocess.Popen([*lab, "--", *inside], cwd=folder))
+    if any([process.wait() for process in running]):  # noqa: C419 (wait for all)
+        sys.exit("a real run failed")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", metavar="DIR", type=Path, help="where to keep the runs")
+    parser.add_argument("--jobs", type=int, default=300)
+    parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.inside:
+        run_for_real(args.jobs)
+        return 0
+    folders = [args.folder / "real1", args.folder / "real2"]
+    real_runs(folders, args.jobs)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

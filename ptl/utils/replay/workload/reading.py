@@ -1,0 +1,142 @@
+"""``read_workload``: from what a user names to a workload."""
+
+import math
+import os
+import re
+import tarfile
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from shutil import copyfileobj
+
+from ptl.utils.analysis.lives.files import records
+from ptl.utils.analysis.reading.sources import ACCOUNTING, AnalysisError, Finder, LogFile, may_hold
+from ptl.utils.analysis.reading.when import parse_when
+from ptl.utils.replay.workload.accounting import Reader
+from ptl.utils.replay.workload.cutting import Draft, cut, refuse_past_limit
+from ptl.utils.replay.workload.model import Gap, Submission, Workload, WorkloadError
+from ptl.utils.replay.workload.swf import Swf, is_swf
+from ptl.utils.replay.workload.zones import local_zone, moment, zone_with
+
+NEVER_LOGGED = (
+    "No log has jobs' priorities, arrays' limits on running subjobs, nodes' outages, or changes "
+    "to the configuration"
+)
+_DAY = 86400
+#: How far outside the period logs are read, for its jobs' submissions and ends.
+_AROUND = 31 * _DAY
+_IN_SNAPSHOT = re.compile(r"(?:^|/)accounting/(\d{8}(?:\.gz)?)$")
+_ARCHIVE = re.compile(r"\.(tgz|tar|tar\.(gz|bz2|xz))$")
+
+
+def read_workload(
+    paths: Sequence[str], start: str | None = None, end: str | None = None
+) -> Workload:
+    """Read accounting logs, or one SWF file. ``start`` and ``end`` are read in the log's zone."""
+    try:
+        with ExitStack() as stack:
+            places = [_unpacked(os.fspath(path), stack) for path in paths]
+            files = Finder().files(places, ACCOUNTING)
+            source = ", ".join(map(os.fspath, paths))
+            if len(files) == 1 and is_swf(files[0]):
+                return _from_swf(Swf(files[0]), source, start, end)
+            if odd := [file.path for file in files if is_swf(file)]:
+                raise WorkloadError(f"{odd[0]} is in the Standard Workload Format: give it alone")
+            return _from_logs(files, source, start, end)
+    except AnalysisError as error:
+        raise WorkloadError(str(error).removesuffix(", with --sudo")) from error
+
+
+def _unpacked(path: str, stack: ExitStack) -> str:
+    """Return a folder with an archive's accounting logs; any other path as it is."""
+    if not (_ARCHIVE.search(path) and os.path.isfile(path)):
+        return path
+    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ptl-accounting-"))
+    try:
+        with tarfile.open(path) as archive:
+            for member in archive:
+                name = _IN_SNAPSHOT.search(member.name)
+                if name and member.isfile() and (content := archive.extractfile(member)):
+                    with open(os.path.join(folder, name[1]), "wb") as out:
+                        copyfileobj(content, out)
+    except (OSError, EOFError, tarfile.TarError) as error:
+        raise WorkloadError(f"cannot read {path}: {error}") from error
+    if not os.listdir(folder):
+        raise WorkloadError(f"{path} holds no accounting logs")
+    return folder
+
+
+def _period(start: str | None, end: str | None, zone: str) -> tuple[float, float]:
+    with local_zone(zone):
+        first = parse_when(start) if start else -math.inf
+        last = parse_when(end, end=True) if end else math.inf
+    if first > last:
+        raise WorkloadError(f"the period ends ({end}) before it begins ({start})")
+    return first, last
+
+
+def _from_logs(files: list[LogFile], source: str, start: str | None, end: str | None) -> Workload:
+    # The zone is known only when the logs have been read, and moves the period by under a day.
+    first, last = _period(start, end, "UTC")
+    reader = Reader(first - _DAY, last + _DAY)
+    unreadable: Counter[None] = Counter()
+    with local_zone("UTC"):
+        around = (first - _AROUND if start else None, last + _AROUND if end else None)
+        near = [file for file in files if may_hold(file.path, *around)]
+        drafts = reader.read(records(near, lambda _: unreadable.update([None])))
+    timeline = reader.lives.timeline
+    if not near:
+        raise WorkloadError(f"{source} has no log of that period, going by the files' names")
+    if timeline.first > timeline.last:
+        raise WorkloadError(f"{source} holds no accounting records, nor a Standard Workload Format")
+    zone = zone_with(reader.offsets)
+    # The first record may be the end of a job, which was there until then.
+    began = timeline.first - any(draft.job.arrival < timeline.first for draft in drafts)
+    jobs, span, gaps = _cut(drafts, source, (began, timeline.last), _period(start, end, zone), zone)
+    gaps += [Gap(text, count) for text, count in reader.left_out.items()]
+    gaps += [
+        Gap(f"There are no records for {gap}: files are missing, or nothing happened", None)
+        for gap in timeline.gaps
+        if gap.start < span[1] and gap.end > span[0]
+    ]
+    if unreadable:
+        gaps.append(Gap(f"{unreadable[None]} line(s) are no accounting records", None))
+    gaps.append(Gap(NEVER_LOGGED, None))
+    return Workload(jobs, *span, zone, tuple(gaps), source, vnodes=reader.sizes.vnodes())
+
+
+def _from_swf(swf: Swf, source: str, start: str | None, end: str | None) -> Workload:
+    period = _period(start, end, swf.timezone)
+    drafts, first, last = [], math.inf, -math.inf
+    for draft in swf.drafts():
+        job = draft.job
+        left = job.tasks[0].end or job.deleted or job.arrival
+        first, last = min(first, job.arrival), max(last, left)
+        if job.arrival <= period[1] and left >= period[0]:
+            drafts.append(draft)
+            refuse_past_limit(len(drafts))
+    if first > last:
+        raise WorkloadError(f"{source} has no job with a run time and a number of processors")
+    jobs, span, gaps = _cut(drafts, source, (first, last), period, swf.timezone)
+    gaps += [Gap(text, count) for text, count in swf.left_out.items()]
+    return Workload(jobs, *span, swf.timezone, tuple(gaps), source, swf.machine)
+
+
+def _cut(
+    drafts: list[Draft],
+    source: str,
+    covered: tuple[float, float],
+    period: tuple[float, float],
+    zone: str,
+) -> tuple[tuple[Submission, ...], tuple[int, int], list[Gap]]:
+    """Return the jobs of as much of the period as the source covers."""
+    start, end = int(max(covered[0], period[0])), int(min(covered[1], period[1]))
+    jobs, gaps = cut(drafts, start, end) if start <= end else ((), [])
+    if not jobs:
+        first, last = (moment(when, zone) for when in covered)
+        where = " in that period" if min(map(abs, period)) < math.inf else ""
+        raise WorkloadError(
+            f"{source} has no jobs to replay{where}; it runs from {first} to {last}"
+        )
+    return jobs, (start, end), gaps
