@@ -3,6 +3,7 @@
 from ptl.lib.formats.accounting import Record, parse_record, parse_records
 from ptl.lib.formats.cycles import PBSCycleInfo
 from ptl.lib.formats.usage import missing_moms, typed_usage
+from ptl.lib.shell.logutils import PBSLogUtils
 from ptl.utils.analysis.analyzer import (
     PARSER_OK_CONTINUE,
     PARSER_OK_STOP,
@@ -12,7 +13,6 @@ from ptl.utils.analysis.analyzer import (
     PBSSchedulerLog,
     PBSServerLog,
 )
-from ptl.utils.analysis.logutils import PBSLogUtils
 from ptl.utils.analysis.reading.sources import AnalysisError
 from ptl.utils.analysis.summarizing.scheduler import JobEstimatedStartTimeInfo
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -63,3 +64,11 @@ def line_matcher(message: str, regexp: bool) -> Callable[[str], object]:
 def day_name(when: float) -> str:
     """Return the name of the log file for the day of ``when``."""
     return time.strftime("%Y%m%d", time.localtime(when))
+
+
+def may_hold(path: str, start: float | None, end: float | None) -> bool:
+    """Return whether a log file may have records of this time, going by the day in its name."""
+    day = re.match(r"\d{8}(?!\d)", os.path.basename(path))
+    if not day:
+        return True
+    return (start is None or day[0] >= day_name(start)) and (end is None or day[0] <= day_name(end))

@@ -13,7 +13,7 @@ from ptl.lib.formats.accounting import Record, parse_record
 from ptl.lib.formats.cycles import PBSCycleInfo
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.hosts.partial import reading_logs
-from ptl.utils.analysis.logutils import PBSLogUtils
+from ptl.lib.shell.logutils import PBSLogUtils
 from ptl.utils.analysis.reading.sources import ACCOUNTING, AnalysisError, Finder
 from ptl.utils.analysis.summarizing import daemons
 from ptl.utils.analysis.summarizing.accounting import AccountingTally

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ptl.lib.formats.logs import day_name, parse_stamp
+from ptl.lib.formats.logs import parse_stamp
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT, Host
 
@@ -115,14 +115,6 @@ def _whole_lines(pieces: Iterable[bytes], path: str) -> Iterator[bytes]:
 
 def _unix(block: bytes) -> bytes:
     return block.replace(b"\r\n", b"\n").removesuffix(b"\r") if b"\r" in block else block
-
-
-def may_hold(path: str, start: float | None, end: float | None) -> bool:
-    """Return whether a log file may have records of this time, going by the day in its name."""
-    day = re.match(r"\d{8}(?!\d)", os.path.basename(path))
-    if not day:
-        return True
-    return (start is None or day[0] >= day_name(start)) and (end is None or day[0] <= day_name(end))
 
 
 def kinds_in(block: bytes) -> list[str]:

@@ -1,10 +1,10 @@
 """The tally of any log, by the user's own patterns."""
 
-import itertools
 import re
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
+from ptl.lib.formats.figures import interval_figures
 from ptl.lib.formats.logs import Line, stamp_lines
 from ptl.lib.formats.text import decode
 from ptl.utils.analysis.reading.sources import AnalysisError
@@ -16,27 +16,6 @@ def _compile(pattern: str) -> re.Pattern[str]:
         return re.compile(pattern)
     except re.error as error:
         raise AnalysisError(f"{pattern!r} is not a regular expression: {error}") from error
-
-
-def interval_figures(
-    times: Sequence[float], groups: Mapping[str, object] | None, frequency: float | None
-) -> Summary:
-    """Return the gaps between these times, and their counts in spells of ``frequency``."""
-    if not times:
-        return {}
-    gaps = (str(round(b - a, 6)) for a, b in itertools.pairwise(times))
-    info: Summary = {"custom_interval": ", ".join(gaps), "init_time": times[0]}
-    if frequency:
-        spells: list[list[float]] = []
-        for when in times:
-            if not spells or when - spells[-1][0] > frequency:
-                spells.append([])
-            spells[-1].append(when)
-        info["custom_freq"] = frequency
-        info["custom_freq_counts"] = [((s[0], s[-1]), len(s)) for s in spells]
-    if groups:
-        info["custom_groups"] = dict(groups)
-    return info
 
 
 class PatternTally(Tally):

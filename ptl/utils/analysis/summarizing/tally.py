@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, ClassVar
 
-from ptl.lib.formats.figures import format_seconds
+from ptl.lib.formats.figures import format_seconds, percentile
+from ptl.lib.formats.logs import may_hold
 from ptl.lib.formats.text import decode
 from ptl.utils.analysis.reading.progress import progress
-from ptl.utils.analysis.reading.sources import AnalysisError, LogFile, kinds_in, may_hold
+from ptl.utils.analysis.reading.sources import AnalysisError, LogFile, kinds_in
 
 Summary = dict[str, Any]
 
@@ -24,13 +25,6 @@ _NOT_A_RECORD = re.compile(
 _PERCENTILES = {"min": 0, "25p": 0.25, "median": 0.5, "75p": 0.75, "90p": 0.9, "95p": 0.95}
 _PERCENTILES |= {"99p": 0.99, "max": 1}
 _VERSION = re.compile(rb";pbs_version=([^\s;]+)")
-
-
-def percentile(ordered: Sequence[float], fraction: float) -> float:
-    """Return the value at ``fraction`` (0 to 1) of sorted values, interpolating between two."""
-    place = (len(ordered) - 1) * fraction
-    below, above = ordered[math.floor(place)], ordered[math.ceil(place)]
-    return below + (above - below) * (place % 1)
 
 
 def spread(

@@ -11,13 +11,10 @@ from typing import Any, BinaryIO
 
 from ptl.lib.cluster.current import get_host
 from ptl.lib.core.units import duration_seconds
-from ptl.lib.formats.figures import format_rate
-from ptl.lib.formats.logs import day_name, line_matcher, parse_stamp, stamp_lines
+from ptl.lib.formats.figures import format_rate, interval_figures, percentile
+from ptl.lib.formats.logs import day_name, line_matcher, may_hold, parse_stamp, stamp_lines
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT
-from ptl.utils.analysis.reading.sources import may_hold
-from ptl.utils.analysis.summarizing.patterns import interval_figures
-from ptl.utils.analysis.summarizing.tally import percentile
 
 Match = tuple[int, str]
 
