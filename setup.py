@@ -37,7 +37,7 @@ setup(
             "psycopg[binary]>=3.1",
             "pyright[nodejs]>=1.1.414",
             "pytest>=7.4",
-            "pytest-xdist>=3.0",
+            "pytest-xdist>=3.2",
             "ruff>=0.17",
             "types-paramiko>=5.1",
             "types-pexpect>=4.9.0.20261205",
