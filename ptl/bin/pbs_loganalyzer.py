@@ -1,6 +1,7 @@
 """``pbs_loganalyzer``: figures, charts and comparisons from PBS's logs."""
 
 import argparse
+import ast
 import math
 import re
 import sys
@@ -18,7 +19,7 @@ _LOGS = {
     ("-l", "--scheduler"): "scheduler logs",
     ("-m", "--mom"): "MoM logs",
     ("-a", "--accounting"): "accounting logs",
-    ("-f", "--generic"): "any stamped log, for --re-interval",
+    ("-f", "--generic"): "any stamped log, for --re-interval or --re-conditional",
 }
 
 
@@ -35,6 +36,19 @@ def letters(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z]([, ]*[A-Za-z])*", text):
         raise ValueError(text)
     return text
+
+
+def patterns(text: str) -> list[str]:
+    """Read a pattern, or several as a Python list."""
+    if not re.match(r"\s*\[\s*r?['\"]", text):
+        return [text]
+    try:
+        found = ast.literal_eval(text.strip())
+    except (SyntaxError, ValueError):
+        return [text]
+    if not isinstance(found, list) or not all(isinstance(each, str) for each in found):
+        raise ValueError(text)
+    return found
 
 
 def month(text: str) -> date:
@@ -71,6 +85,7 @@ def _add_figures(parser: argparse.ArgumentParser) -> None:
     add("-c", "--cycles", action="store_true", help="show each cycle")
     add("-S", "--show-jobs", action="store_true", help="show each cycle, and its time on each job")
     add("--estimated-info", action="store_true", help="show how estimated start times drifted")
+    add("--estimated-info-only", action="store_true", help="show that, and nothing else")
 
     add = parser.add_argument_group("accounting").add_argument
     add(
@@ -97,6 +112,13 @@ def _add_figures(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("patterns").add_argument
     add("--re-interval", metavar="REGEXP", help="show the time between lines that match")
     add("--re-frequency", type=seconds, metavar="SECONDS", help="count them in spells this long")
+    add(
+        "--re-conditional",
+        type=patterns,
+        action="extend",
+        metavar="REGEXP",
+        help="count lines that match; repeat it for what the line before must match, and so on",
+    )
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -116,6 +138,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--json", action="store_true", help="print JSON")
     add("--html", metavar="FILE", help="write one self-contained page with charts")
     add("--silent", action="store_true", help="show no progress bar")
+    add(
+        "--log-conf", metavar="FILE", help="also log the output, as this logging configuration says"
+    )
     return parser
 
 

@@ -23,6 +23,11 @@ _NAMES = {
 _USAGE = (USED, "resources_used_incr.")
 #: What PBS writes after the usage, in this order.
 _TAIL = re.compile(r"(?: eligible_time=[\d:]+)?(?: run_count=\d+)?$")
+#: What follows the usage in a ``z`` record.
+_RELEASED = re.compile(r"resources_released=\(\S*\)$")
+#: An account that needs no quotes, though PBS always gives it them.
+_PLAIN_ACCOUNT = re.compile(r' account="([^ "]*)"(?= (?:project|accounting_id|jobname)=)')
+_BARE_CR = re.compile(r"\r(?=\d\d/\d\d/\d{4} [\d:.]+;[A-Za-z];)")
 _MOST_LINES = 100
 _LONGEST_TAIL = 80
 _NUMBERS = "ctime qtime etime start end duration session run_count Exit_status start_time end_time"
@@ -108,7 +113,8 @@ def _marks(text: str) -> list[_Mark]:
     names, unclosed = dict(_NAMES), set()
     while match := _KEY.search(text, position):
         key, position = match[1], match.end()
-        if marks and marks[-1].open and not key.startswith(_USAGE):
+        follows = key.startswith(_USAGE) or _RELEASED.match(text, match.start())
+        if marks and marks[-1].open and not follows:
             continue
         end, quote = None, text[position : position + 1]
         if key.startswith(_USAGE):
@@ -159,13 +165,19 @@ def _unquoted(key: str, value: str) -> str:
     return value[1:-1] if quoted and not key.startswith(_USAGE) else value
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=4096)
 def _all_plain(keys: tuple[str, ...]) -> bool:
-    return all(re.fullmatch(_NAME, key) and not _is_free(key) for key in keys)
+    """Return whether fields with these keys are read as they stand, if no value has a blank."""
+    if not all(re.fullmatch(_NAME, key) for key in keys):
+        return False
+    fields, doubts = _parse_carefully(" ".join(f"{key}=1" for key in keys))
+    return tuple(fields) == keys and not doubts
 
 
 def _plain_fields(text: str) -> dict[str, str] | None:
     """Split the common record, in which no value has blanks or quotes; None for any other."""
+    if '"' in text and (account := _PLAIN_ACCOUNT.search(text)):
+        text = f"{text[: account.start()]} account={account[1]}{text[account.end() :]}"
     if '"' in text or "'" in text:
         return None
     words = text.split(" ")
@@ -181,6 +193,10 @@ def parse_fields(message: str) -> tuple[dict[str, str], tuple[str, ...]]:
     text = message.strip()
     if fields := _plain_fields(text):
         return fields, ()
+    return _parse_carefully(text)
+
+
+def _parse_carefully(text: str) -> tuple[dict[str, str], tuple[str, ...]]:
     if not _KEY.match(text):
         return {}, ()
     tail = _TAIL.search(text, max(len(text) - _LONGEST_TAIL, 0))
@@ -221,6 +237,14 @@ def _breaks_off(record: Record) -> bool:
     return last in _NAMES or _is_free(last) or (unclosed and "jobname" not in record.fields)
 
 
+def _split_at_bare_crs(lines: Iterable[str]) -> Iterator[str]:
+    for line in lines:
+        if "\r" in line:
+            yield from _BARE_CR.split(line)
+        else:
+            yield line
+
+
 class RecordReader:
     """Reads records from lines that come in batches, and tells ``unreadable`` of other lines.
 
@@ -233,7 +257,7 @@ class RecordReader:
 
     def feed(self, lines: Iterable[str]) -> Iterator[Record]:
         """Yield the records that these lines complete."""
-        for raw in lines:
+        for raw in _split_at_bare_crs(lines):
             line = raw.lstrip("\ufeff").rstrip("\r\n")
             record = _record(line)
             if record:

@@ -33,6 +33,8 @@ Info = dict[Any, Any]
 
 #: What ``comp_analyze`` answers: go on to the next line, or stop, as the window has passed.
 PARSER_OK_CONTINUE, PARSER_OK_STOP = 0, 1
+#: For a subclass to answer. A line that these classes can't read is counted instead.
+PARSER_ERROR_CONTINUE, PARSER_ERROR_STOP = 2, 3
 
 
 def _feed(tally: Tally, rec: str | bytes, start: Time, end: Time) -> int:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ptl.lib.cluster.current import get_host
-from ptl.utils.analysis.commands.shared import directions, report, warn
+from ptl.utils.analysis.commands.shared import configure_logging, directions, report, say, warn
 from ptl.utils.analysis.comparing.compare import compare
 from ptl.utils.analysis.comparing.logs import measure_logs
 from ptl.utils.analysis.lives.timeline import midnight
@@ -40,7 +40,10 @@ from ptl.utils.analysis.summarizing.utilization import read_nodes, read_running
 
 #: Options, by their names in the arguments, and what each is of no use without.
 _NEEDS = {
-    SCHEDULER: ("a scheduler log (-l)", ("cycles", "show_jobs", "estimated_info")),
+    SCHEDULER: (
+        "a scheduler log (-l)",
+        ("cycles", "show_jobs", "estimated_info", "estimated_info_only"),
+    ),
     ACCOUNTING: (
         "an accounting log (-a)",
         ("utilization", "usage_by", "export", "month", "monthly"),
@@ -48,7 +51,8 @@ _NEEDS = {
     "sized": ("-U, --usage-by or --monthly", ("nodes_file", "jobs_file")),
     "monthly": ("--monthly", ("csv",)),
     "export": ("--export", ("export_format", "record_types")),
-    "re_interval": ("--re-interval", ("re_frequency", GENERIC)),
+    "re_interval": ("--re-interval", ("re_frequency",)),
+    "patterns": ("--re-interval or --re-conditional", (GENERIC,)),
     "compare": (
         "--compare",
         ("fail_on_regression", "measure", "higher_is_better", "lower_is_better"),
@@ -59,13 +63,23 @@ _NOT_WITH_COMPARE = (
     *FOLDERS,
     GENERIC,
     "re_interval",
+    "re_conditional",
     *_NEEDS[SCHEDULER][1],
     *_NEEDS[ACCOUNTING][1],
+)
+_NOT_WITH_ESTIMATES_ONLY = (
+    "cycles",
+    "show_jobs",
+    "re_interval",
+    "re_conditional",
+    "utilization",
+    "usage_by",
 )
 _NOT_WITH_MONTHLY = (
     *(kind for kind in FOLDERS if kind != ACCOUNTING),
     GENERIC,
     "re_interval",
+    "re_conditional",
     *_NEEDS[SCHEDULER][1],
     "usage_by",
     "export",
@@ -124,6 +138,9 @@ def _read(logs: LogSet, args: Namespace, window: Window, named: Sequence[str] = 
 def analyse(args: Namespace) -> int:
     """Do what the arguments ask, and return the exit status."""
     args.monthly = args.monthly or bool(args.month)
+    args.patterns = args.re_interval or args.re_conditional
+    if args.log_conf:
+        configure_logging(args.log_conf)
     args.sized = args.utilization or args.usage_by or args.monthly
     window = _window(args)
     finder = Finder(get_host(args.hostname) if args.hostname or args.sudo else None, args.sudo)
@@ -134,7 +151,10 @@ def analyse(args: Namespace) -> int:
     _check_destinations(args, [logs])
     if args.monthly:
         return _report_months(args, logs, window)
-    logs.scheduler = SchedulerTally(args.cycles or args.show_jobs, args.estimated_info)
+    if args.estimated_info_only and (flags := _given(args, _NOT_WITH_ESTIMATES_ONLY)):
+        raise AnalysisError(f"{flags[0]} can't be used with --estimated-info-only")
+    estimates = args.estimated_info or args.estimated_info_only
+    logs.scheduler = SchedulerTally(args.cycles or args.show_jobs, estimates)
     totals = []
     if args.sized:
         history = logs.accounting.history = _history(args)
@@ -143,6 +163,8 @@ def analyse(args: Namespace) -> int:
             history.follow_utilization()
     if args.re_interval:
         logs.generic.time_matches(args.re_interval, args.re_frequency)
+    if args.re_conditional:
+        logs.generic.count_runs(args.re_conditional)
     named = [k for k in logs.files if getattr(args, k) or _given(args, _NEEDS.get(k, ("", ()))[1])]
     with contextlib.ExitStack() as stack:
         if args.export:
@@ -184,7 +206,7 @@ def _report_months(args: Namespace, logs: LogSet, window: Window) -> int:
     if args.html:
         monthly.write_page(args.html, found, history, logs.label)
     if "-" not in (args.csv, args.html):
-        print(json.dumps(found, indent=4) if args.json else "\n".join(monthly.lines(found)))
+        say(json.dumps(found, indent=4) if args.json else "\n".join(monthly.lines(found)))
     for text in found["warnings"]:
         warn(f"warning: {text}")
     return 0
@@ -199,9 +221,9 @@ def _find(args: Namespace, finder: Finder) -> LogSet:
             paths += given
     if not files:
         raise AnalysisError("name the logs to read: a PBS_HOME, or -s, -l, -m, -a or -f (see -h)")
-    if args.re_interval and GENERIC not in files:
+    if args.patterns and GENERIC not in files:
         if len(files) > 1:
-            raise AnalysisError("--re-interval reads one kind of log: name it with -f")
+            raise AnalysisError("a pattern reads one kind of log: name it with -f")
         files[GENERIC] = next(iter(files.values()))
     return LogSet(", ".join(dict.fromkeys(paths)), files)
 
@@ -215,6 +237,8 @@ def _export_format(args: Namespace) -> str:
 
 def _summary(logs: LogSet, args: Namespace, totals: Sequence[UsageTotals]) -> dict[str, Any]:
     summary: dict[str, Any] = {kind: tally.summary() for kind, tally in logs.tallies.items()}
+    if args.estimated_info_only:
+        return {SCHEDULER: {"estimates": summary[SCHEDULER]["estimates"]}}
     if args.cycles or args.show_jobs:
         each = (cycle.summary(args.show_jobs) for cycle in logs.scheduler.cycles)
         summary[SCHEDULER] = {**dict(enumerate(each)), "summary": summary[SCHEDULER]}
@@ -224,16 +248,16 @@ def _summary(logs: LogSet, args: Namespace, totals: Sequence[UsageTotals]) -> di
 def _print(summary: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         kinds = {kind: figures for kind, figures in summary.items() if kind != GENERIC}
-        print(json.dumps(kinds | summary.get(GENERIC, {}), indent=4))
+        say(json.dumps(kinds | summary.get(GENERIC, {}), indent=4))
         return
     for kind, figures in summary.items():
-        print(f"== {kind} ==")
+        say(f"== {kind} ==")
         if kind.startswith("usage_by_"):
             lines = table(total_rows(kind.removeprefix("usage_by_"), figures))
             rest = {"not_totalled": figures["not_totalled"]} if figures["not_totalled"] else {}
-            print(*lines, *outline(rest), "", sep="\n")
+            say(*lines, *outline(rest), "")
         else:
-            print(*outline({k: v for k, v in figures.items() if k != "warnings"}), "", sep="\n")
+            say(*outline({k: v for k, v in figures.items() if k != "warnings"}), "")
 
 
 def _doubts(logs: LogSet) -> Iterator[str]:

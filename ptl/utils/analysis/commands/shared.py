@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import math
 import os
 import sys
@@ -15,10 +16,33 @@ from ptl.utils.analysis.reading.sources import AnalysisError
 
 REGRESSION, BAD_INPUT, INTERRUPTED, OUTPUT_CLOSED = 1, 2, 130, 141
 
+#: It is off until ``configure_logging``.
+_LOG = logging.getLogger("ptl.loganalyzer")
+_LOG.disabled = True
+
+
+def configure_logging(path: str) -> None:
+    """Log results and warnings too, as a configuration file for Python's logging says."""
+    from logging.config import fileConfig
+
+    try:
+        with open(path, encoding="utf-8-sig") as stream:
+            fileConfig(stream, disable_existing_loggers=False)
+    except Exception as error:  # The file holds Python expressions, which may raise anything.
+        raise AnalysisError(f"--log-conf {path}: {type(error).__name__}: {error}") from error
+    _LOG.disabled = False
+
+
+def say(*texts: str) -> None:
+    """Print results."""
+    print(*texts, sep="\n")
+    _LOG.info("%s", "\n".join(texts))
+
 
 def warn(message: str) -> None:
     """Say something that is not part of the results."""
     print(printable(message), file=sys.stderr)
+    _LOG.warning("%s", printable(message))
 
 
 def run_command(
@@ -39,6 +63,8 @@ def run_command(
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return OUTPUT_CLOSED
+    finally:
+        _LOG.disabled = True
     return status
 
 
@@ -88,9 +114,9 @@ def report(
     """Print comparisons with one base, and return the exit status that the options ask for."""
     if args.json:
         data = [comparison.as_json() for comparison in comparisons]
-        print(json.dumps(data if data[1:] else data[0], indent=4))
+        say(json.dumps(data if data[1:] else data[0], indent=4))
     else:
-        print("\n\n".join("\n".join(lines(comparison)) for comparison in comparisons))
+        say("\n\n".join("\n".join(lines(comparison)) for comparison in comparisons))
     if args.fail_on_regression is None:
         return 0
     return gate(comparisons, args.fail_on_regression, allow_unlike)

@@ -1,8 +1,9 @@
 """``Lives`` follows jobs through accounting records, and hands each over when it is done."""
 
+import re
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ptl.lib.formats.accounting import Record
 from ptl.utils.analysis.lives.holdings import Nodes, amount, summed
@@ -31,6 +32,7 @@ _GONE = {"D": DELETED, "A": ABORTED, "M": MOVED}
 _RENAMED = {"Account_Name": "account", "Job_Name": "jobname"}
 #: How long a job may outlast its walltime before its end is taken to be missing.
 _GRACE = 3600
+_SUBJOB = re.compile(r"\[\d+\]")
 _REMEMBERED = 10_000
 
 
@@ -266,6 +268,12 @@ class Lives:
 
     def _removed(self, record: Record, when: float) -> None:
         self._unreserved(record, when)
+        name = record.id
+        array = self._live.get(array_of(name) or "") if _SUBJOB.search(name) else None
+        if array and array.job.submitted and name not in self._live and name not in self._left:
+            # A subjob that has not run has no record but this.
+            job = replace(array.job, id=name, runs=[], altered=[], deleted=None)
+            self._live[name] = _Life(job, array.seen)
         if life := self._live.get(record.id):
             job, outcome = life.job, _GONE[record.type]
             life.gone = life.gone or (outcome, when)

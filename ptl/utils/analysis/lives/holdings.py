@@ -84,7 +84,9 @@ def _allotted(fields: Mapping[str, str]) -> Amounts:
     asked = amounts(fields, "Resource_List.")
     if "ncpus" not in asked and (used := amount(fields.get("resources_used.ncpus", ""))):
         asked["ncpus"] = used
-    found = {name: asked[name] for name in ("ncpus", "ngpus", "mem") if name in asked}
+    found: dict[str, float] = {
+        name: asked[name] for name in ("ncpus", "ngpus", "mem") if name in asked
+    }
     if "Resource_List.select" not in fields and (slots := _slots(fields.get("exec_host", ""))):
         found["ncpus"] = max(slots, found.get("ncpus", 0))
     if gpus := _slots(fields.get("exec_gpus", "")):

@@ -29,7 +29,7 @@ _BLOCK = 2**20
 _FETCH = 8 * 2**20
 _DAY = re.compile(r"\d{8}(\.gz)?")
 _KINDS = re.compile(
-    rb"\n[\d/]{10} [\d:.]+;(?:(?P<accounting>[A-Za-z];)|\w{4};(?i:(?P<server>server@|pbs_server)"
+    rb"\n[\d/]{10} [\d:.]+;(?:(?P<accounting>[A-Za-z];)|\w{2,4};(?i:(?P<server>server@|pbs_server)"
     rb"|(?P<scheduler> ?pbs_sched|[^;\n]*;Req;;\w+ Scheduling Cycle)"
     rb"|(?P<mom> *pbs_mom)|(?P<comm>comm@)))"
 )
@@ -100,7 +100,7 @@ def _unreadable(path: str, error: Exception) -> AnalysisError:
 
 def _whole_lines(pieces: Iterable[bytes], path: str) -> Iterator[bytes]:
     rest = b""
-    for piece in pieces:
+    for piece in _unix(pieces):
         data = rest + piece if rest else b"\n" + piece.removeprefix(codecs.BOM_UTF8)
         first_end = data.find(b"\n", 1)
         if (len(data) if first_end < 0 else first_end) - 1 > LONGEST_LINE:
@@ -108,13 +108,17 @@ def _whole_lines(pieces: Iterable[bytes], path: str) -> Iterator[bytes]:
         cut = data.rfind(b"\n")
         rest = data[cut:]
         if cut:
-            yield _unix(data[:cut])
+            yield data[:cut]
     if len(rest) > 1:
-        yield _unix(rest)
+        yield rest
 
 
-def _unix(block: bytes) -> bytes:
-    return block.replace(b"\r\n", b"\n").removesuffix(b"\r") if b"\r" in block else block
+def _unix(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Turn CRLF, and a bare CR, into a newline."""
+    split = False
+    for whole in pieces:
+        piece, split = whole.removeprefix(b"\n") if split else whole, whole.endswith(b"\r")
+        yield piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in piece else piece
 
 
 def kinds_in(block: bytes) -> list[str]:

@@ -52,6 +52,7 @@ _MOM_EVENTS = {
     b"Started, pid": "started",
     b"Started mock run": "started",
     b"delete job request received": "ended",
+    b"Type 6 request received": "asked",
     b"Obit sent": "obits",
     b"Job discarded at request": "discarded",
 }
@@ -66,10 +67,22 @@ class MomTally(DaemonTally):
     def __init__(self) -> None:
         super().__init__()
         self.times: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        #: Ends that were reported and not yet answered; whether the last message was an answer.
+        self._owed = 0
+        self._answered = False
 
     def take(self, events: Iterable[tuple[float, bytes, bytes]]) -> None:
         for when, _, text in events:
-            self.times[_MOM_EVENTS[text]].append(when)
+            # An older MoM logs only the type of the request that answers an obit. A newer one
+            # goes on to name it, and at some log levels only names it.
+            event, answered = _MOM_EVENTS[text], self._answered
+            self._answered = event == "asked" and self._owed > 0
+            if self._answered or (event == "ended" and not answered):
+                self._owed = max(self._owed - 1, 0)
+                self.times["ended"].append(when)
+            elif event not in ("asked", "ended"):
+                self._owed += event == "obits"
+                self.times[event].append(when)
 
     def figures(self) -> Summary:
         return flow(self.times["queued"], self.times["started"], self.times["ended"]) | {

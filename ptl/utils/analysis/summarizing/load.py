@@ -1,6 +1,5 @@
 """``Load``: how much of a cluster the jobs held, over time."""
 
-import functools
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -62,7 +61,7 @@ class Load:
     def __init__(self) -> None:
         self._amounts = {CPUS: array("d"), GPUS: array("d")}
         #: The starts and the ends of the phases on each host.
-        self.hosts: dict[str, array[float]] = defaultdict(functools.partial(array, "d"))
+        self.hosts: dict[str, array[float]] = defaultdict(lambda: array("d"))
 
     def take(self, job: Job) -> None:
         """Add all that a job held."""

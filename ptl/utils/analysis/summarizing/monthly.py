@@ -153,7 +153,7 @@ class Monthly:
         spans = self._timeline.covered(
             max(first, self._timeline.first), min(last, self._timeline.last + 1)
         )
-        months = {}
+        months: dict[date, None] = {}
         for start, end in spans:
             month = date.fromtimestamp(self._timeline.shown(start)).replace(day=1)
             while self._edges(month, month)[0] < end:

@@ -1,7 +1,6 @@
 """The tally of a scheduler's log: its cycles, and how its estimates of start times drifted."""
 
 import bisect
-import contextlib
 import time
 from array import array
 from collections import Counter
@@ -140,8 +139,11 @@ class SchedulerTally(DaemonTally):
 
     def _estimate(self, when: float, job: str, message: str) -> None:
         if message.startswith(TOP_JOB):
-            with contextlib.suppress(ValueError):
-                estimate = time.mktime(time.strptime(message.removeprefix(TOP_JOB).strip()))
+            try:
+                estimate = _ctime(message.removeprefix(TOP_JOB))
+            except (ValueError, OverflowError):
+                self.unreadable += 1
+            else:
                 info = self.estimates.setdefault(job, JobEstimatedStartTimeInfo(job))
                 info.add_estimate(estimate)
         elif message == JOB_RUN and job in self.estimates:
@@ -159,6 +161,13 @@ class SchedulerTally(DaemonTally):
         if self.with_estimates:
             figures["estimates"] = summarize_estimates(self.estimates.values())
         return figures
+
+
+def _ctime(text: str) -> float:
+    """Read ``Mon May  6 12:00:00 2024``. PBS can estimate a year of more than four digits."""
+    rest, _, year = text.strip().rpartition(" ")
+    parts = time.strptime(f"{rest} 2000")
+    return time.mktime((int(year), *parts[1:]))  # type: ignore[arg-type]
 
 
 def _totals(cycles: Sequence[PBSCycleInfo]) -> Counter[str]:

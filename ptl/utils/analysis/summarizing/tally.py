@@ -20,7 +20,7 @@ Summary = dict[str, Any]
 STAMP = rb"\n(\d\d/\d\d/\d\d\d\d \d\d:\d\d):(\d\d[.\d]*);"
 _STAMPS = re.compile(STAMP)
 _NOT_A_RECORD = re.compile(
-    rb"\n(?![01]\d/[0-3]\d/\d\d\d\d [0-2]\d:[0-5]\d:[0-6]\d(?:\.\d+|);\w\w\w\w;.*?;.*?;)[ \t]*\S"
+    rb"\n(?![01]\d/[0-3]\d/\d\d\d\d [0-2]\d:[0-5]\d:[0-6]\d(?:\.\d+|);\w{2,4};.*?;.*?;)[ \t]*\S"
 )
 _PERCENTILES = {"min": 0, "25p": 0.25, "median": 0.5, "75p": 0.75, "90p": 0.9, "95p": 0.95}
 _PERCENTILES |= {"99p": 0.99, "max": 1}
@@ -172,5 +172,8 @@ class DaemonTally(Tally):
 
 
 def events(*messages: bytes) -> re.Pattern[bytes]:
-    """Return the pattern of records whose messages start with one of these patterns."""
-    return re.compile(STAMP + rb"\w\w\w\w;[^;\n]*;\w*;([^;\n]*);(%b)" % b"|".join(messages))
+    """Return the pattern of records whose messages start with one of these patterns.
+
+    PBS writes the type of an event in four digits, and Torque in two or more.
+    """
+    return re.compile(STAMP + rb"\w{2,4};[^;\n]*;\w*;([^;\n]*);(%b)" % b"|".join(messages))

@@ -63,7 +63,7 @@ class Waits:
     """Waits by group."""
 
     def __init__(self) -> None:
-        self._groups: dict[str, array[float]] = defaultdict(functools.partial(array, "d"))
+        self._groups: dict[str, array[float]] = defaultdict(lambda: array("d"))
 
     def add(self, group: str, wait: Wait) -> None:
         """Count one job's wait."""
