@@ -8,10 +8,11 @@ from collections.abc import Callable
 from ptl.lib.core.units import duration_seconds
 from ptl.lib.formats.accounting import Record, RecordReader
 from ptl.lib.formats.figures import format_seconds
+from ptl.lib.formats.logs import may_hold
 from ptl.lib.formats.text import decode, encode
 from ptl.utils.analysis.lives.holdings import holding
 from ptl.utils.analysis.lives.timeline import Timeline
-from ptl.utils.analysis.reading.sources import ACCOUNTING, LogFile, may_hold
+from ptl.utils.analysis.reading.sources import ACCOUNTING, LogFile
 from ptl.utils.analysis.summarizing.history import History
 from ptl.utils.analysis.summarizing.jobs import JobBook
 from ptl.utils.analysis.summarizing.tally import Summary, Tally, spread

@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from ptl.lib.formats.figures import percentile
 from ptl.utils.analysis.lives.model import Job
-from ptl.utils.analysis.summarizing.tally import Summary, percentile
+from ptl.utils.analysis.summarizing.tally import Summary
 
 
 class Wait(NamedTuple):
