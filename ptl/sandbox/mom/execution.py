@@ -65,13 +65,12 @@ def send_signal(job: Job, run: Run, name: str, number: int) -> None:
 
 
 def terminate(job: Job, run: Run, delay: float) -> None:
-    """Ask the job to end, and kill it if it has not after ``delay`` seconds."""
+    """Ask the job to end, and kill it if it has not after ``delay`` s. A suspended one can't."""
     if run.verdict in statuses.EXCEEDED:
         _kill(run, signal.SIGTERM)
     else:
         send_signal(job, run, "TermJob", signal.SIGTERM)
     _log(job, run, "kill_job")
-    _kill(run, signal.SIGCONT)
     if not run.ended.done():
         _later(run, delay, _kill, run, signal.SIGKILL)
 

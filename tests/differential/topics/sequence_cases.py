@@ -103,6 +103,12 @@ CASES = {
         "pbsuser1 qsub",
         "pbsuser2 qsub -qfast",
     ],
+    "a suspended job is deaf to TERM, and is killed": [
+        HISTORY + "set queue workq kill_delay=1",
+        "pbsuser1 qsub",
+        "root qsig -s suspend %R0",
+        "owner qdel %S0",
+    ],
     "output goes back to the host that a script came from": [
         HISTORY,
         "pbsuser1@headnode-m1 qsub -kn -",

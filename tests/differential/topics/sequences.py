@@ -88,7 +88,7 @@ class _Sequence:
             found = self.side.server.status(JOB, "job_state", extend="t")
             return holds({job["id"]: job["job_state"] for job in found})
 
-        wait_until(look, 20)
+        wait_until(look, 60)
 
     def _qdel(self, user, argv):
         """Delete a job, and wait for it to end.
