@@ -1,8 +1,17 @@
 """The settings of a run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from ptl.lib.core.truth import to_bool
+
+
+class Origin(NamedTuple):
+    """A state for tests to begin in: a saved configuration, and what then to do with a server."""
+
+    configuration: str
+    finish: Callable[[Any], None]
 
 
 @dataclass
@@ -15,6 +24,8 @@ class Options:
     #: A cap, in seconds, on every wait.
     max_wait: float | None = None
     use_current_setup: bool = False
+    #: With ``use_current_setup``: what is first made the current one.
+    origin: Origin | None = None
     #: Whether the cluster was made for this process and no test has run on it.
     new_cluster: bool = False
     #: Whether suites may reset the cluster: it is a throw-away, or is locked and backed up.
