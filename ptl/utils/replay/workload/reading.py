@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from shutil import copyfileobj
 
+from ptl.lib.formats.logs import may_hold
 from ptl.utils.analysis.lives.files import records
-from ptl.utils.analysis.reading.sources import ACCOUNTING, AnalysisError, Finder, LogFile, may_hold
+from ptl.utils.analysis.reading.sources import ACCOUNTING, AnalysisError, Finder, LogFile
 from ptl.utils.analysis.reading.when import parse_when
 from ptl.utils.replay.workload.accounting import Reader
 from ptl.utils.replay.workload.cutting import Draft, cut, refuse_past_limit
