@@ -13,6 +13,8 @@ from pathlib import Path
 
 from ptl.lib.core.attributes import RESOURCES
 from ptl.lib.core.chunks import Pairs
+from ptl.lib.core.units import NUMERIC
+from ptl.lib.formats.usage import typed_value
 from ptl.utils.replay.workload.model import Workload, WorkloadError
 from ptl.utils.replay.workload.scaling import scale
 from ptl.utils.site.model import DEFAULT, Attributes, Hook, Site
@@ -54,9 +56,13 @@ class Added:
     resources: Pairs
 
     def apply(self, site: Site) -> None:
-        for name, _ in self.resources:
-            if name not in RESOURCES and name not in site.resources:
+        for name, text in self.resources:
+            kind = RESOURCES[name].kind if name in RESOURCES else None
+            if not kind and name not in site.resources:
                 raise WorkloadError(f"{self.place}: the site has no resource {name}")
+            kind = kind or site.resources[name].get("type")
+            if kind in NUMERIC and type(typed_value(name, text, {name: kind})) is str:
+                raise WorkloadError(f"{self.place}: {name} is a {kind}, and {text} is not")
         models: list[Attributes] = [{}]
         if self.like:
             host = site.host_of(self.like) if self.like in site.nodes else self.like
