@@ -1,38 +1,91 @@
-"""The names that suites about ``pbs_snapshot`` import. PTL itself takes no snapshots."""
-
-from typing import Any, NoReturn
-from unittest import SkipTest
+"""The layout of a snapshot, under the names that OpenPBS's PTL gives it."""
 
 # Where things are inside a snapshot.
-ACCT_LOGS_PATH = "server_priv/accounting"
-COMM_LOGS_PATH = "comm_logs"
-CORE_DIR = "core_file_bt"
-DFLT_SCHED_LOGS_PATH = "sched_logs"
-DFLT_SCHED_PRIV_PATH = "sched_priv"
-MOM_LOGS_PATH = "mom_logs"
-PBS_RSTAT_F_PATH = "reservation/pbs_rstat_f.out"
-PBSNODES_AVFJSON_PATH = "node/pbsnodes_avFjson.out"
-QMGR_LSCHED_PATH = "scheduler/qmgr_lsched.out"
+SERVER_DIR = "server"
+QSTAT_B_PATH = "server/qstat_B.out"
 QSTAT_BF_PATH = "server/qstat_Bf.out"
-QSTAT_F_JSON_PATH = "job/qstat_f_F_json.out"
+QSTAT_Q_PATH = "server/qstat_Q.out"
+QSTAT_QF_PATH = "server/qstat_Qf.out"
+QMGR_PS_PATH = "server/qmgr_ps.out"
+QMGR_PR_PATH = "server/qmgr_pr.out"
+QMGR_PQ_PATH = "server/qmgr_pq.out"
+SVR_PRIV_PATH = "server_priv"
+ACCT_LOGS_PATH = "server_priv/accounting"
+RSCDEF_PATH = "server_priv/resourcedef"
 SVR_LOGS_PATH = "server_logs"
+JOB_DIR = "job"
+QSTAT_PATH = "job/qstat.out"
+QSTAT_F_PATH = "job/qstat_f.out"
+QSTAT_T_PATH = "job/qstat_t.out"
+QSTAT_TF_PATH = "job/qstat_tf.out"
+QSTAT_X_PATH = "job/qstat_x.out"
+QSTAT_XF_PATH = "job/qstat_xf.out"
+QSTAT_NS_PATH = "job/qstat_ns.out"
+QSTAT_FX_DSV_PATH = "job/qstat_fx_F_dsv.out"
+QSTAT_F_DSV_PATH = "job/qstat_f_F_dsv.out"
+QSTAT_F_JSON_PATH = "job/qstat_f_F_json.out"
+NODE_DIR = "node"
+PBSNODES_VA_PATH = "node/pbsnodes_va.out"
+PBSNODES_A_PATH = "node/pbsnodes_a.out"
+PBSNODES_AVSJ_PATH = "node/pbsnodes_avSj.out"
+PBSNODES_ASJ_PATH = "node/pbsnodes_aSj.out"
+PBSNODES_AVS_PATH = "node/pbsnodes_avS.out"
+PBSNODES_AS_PATH = "node/pbsnodes_aS.out"
+PBSNODES_AFDSV_PATH = "node/pbsnodes_aFdsv.out"
+PBSNODES_AVFDSV_PATH = "node/pbsnodes_avFdsv.out"
+PBSNODES_AVFJSON_PATH = "node/pbsnodes_avFjson.out"
+QMGR_PN_PATH = "node/qmgr_pn_default.out"
+MOM_PRIV_PATH = "mom_priv"
+MOM_LOGS_PATH = "mom_logs"
+COMM_LOGS_PATH = "comm_logs"
+HOOK_DIR = "hook"
+QMGR_PH_PATH = "hook/qmgr_ph_default.out"
+QMGR_LPBSHOOK_PATH = "hook/qmgr_lpbshook.out"
+SCHED_DIR = "scheduler"
+QMGR_LSCHED_PATH = "scheduler/qmgr_lsched.out"
+QMGR_PSCHED_PATH = "scheduler/qmgr_psched.out"
+DFLT_SCHED_PRIV_PATH = "sched_priv"
+DFLT_SCHED_LOGS_PATH = "sched_logs"
+RESV_DIR = "reservation"
+PBS_RSTAT_PATH = "reservation/pbs_rstat.out"
+PBS_RSTAT_F_PATH = "reservation/pbs_rstat_f.out"
+DATASTORE_DIR = "datastore"
+PG_LOGS_PATH = "datastore/pg_log"
+CORE_DIR = "core_file_bt"
+CORE_SERVER_PATH = "core_file_bt/server_priv"
+CORE_SCHED_PATH = "core_file_bt/sched_priv"
+CORE_MOM_PATH = "core_file_bt/mom_priv"
+SYS_DIR = "system"
+PBS_PROBE_PATH = "system/pbs_probe_v.out"
+PBS_HOSTN_PATH = "system/pbs_hostn_v.out"
+PBS_ENV_PATH = "system/pbs_environment"
+OS_PATH = "system/os_info"
+PROCESS_PATH = "system/process_info"
+ETC_HOSTS_PATH = "system/etc_hosts"
+ETC_NSSWITCH_PATH = "system/etc_nsswitch_conf"
+LSOF_PBS_PATH = "system/lsof_pbs.out"
+VMSTAT_PATH = "system/vmstat.out"
+DF_H_PATH = "system/df_h.out"
+DMESG_PATH = "system/dmesg.out"
+PS_LEAF_PATH = "system/ps_leaf.out"
+PBS_CONF_PATH = "pbs.conf"
+CTIME_PATH = "ctime"
+LOG_PATH = "pbs_snapshot.log"
+#: The end of the name of another host's snapshot, inside the main one.
+HOST_SUFFIX = "_snapshot.tgz"
+# Only this PTL writes these two.
+SITE_PATH = "site.json"
+LEFT_OUT_PATH = "left_out.txt"
 
 # Keys for the parts of a snapshot.
-QMGR_LPBSHOOK_OUT = 16
-QMGR_PR_OUT = 19
-LSOF_PBS_OUT, ETC_HOSTS, ETC_NSSWITCH_CONF, VMSTAT_OUT, DF_H_OUT, DMESG_OUT = range(39, 45)
-ACCT_LOGS = 46
-PG_LOGS = 50
-
-
-class _Unsupported:
-    def __new__(cls, *args: Any, **kwargs: Any) -> NoReturn:
-        raise SkipTest(f"this PTL does not take snapshots, and the test uses {cls.__name__}")
-
-
-class PBSSnapUtils(_Unsupported):
-    """Would capture a snapshot. Making one skips the test."""
-
-
-class ObfuscateSnapshot(_Unsupported):
-    """Would hide the names in a snapshot. Making one skips the test."""
+(
+    QSTAT_B_OUT, QSTAT_BF_OUT, QSTAT_OUT, QSTAT_F_OUT, QSTAT_T_OUT, QSTAT_TF_OUT, QSTAT_X_OUT,
+    QSTAT_XF_OUT, QSTAT_NS_OUT, QSTAT_FX_DSV_OUT, QSTAT_F_DSV_OUT, QSTAT_F_JSON_OUT, QSTAT_Q_OUT,
+    QSTAT_QF_OUT, QMGR_PS_OUT, QMGR_PH_OUT, QMGR_LPBSHOOK_OUT, QMGR_LSCHED_OUT, QMGR_PN_OUT,
+    QMGR_PR_OUT, QMGR_PQ_OUT, QMGR_PSCHED_OUT, PBSNODES_VA_OUT, PBSNODES_A_OUT, PBSNODES_AVSJ_OUT,
+    PBSNODES_ASJ_OUT, PBSNODES_AVS_OUT, PBSNODES_AS_OUT, PBSNODES_AFDSV_OUT, PBSNODES_AVFDSV_OUT,
+    PBSNODES_AVFJSON_OUT, PBS_RSTAT_OUT, PBS_RSTAT_F_OUT, PBS_CONF, PBS_PROBE_OUT, PBS_HOSTN_OUT,
+    PBS_ENVIRONMENT, OS_INFO, PROCESS_INFO, LSOF_PBS_OUT, ETC_HOSTS, ETC_NSSWITCH_CONF, VMSTAT_OUT,
+    DF_H_OUT, DMESG_OUT, PS_LEAF_OUT, ACCT_LOGS, SVR_LOGS, SCHED_LOGS, MOM_LOGS, PG_LOGS, COMM_LOGS,
+    SVR_PRIV, MOM_PRIV, SCHED_PRIV, CORE_SCHED, CORE_SERVER, CORE_MOM, CTIME,
+) = range(59)  # fmt: skip

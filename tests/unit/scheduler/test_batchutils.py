@@ -1,7 +1,6 @@
-"""BatchUtils, CliUtils and the snapshot names."""
+"""BatchUtils and CliUtils."""
 
 import time
-from unittest import SkipTest
 
 import pytest
 from hypothesis import given
@@ -13,7 +12,6 @@ from ptl.lib.formats.batchutils import CTIME, BatchUtils
 from ptl.lib.hosts.base import Host, Result
 from ptl.lib.hosts.registry import Hosts
 from ptl.utils.pbs_cliutils import CliUtils
-from ptl.utils.pbs_snaputils import PBSSnapUtils
 
 utils = BatchUtils()
 JOBS = "Job Id: 7.h1\n    Job_Name = lo\n\tng\n    queue = q1\n\nJob Id: 8.h1\n    queue = q2\n"
@@ -104,8 +102,3 @@ def test_privileged_ports():
 
     current().context.hosts = Hosts(Listening)
     assert CliUtils.priv_ports_info("h1") == [22]
-
-
-def test_taking_a_snapshot_skips():
-    with pytest.raises(SkipTest, match="does not take snapshots"):
-        PBSSnapUtils("/tmp", with_sudo=True)

@@ -1,0 +1,1 @@
+"""Taking snapshots of a cluster, and obfuscating them."""
