@@ -59,6 +59,7 @@ setup(
             "pbs_lab = ptl.bin.pbs_lab:main",
             "pbs_loganalyzer = ptl.bin.pbs_loganalyzer:main",
             "pbs_sandbox = ptl.bin.pbs_sandbox:main",
+            "pbs_snapshot = ptl.bin.pbs_snapshot:main",
         ],
     },
 )

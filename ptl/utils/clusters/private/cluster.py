@@ -26,7 +26,7 @@ from ptl.lib.hosts.resident import Agents, agent_command
 from ptl.utils.clusters import clock as skipping
 from ptl.utils.clusters.base import Clock, Cluster, Topology
 from ptl.utils.clusters.cache import cache_folder
-from ptl.utils.clusters.private import craysim
+from ptl.utils.clusters.private import commands, craysim
 from ptl.utils.clusters.private.build.instruments import Instruments
 from ptl.utils.clusters.private.installation import (
     PBS_HOME,
@@ -230,6 +230,7 @@ class PrivateCluster(Cluster):
         ):
             script.append(shlex.join(["chown", str(PBSROOT_USER), str(cwd)]))
         files = system_files(self._installation, keys, name, hosts, self._conf(name))
+        files += extra_files(commands.files(self._installation.pbs_exec))
         if self._platform == "craysim":
             files += extra_files(craysim.files(name, self._installation.pbs_exec))
         machine.run("\n".join(script), files + extra_files(self._instruments.files))
