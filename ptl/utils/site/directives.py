@@ -3,7 +3,7 @@
 import base64
 import binascii
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from ptl.lib.core import constants as c
@@ -43,12 +43,21 @@ def items(value: str) -> list[str]:
     return [item.strip() for item in _ITEM.findall(value) if item.strip()]
 
 
-def run_directives(site: Site, text: str, refused: Callable[[str], None] | None = None) -> None:
-    """Change a site as these lines would change a server.
+def run_directives(site: Site, text: str) -> None:
+    """Change a site as these lines would change a server. Raise ``ValueError`` for a bad one.
 
-    For a line that cannot be followed, raise ``ValueError``, or else tell ``refused`` and go on.
     Names of attributes and their values are left for PBS to judge, when the site is cloned.
     """
+    for problem in _run_all(site, text, printed=False):
+        raise ValueError(problem)
+
+
+def take_printed(site: Site, text: str) -> list[str]:
+    """Give a site what ``print`` has written; return what is wrong with each line that is bad."""
+    return list(_run_all(site, text, printed=True))
+
+
+def _run_all(site: Site, text: str, printed: bool) -> Iterator[str]:
     lines = enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), 1)
     for number, line in lines:
         while line.endswith("\\"):
@@ -56,11 +65,9 @@ def run_directives(site: Site, text: str, refused: Callable[[str], None] | None 
         for statement in map(str.strip, _STATEMENT.findall(line)):
             try:
                 if statement and not statement.startswith("#"):
-                    _run(site, statement, lines)
+                    _run(site, statement, lines, printed)
             except ValueError as error:
-                if refused is None:
-                    raise ValueError(f"line {number}: {error}: {statement[:200]}") from None
-                refused(f"line {number}: {error}: {statement[:200]}")
+                yield f"line {number}: {error}: {statement[:200]}"
 
 
 def _first(text: str) -> tuple[str, str]:
@@ -75,7 +82,7 @@ def _spelt_out(word: str, choices: Any, what: str) -> str:
     raise ValueError(f"{word!r} is not {what}")
 
 
-def _run(site: Site, statement: str, lines: Iterator[tuple[int, str]]) -> None:
+def _run(site: Site, statement: str, lines: Iterator[tuple[int, str]], printed: bool) -> None:
     word, rest = _first(statement)
     verb = _spelt_out(word, _VERBS, "create, delete, set, unset or import")
     word, rest = _first(rest)
@@ -88,7 +95,7 @@ def _run(site: Site, statement: str, lines: Iterator[tuple[int, str]]) -> None:
     names = [name.partition("@")[0] for name in word.split(",") if name]
     if word.startswith("@") or kind == "server":
         names = list(objects)
-    elif not names or re.match(_ASSIGNED, rest) and not bare:
+    elif not names or (re.match(_ASSIGNED, rest) and not bare):
         raise ValueError(f"no {kind} is named")
     for name in names:
         # PBS comes with some objects, and `print` writes `create` for some of those.
@@ -108,7 +115,9 @@ def _run(site: Site, statement: str, lines: Iterator[tuple[int, str]]) -> None:
             _unset(kind, attributes, after)
         elif after or verb == "set":
             for key, sign, value in _assignments(after):
-                _assign(site, kind, attributes, _proper(kind, key), sign, value)
+                # `print` writes = for a limit's later entries too.
+                adds = printed and "limits" in (type_of(key.partition(".")[0]) or "")
+                _assign(site, attributes, _proper(kind, key), "+=" if adds else sign, value)
 
 
 def _objects(site: Site, kind: str) -> dict[str, Any]:
@@ -156,7 +165,7 @@ def _entity(item: str) -> str:
     return re.sub(r"\s|=.*|\]", "", item) if item.startswith("[") else item
 
 
-def _assign(site: Site, kind: str, attributes: Attributes, key: str, sign: str, value: str) -> None:
+def _assign(site: Site, attributes: Attributes, key: str, sign: str, value: str) -> None:
     declared = site.resources.get(key.partition(".")[2], {}).get("type")
     old = attributes.get(key, "")
     if sign != "=" and not value.startswith("["):
@@ -165,8 +174,7 @@ def _assign(site: Site, kind: str, attributes: Attributes, key: str, sign: str, 
             sign, value = "=", str(int(old or 0) + int(value) * (1 if sign == "+=" else -1))
         elif sort in ("long", "size", "float", "duration", "boolean"):
             raise ValueError(f"give {key} its value with =")
-    # Setting a limit leaves those of other users and groups.
-    if sign != "=" or (value.startswith("[") and "limits" in (type_of(key.split(".")[0]) or "")):
+    if sign != "=":
         named = set(map(_entity, items(value)))
         kept = [item for item in items(old) if _entity(item) not in named and item != '""']
         value = ",".join(kept + items(value) * (sign != "-="))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -30,6 +30,8 @@ class Scheduler:
     attributes: Attributes = field(default_factory=dict)
     #: ``sched_config``, ``holidays``, ``resource_group``, ``dedicated_time`` and ``usage``.
     files: dict[str, bytes] = field(default_factory=dict)
+    #: Settings to lay over ``sched_config``. A list gives a line for each item; an empty one, none.
+    settings: dict[str, str | list[str]] = field(default_factory=dict)
 
 
 @dataclass
@@ -84,6 +86,12 @@ class Site:
         """Have this group."""
         if name not in self.groups:
             self.groups.append(name)
+
+    def configure(self, settings: Mapping[str, str | list[str]], scheduler: str = DEFAULT) -> None:
+        """Change settings of a scheduler's ``sched_config``, be that the site's or PBS's own."""
+        if scheduler not in self.schedulers:
+            raise ValueError(f"there is no scheduler {scheduler}")
+        self.schedulers[scheduler].settings.update(settings)
 
     def omit(self, what: str, why: str) -> None:
         """Record something that is left out or changed."""

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 
+from ptl.lib.cluster.process.mom import MomDaemon
 from ptl.lib.cluster.process.server import NCPUS, ServerDaemon
 from ptl.lib.cluster.reset.settings import creation, plan, settable
 from ptl.lib.core import constants as c
 from ptl.lib.core import ifl
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.hostnames import short_name
+from ptl.lib.core.threads import at_once
 from ptl.lib.formats.commands import directive
 from ptl.lib.formats.status import Status
 from ptl.lib.hosts.base import ROOT
@@ -64,15 +66,26 @@ class Nodes:
         self._connection.qmgr(steps)
 
     def _replace(self, nodes: Mapping[str, Status]) -> dict[str, Status]:
-        """Make each MoM's first node, in place of all. The MoM then reports its other vnodes."""
+        """Make these nodes in place of all."""
         self.delete_all()
+        return self.create(nodes)
+
+    def create(self, nodes: Mapping[str, Status]) -> dict[str, Status]:
+        """Make each MoM's first node; the MoM then reports its other vnodes. Return them all."""
+        server = self._server
         first: dict[tuple[str, str], str] = {}
         for id, attrs in nodes.items():
             first.setdefault((attrs.get("Mom", id), attrs.get("Port", "")), id)
-        steps = [creation(c.NODE, id, nodes[id]) for id in first.values()]
+        # Several MoMs would report theirs in any order, and the scheduler goes by that.
+        ordered = 1 < len(first) < len(nodes)
+        hosts = {short_name(host) for host, _ in first}
+        moms = [mom for mom in server.moms if mom.shortname in hosts]
+        at_once(MomDaemon.stop, moms if ordered else [])
+        steps = [creation(c.NODE, id, nodes[id]) for id in (nodes if ordered else first.values())]
         if errors := " ".join(self._connection.qmgr(steps).err[:4]):
             raise ClusterError(f"{self._server.hostname}: cannot create the nodes: {errors}")
-        self._server.await_nodes(list(nodes))
+        at_once(MomDaemon.wake, moms)
+        server.await_nodes(list(nodes))
         return self._read()
 
     def apply(self, wanted: Mapping[str, Status]) -> None:

@@ -55,7 +55,7 @@ class Objects:
         self._server = server
         self._connection = server.connection
 
-    def _read(self, kinds: Iterable[int] = KINDS) -> Settings:
+    def read(self, kinds: Iterable[int] = KINDS) -> Settings:
         """List as root on the server's host: anyone else may be shown only some attributes."""
         look = self._connection.on_server.look
         listings = {kind: look(kind, user=ROOT) for kind in kinds if kind not in _QMGR_LISTED}
@@ -96,7 +96,7 @@ class Objects:
 
     def snapshot(self) -> tuple[Settings, Contents]:
         """Return the objects, and the hooks' contents."""
-        settings = self._read()
+        settings = self.read()
         for name in settings[c.SCHED]:
             self._server.scheduler(name).refresh()
         hooks = [(kind, name) for kind in HOOK_KINDS for name in settings[kind]]
@@ -107,7 +107,7 @@ class Objects:
 
         Nodes, and objects of the ``kept`` kinds, are left alone.
         """
-        found = self._read()
+        found = self.read()
         licensing = {k: v for k, v in found[c.SERVER][""].items() if k in _LICENSING}
         cgroups = found[c.HOOK].get(CGROUPS)
         bare: Settings = {
@@ -129,7 +129,7 @@ class Objects:
                 "set sched default opt_backfill_fuzzy=off",
             ]
         )
-        left = self._read([c.SERVER, c.SCHED])
+        left = self.read([c.SERVER, c.SCHED])
         bare[c.SERVER] = {"": fixed_defaults(c.SERVER) | left[c.SERVER][""]}
         bare[c.SCHED] = bare[c.SCHED] | {"default": left[c.SCHED]["default"]}
         return bare
@@ -147,7 +147,7 @@ class Objects:
 
         Nodes are only stripped: ``Nodes.apply`` does the rest.
         """
-        found = self._read()
+        found = self.read()
         self._prepare(found, wanted)
         deletions = [
             Delivery(self._server, f"{name}.HK")
@@ -161,7 +161,7 @@ class Objects:
             if not (steps := plan(found, rest)):
                 break
             errors = " ".join(self._connection.qmgr(steps).err[:4])
-            found = self._read(rest)
+            found = self.read(rest)
         if steps and (steps := plan(found, rest)):
             raise ClusterError(f"{self._server.hostname}: cannot {steps[0]}: {errors}")
         for deletion in deletions:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import re
 import shlex
@@ -19,7 +20,8 @@ from ptl.lib.cluster.context import Context
 from ptl.lib.cluster.counters import COUNTERS
 from ptl.lib.cluster.findings import FOLDER, LEAKS, REPORTS
 from ptl.lib.cluster.identity import FIRST_HASH, hash_command
-from ptl.lib.core.errors import ClusterError
+from ptl.lib.cluster.options import Options
+from ptl.lib.core.errors import ClusterError, NotModelled
 from ptl.lib.core.users import PBSROOT_USER
 from ptl.lib.hosts.registry import Hosts
 from ptl.lib.hosts.resident import Agents, agent_command
@@ -27,6 +29,7 @@ from ptl.utils.clusters import clock as skipping
 from ptl.utils.clusters.base import Clock, Cluster, Topology
 from ptl.utils.clusters.cache import cache_folder
 from ptl.utils.clusters.private import commands, craysim
+from ptl.utils.clusters.private import site as cloning
 from ptl.utils.clusters.private.build.instruments import Instruments
 from ptl.utils.clusters.private.installation import (
     PBS_HOME,
@@ -38,6 +41,9 @@ from ptl.utils.clusters.private.login import tester
 from ptl.utils.clusters.private.machine import Machine, address, connect
 from ptl.utils.clusters.private.system_files import UNPACK, extra_files, system_files
 from ptl.utils.clusters.private.template import Template, base_conf
+from ptl.utils.site import accounts
+from ptl.utils.site.cloning import Cloned
+from ptl.utils.site.model import Site
 
 MAX_HOSTS = 250
 #: In the first server's host: tells a later worker that tests have run there.
@@ -70,6 +76,7 @@ class PrivateCluster(Cluster):
     """Real daemons on throw-away hosts. Tests run as ``pbsroot`` on the first server's host.
 
     ``visible`` are folders that tests must be able to read, besides Python's and the current one.
+    With a ``site`` the cluster starts as its clone.
     """
 
     kind = "private"
@@ -84,9 +91,15 @@ class PrivateCluster(Cluster):
         mock_mom: bool = False,
         daemon_env: Sequence[str] = (),
         wrap: Sequence[str] = (),
+        site: Site | None = None,
     ) -> None:
         super().__init__(topology)
         self._clock = clock or Clock()
+        self._site = site and site.copy()
+        #: How the cloning went, once a cluster with a site has started.
+        self.cloned = Cloned()
+        if self._site and not self._clock.zone:
+            self._clock = dataclasses.replace(self._clock, zone=self._site.timezone)
         self._mom_flags = ["-m"] * mock_mom
         self._enclosure = Machine("the cluster", SYSTEM_PATH)
         self._pbs_exec = pbs_exec
@@ -105,16 +118,24 @@ class PrivateCluster(Cluster):
     def enter_worker(cls, context: Context) -> Callable[[], object]:
         context.options.new_cluster = not USED.exists()
         USED.touch()
+        cls.reach(context)
+        cloning.begin_tests_there(context)
+        return super().enter_worker(context)
+
+    @staticmethod
+    def reach(context: Context) -> None:
+        """From inside a cluster: give the library its hosts and its clock."""
         context.options.instrumented = os.path.exists(REPORTS) or os.path.exists(COUNTERS)
         context.options.leaks = os.path.exists(LEAKS)
         context.hosts = Hosts(agents=_AGENTS)
         if os.path.exists(SOCKET):
             context.clock = SkippingClock()
-        return super().enter_worker(context)
 
     def start(self) -> None:
         self._installation = installation = find_installation(self._pbs_exec)
         self._check_hosts()
+        if self._site:
+            self._check_site(self._site)
         self._instruments = Instruments(installation, self._daemon_env, self._wrap)
         self._templates = {name: Template(installation, name) for name in self.topology.servers}
         for template in self._templates.values():
@@ -131,6 +152,9 @@ class PrivateCluster(Cluster):
             self._on_each(self._install, self.topology.hosts)
             with self._showing_reports():
                 self._start_daemons()
+                if self._site:
+                    options = Options(self.topology.params(), mock_mom=bool(self._mom_flags))
+                    self.cloned = cloning.make(self.worker_command, self._site, options)
         except BaseException:
             self.stop()
             raise
@@ -184,6 +208,14 @@ class PrivateCluster(Cluster):
                     f"A private cluster makes its own pbs.conf: remove @... from {name}"
                 )
 
+    def _check_site(self, site: Site) -> None:
+        if len(self.topology.servers) > 1:
+            raise NotModelled("wants several servers, and a site's clone has one")
+        try:
+            accounts.complete(site)
+        except ValueError as error:
+            raise ClusterError(f"Cannot clone the site: {error}") from None
+
     def _on_each(self, step: Callable[[Machine], None], hosts: Sequence[str]) -> None:
         with ThreadPoolExecutor(len(self._machines)) as pool:
             list(pool.map(step, [self._machines[name] for name in hosts]))
@@ -229,7 +261,7 @@ class PrivateCluster(Cluster):
             cwd, self._installation.pbs_exec
         ):
             script.append(shlex.join(["chown", str(PBSROOT_USER), str(cwd)]))
-        files = system_files(self._installation, keys, name, hosts, self._conf(name))
+        files = system_files(self._installation, keys, name, hosts, self._conf(name), self._site)
         files += extra_files(commands.files(self._installation.pbs_exec))
         if self._platform == "craysim":
             files += extra_files(craysim.files(name, self._installation.pbs_exec))
@@ -248,13 +280,18 @@ class PrivateCluster(Cluster):
                     said.append(found.stdout.decode(errors="replace"))
             raise ClusterError("\n".join(filter(None, said))) from None
 
+    @property
+    def _plain_moms(self) -> Sequence[str]:
+        """The MoMs that start with a node of their own. A clone's wait for the site's."""
+        return () if self._site else self.topology.moms
+
     def _start_daemons(self) -> None:
         with ThreadPoolExecutor(len(self.topology.servers)) as pool:
             self._on_each(self._daemon("pbs_comm"), self.topology.comms)
             servers = [pool.submit(self._start_server, name) for name in self.topology.servers]
-            if not self._clock.skips:
+            if self._plain_moms and not self._clock.skips:
                 self._machines[self.topology.servers[0]].run(_AWAIT_DATABASE)
-            self._on_each(self._daemon("pbs_mom", *self._mom_flags), self.topology.moms)
+            self._on_each(self._daemon("pbs_mom", *self._mom_flags), self._plain_moms)
             for server in servers:
                 server.result()
 
@@ -264,7 +301,7 @@ class PrivateCluster(Cluster):
 
     def _start_server(self, name: str) -> None:
         pbs_exec = shlex.quote(self._installation.pbs_exec)
-        nodes = [mom for mom in self.topology.moms if self._server_of(mom) == name]
+        nodes = [mom for mom in self._plain_moms if self._server_of(mom) == name]
         script = [
             f"{pbs_exec}/sbin/pbs_server",
             _AWAIT_SERVER.format(qmgr=f"{pbs_exec}/bin/qmgr", home=PBS_HOME),

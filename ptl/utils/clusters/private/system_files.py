@@ -5,11 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import io
+import itertools
 import pwd
 import shlex
 import tarfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,12 +22,14 @@ from ptl.utils.clusters.accounts import TEST_USERS
 from ptl.utils.clusters.private.installation import Installation
 from ptl.utils.clusters.private.machine import address
 from ptl.utils.clusters.private.rootless import LAST_ID
+from ptl.utils.site.model import Site
 
 #: Of a kind that FIPS mode allows, as the key exchange is.
 KEY = "id_ecdsa"
 _DATABASE_USER = "postgres"
 _SPARE_DATABASE_UID = 4399
 _SSHD_UID = 4398
+_FIRST_ORDINARY_ID, _FIRST_SITE_ID = 1000, 20000
 _ANYONE = "".join(f"{kind} sufficient pam_permit.so\n" for kind in ("account", "session"))
 _ROOT_ONLY = f"auth sufficient pam_rootok.so\n{_ANYONE}"
 
@@ -85,21 +88,37 @@ def _merged(path: str, rows: Sequence[Sequence[object]]) -> str:
     return "".join(":".join(row) + "\n" for row in kept + ours)
 
 
-def _accounts(keys: Path) -> Iterator[_Entry]:
+def _numbered(path: str, names: Iterable[str], ours: Mapping[str, int]) -> dict[str, int]:
+    """Number a site's users or groups. Those of the system's own keep the machine's numbers."""
+    rows = (line.split(":") for line in decode(Path(path).read_bytes()).splitlines())
+    theirs = {row[0]: int(row[2]) for row in rows if len(row) > 2 and row[2].isdecimal()}
+    known = {name: id for name, id in theirs.items() if id < _FIRST_ORDINARY_ID} | dict(ours)
+    taken = {*theirs.values(), *ours.values()}
+    free = (id for id in itertools.count(_FIRST_SITE_ID) if id not in taken)
+    return {name: known[name] if name in known else next(free) for name in names}
+
+
+def _accounts(keys: Path, site: Site) -> Iterator[_Entry]:
     users = {user.name: user for user in TEST_USERS}
     numbers = {name: (int(user), int(user.groups[0])) for name, user in users.items()}
     numbers[_DATABASE_USER] = (database_uid(), numbers[DAEMON_USER.name][1])
-    homes = {"root": "root"} | {name: f"home/{name}" for name in numbers}
     numbers["root"] = (0, 0)
+    gids = {group.name: int(group) for group in PBS_GROUPS}
+    gids |= _numbered("/etc/group", site.groups, gids)
+    uids = _numbered("/etc/passwd", site.users, {name: ids[0] for name, ids in numbers.items()})
+    theirs = {name: (uids[name], gids[own[0]]) for name, own in site.users.items()}
+    numbers |= {name: ids for name, ids in theirs.items() if name not in (*numbers, "sshd")}
+    homes = {name: "root" if name == "root" else f"home/{name}" for name in numbers}
     logins = [(name, "x", *numbers[name], "", f"/{homes[name]}", "/bin/bash") for name in homes]
     # An sshd that was only unpacked has no account to drop its privileges to.
     logins.append(("sshd", "x", _SSHD_UID, _SSHD_UID, "", "/run/sshd", "/bin/false"))
     passwd = _merged("/etc/passwd", logins)
     names = [line.partition(":")[0] for line in passwd.splitlines()]
-    groups = [
-        (group, "x", int(group), ",".join(n for n, user in users.items() if group in user.groups))
-        for group in PBS_GROUPS
-    ]
+    members: dict[str, dict[str, None]] = {group: {} for group in gids}
+    for name, own in [*((n, user.groups) for n, user in users.items()), *site.users.items()]:
+        for group in own:
+            members[str(group)][name] = None
+    groups = [(group, "x", gid, ",".join(members[group])) for group, gid in gids.items()]
     yield _Entry("etc/passwd", passwd)
     yield _Entry("etc/group", _merged("/etc/group", groups))
     yield _Entry("etc/shadow", "".join(f"{name}:*:::::::\n" for name in names), 0o600)
@@ -134,11 +153,15 @@ def _profile(pbs_exec: str) -> str:
 
 
 @functools.cache
-def _common(installation: Installation, keys: Path) -> bytes:
+def _test_accounts(keys: Path) -> bytes:
+    return _archive(list(_accounts(keys, Site())))
+
+
+@functools.cache
+def _common(installation: Installation) -> bytes:
     init = Path(installation.pbs_exec, "libexec", "pbs_init.d").read_bytes()
     return _archive(
         [
-            *_accounts(keys),
             *(_Entry(p, text, 0o440 if "sudoers" in p else 0o644) for p, text in _SETTINGS.items()),
             _Entry("etc/ssh/sshd_config", _SSHD.format(key=KEY, path=installation.path)),
             _Entry("etc/init.d/pbs", decode(init), 0o755),
@@ -160,6 +183,7 @@ def system_files(
     name: str,
     hosts: Sequence[str],
     conf: Mapping[str, object],
+    site: Site | None = None,
 ) -> bytes:
     """Return the files to lay over the host ``name``, one of ``hosts``, with this ``pbs.conf``."""
     table = ["127.0.0.1 localhost\n"]
@@ -171,7 +195,8 @@ def system_files(
         _Entry("etc/hostname", f"{name}\n"),
         _Entry("etc/pbs.conf", format_conf(conf)),
     ]
-    return _common(installation, keys) + _archive(own)
+    accounts = _archive(list(_accounts(keys, site))) if site else _test_accounts(keys)
+    return accounts + _common(installation) + _archive(own)
 
 
 def extra_files(texts: Mapping[str, str]) -> bytes:

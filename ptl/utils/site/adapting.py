@@ -1,0 +1,152 @@
+"""Changing a site so that it can live on other hosts, and reaches nothing of the original's."""
+
+import re
+from collections.abc import Iterator
+
+from ptl.lib.cluster.reset.settings import settable
+from ptl.lib.core import constants as c
+from ptl.lib.core.attributes import custom_resource
+from ptl.lib.core.hostnames import short_name
+from ptl.utils.site.accounts import USER_LISTS
+from ptl.utils.site.directives import items
+from ptl.utils.site.model import Attributes, Site
+
+#: The server's attributes that lead to other services.
+_OUTSIDE = re.compile(r"pbs_license_(info|file_location)|cred_renew_\w+|acl_krb_\w+")
+#: What a scheduler and a node have by being where they are.
+_PLACED = {
+    "sched": ("sched_host", "sched_port", "sched_priv", "sched_log", "sched_user"),
+    "node": ("Mom", "Host", "Port", "vnode_pool"),
+}
+_HOST_LISTS = {
+    "acl_hosts": "acl_host_enable",
+    "acl_resv_hosts": "acl_resv_host_enable",
+}
+_KINDS = {"server": c.SERVER, "queue": c.QUEUE, "sched": c.SCHED, "node": c.NODE, "hook": c.HOOK}
+_NAME = re.compile(r"\w[\w.\[\]/:-]*", re.ASCII)
+_TYPES = {
+    "long": r"-?\d+",
+    "size": r"(?i)\d+[kmgtp]?[bw]?",
+    "float": r"-?[\d.]+",
+    "boolean": r"(?i)true|false",
+    "string": r"[^,]*",
+    "string_array": r"(?s).*",
+}
+
+
+def some(names: list[str], kind: str) -> str:
+    """Name a few objects, and count the rest."""
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    return f"{kind}{'s' * (len(names) > 1)} {', '.join(names[:3])}{more}"
+
+
+def _objects(site: Site) -> Iterator[tuple[str, str, Attributes]]:
+    yield "server", "server", site.server
+    for kind, table in (("queue", site.queues), ("node", site.nodes)):
+        yield from ((kind, f"{kind} {name}", each) for name, each in table.items())
+    yield from (("sched", f"sched {n}", each.attributes) for n, each in site.schedulers.items())
+    yield from (("hook", f"hook {name}", each.attributes) for name, each in site.hooks.items())
+
+
+def adapted(original: Site, host: str, isolated: bool) -> Site:
+    """Return a site as it can be with its server on ``host``, with each change in its omissions.
+
+    The hosts of one that is not ``isolated`` can reach others.
+    """
+    site = original.copy()
+    _keep_well_named(site)
+    down = [n for n, node in site.nodes.items() if re.search("down|unknown", node.get("state", ""))]
+    if down:
+        site.omit(some(down, "node"), "down at the site, and up in the clone")
+    for name, node in site.nodes.items():
+        # A vnode that does not say otherwise is on its MoM's host.
+        mom = short_name(node.get("Mom", "").partition(",")[0])
+        node.setdefault("resources_available.host", mom or name)
+    for kind, what, attributes in _objects(site):
+        kept = settable(_KINDS[kind], attributes)
+        attributes.clear()
+        for key, value in kept.items():
+            if not _NAME.fullmatch(key) or re.search(r"""[\0\r\n]|".*'|'.*"|\\$""", value):
+                site.omit(f"{what} {key}", "qmgr cannot take its name or its value")
+            elif kind == "server" and _OUTSIDE.fullmatch(key):
+                site.omit(f"{what} {key}", "it leads to a service of the site's")
+            elif value and key not in _PLACED.get(kind, ()):
+                attributes[key] = value
+        _submit_from(site, what, attributes, host)
+    for name, queue in site.queues.items():
+        _route_within(site, name, queue)
+    if not isolated:
+        site.server["mailer"] = "/bin/true"
+        site.omit("server mailer", "it is /bin/true, so that nobody gets mail")
+    _define_resources(site)
+    return site
+
+
+def _keep_well_named(site: Site) -> None:
+    tables = {
+        "resource": site.resources,
+        "queue": site.queues,
+        "scheduler": site.schedulers,
+        "hook": site.hooks,
+        "node": site.nodes,
+    }
+    for kind, table in tables.items():
+        for name in list(table):
+            if not _NAME.fullmatch(name) or ("/" in name and kind != "node"):
+                site.omit(f"{kind} {name!r}", "PBS allows no such name")
+                del table[name]
+    for name, definition in list(site.resources.items()):
+        if not re.fullmatch(r"\w*", "".join(definition.values())):
+            site.omit(f"resource {name}", "PBS has no such type or flag")
+            del site.resources[name]
+
+
+def _submit_from(site: Site, what: str, attributes: Attributes, host: str) -> None:
+    """Have the lists that admit some of the site's hosts admit the clone's."""
+    for key in attributes.keys() & USER_LISTS:
+        old = items(attributes[key])
+        new = list(dict.fromkeys(re.sub(r"@(?!\*$).*", f"@{host}", item) for item in old))
+        if new != old:
+            attributes[key] = ",".join(new)
+            site.omit(f"{what} {key}", f"each host in it is now {host}")
+    for key, switch in _HOST_LISTS.items():
+        allowed = items(attributes.get(key, ""))
+        exempt = (what, key) == ("server", "acl_hosts")  # A server admits its own host.
+        enforced = attributes.get(switch, "").lower().startswith(("t", "y", "1")) and not exempt
+        if allowed and enforced and not {"*", host} & set(allowed):
+            attributes[key] = ",".join([*allowed, host])
+            site.omit(f"{what} {key}", f"{host} is added")
+
+
+def _route_within(site: Site, name: str, queue: Attributes) -> None:
+    kept = []
+    for destination in items(queue.pop("route_destinations", "")):
+        target, _, server = destination.partition("@")
+        if not server or (target and short_name(server.split(":")[0]) == short_name(site.name)):
+            kept.append(target)
+        else:
+            site.omit(f"queue {name}'s route to {destination}", "that is another server")
+    if kept:
+        queue["route_destinations"] = ",".join(kept)
+
+
+def _define_resources(site: Site) -> None:
+    """Define the resources that are used but not defined, such as those that PBS Pro comes with."""
+    values: dict[str, set[str]] = {}
+    hosted = set()
+    for kind, _, attributes in _objects(site):
+        for key, value in attributes.items():
+            if (name := custom_resource(key)) and name not in site.resources:
+                found = re.findall(r"=\s*([^]\s]+)", value) if value[0] == "[" else [value]
+                values.setdefault(name, set()).update(v for v in found if not v.startswith("@"))
+                hosted |= {name} if kind == "node" or key.startswith("default_chunk") else set()
+    defined = {name.lower() for name in site.resources}
+    for name, seen in values.items():
+        if name.lower() in defined:
+            continue
+        sort = next(t for t, form in _TYPES.items() if all(re.fullmatch(form, v) for v in seen))
+        counted = sort in ("long", "size", "float")
+        flag = ("hn" if counted else "h") if name in hosted else "q" * counted
+        site.resources[name] = {"type": sort} | ({"flag": flag} if flag else {})
+        guess = ", ".join(f"{key}={value}" for key, value in site.resources[name].items())
+        site.omit(f"resource {name}", f"the site does not define it, so it is guessed: {guess}")
