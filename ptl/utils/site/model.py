@@ -11,6 +11,7 @@ from typing import NamedTuple
 Attributes = dict[str, str]
 
 DEFAULT = "default"
+SCHEDULER_FILES = ("sched_config", "holidays", "resource_group", "dedicated_time", "usage")
 
 
 class Omission(NamedTuple):
@@ -28,7 +29,7 @@ class Scheduler:
     """A scheduler. It has PBS's default for each file of ``sched_priv`` that is not named."""
 
     attributes: Attributes = field(default_factory=dict)
-    #: ``sched_config``, ``holidays``, ``resource_group``, ``dedicated_time`` and ``usage``.
+    #: Any of ``SCHEDULER_FILES``.
     files: dict[str, bytes] = field(default_factory=dict)
     #: Settings to lay over ``sched_config``. A list gives a line for each item; an empty one, none.
     settings: dict[str, str | list[str]] = field(default_factory=dict)

@@ -10,9 +10,7 @@ from ptl.lib.core.errors import ClusterError, PbsServiceError
 from ptl.lib.formats.sched_config import format_sched_config, parse_sched_config
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.hosts.base import File
-from ptl.utils.site.model import Site
-
-FILES = ("sched_config", "holidays", "resource_group", "dedicated_time", "usage")
+from ptl.utils.site.model import SCHEDULER_FILES, Site
 
 _OUTSIDE = {
     "server_dyn_res": "its script is the site's, so the scheduler takes the resource as it is set",
@@ -67,7 +65,11 @@ def start(daemon: SchedulerDaemon, site: Site) -> None:
     """Start a scheduler, which is stopped, on the site's files; list what it complains of."""
     own = site.schedulers[daemon.name].files
     files.create_folders(daemon)
-    given = {f"{daemon.priv_dir}/{name}": File(own[name], 0o644) for name in FILES if name in own}
+    given = {
+        f"{daemon.priv_dir}/{name}": File(own[name], 0o644)
+        for name in SCHEDULER_FILES
+        if name in own
+    }
     logged = daemon.log.from_now()
     try:
         files.apply(daemon, files.scheduler_defaults(daemon) | given)

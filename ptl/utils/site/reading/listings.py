@@ -1,0 +1,138 @@
+"""What PBS's commands print, each taken into a ``Site``."""
+
+import codecs
+import contextlib
+import json
+import re
+import textwrap
+from datetime import datetime, tzinfo
+from typing import Any
+
+from ptl.lib.core import constants as c
+from ptl.lib.formats.status import parse_status
+from ptl.lib.formats.text import decode
+from ptl.utils.site.directives import take_printed
+from ptl.utils.site.model import DEFAULT, Attributes, Hook, Scheduler, Site
+
+_ATTRIBUTE = re.compile(r"(?m)^[ \t]*([\w.-]+) =(?: |$)")
+_ACCOUNT = re.compile(rb"[; ]user=\"?([^\s\"]+)\"? group=\"?([^\s\"]+)")
+#: PBS writes some values into its JSON as they are.
+_BAD_JSON = re.compile(r'(?m)^(\s*"[^"]*":\s*)(?!-?(?:0|[1-9]\d*)(?:\.\d+)?,?$)([-+.\w]+)(,?)$')
+_SHOWN = 5
+
+
+def text_of(data: bytes) -> str:
+    """Return a file's text, however it was saved."""
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    text = data.decode("utf-16", "replace") if wide else decode(data).removeprefix("\ufeff")
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def objects(text: str, kind: int) -> dict[str, Attributes]:
+    """Return a listing's objects by name, even if its indentation has been changed."""
+    text = re.sub(r"(?m)^[ \t]+$", "", textwrap.dedent(text))
+    text = _ATTRIBUTE.sub(("" if kind == c.RESV else "    ") + r"\1 = ", text)
+    text = re.sub(r"(?m)^([^\s=][^=\n]*?)[ \t]*$", r"\n\1", re.sub(r"\n {8,}", "\n\t", text))
+    found = {each.pop("id"): each for each in parse_status(text, kind)}
+    # What follows a blank line is not of the listing: a prompt, for example.
+    return {
+        name: {key: value.partition("\n\n")[0].strip() for key, value in each.items()}
+        for name, each in found.items()
+        if each
+    }
+
+
+def printed(site: Site, name: str, text: str) -> None:
+    """Take the output of ``qmgr``'s ``print``."""
+    problems = take_printed(site, text)
+    for problem in problems[:_SHOWN]:
+        site.omit(name, problem)
+    if problems[_SHOWN:]:
+        site.omit(name, f"{len(problems) - _SHOWN:,} more lines cannot be followed")
+
+
+def server(site: Site, text: str) -> Attributes:
+    """Take the server's name and version from ``qstat -Bf``; return its attributes."""
+    name, attributes = next(iter(objects(text, c.SERVER).items()), (site.name, {}))
+    site.name, site.version = name, attributes.get("pbs_version", site.version)
+    return attributes
+
+
+def schedulers(site: Site, text: str) -> None:
+    """Take ``list sched``. Before there could be several, the one had its server's name."""
+    found = objects(text, c.SCHED)
+    for name, attributes in found.items():
+        alone = len(found) == 1 and "partition" not in attributes
+        site.schedulers.setdefault(DEFAULT if alone else name, Scheduler()).attributes |= attributes
+
+
+def hooks(site: Site, text: str) -> None:
+    """Take ``list hook`` or ``list pbshook``."""
+    for name, attributes in objects(text, c.HOOK).items():
+        hook = site.hooks.setdefault(name, Hook())
+        hook.attributes, hook.builtin = attributes, attributes.get("type") == "pbs"
+
+
+def resources(site: Site, text: str) -> None:
+    """Take a ``resourcedef``."""
+    for line in text.splitlines():
+        if words := line.partition("#")[0].split():
+            site.resources[words[0]] = dict(re.findall(r"\b(type|flag)\s*=\s*(\w+)", line))
+
+
+def _flat(attributes: dict[str, Any], prefix: str = "") -> Attributes:
+    flat: Attributes = {}
+    for key, value in attributes.items():
+        if isinstance(value, dict):
+            flat |= _flat(value, f"{key}.")
+        else:
+            flat[prefix + key] = ",".join(map(str, value if isinstance(value, list) else [value]))
+    return flat
+
+
+def nodes(site: Site, name: str, text: str) -> None:
+    """Take ``pbsnodes -av``, as text or JSON."""
+    if opening := re.search(r"(?m)^\s*\{", text):
+        try:
+            reader = json.JSONDecoder(strict=False, parse_float=str, parse_int=str)
+            whole, _ = reader.raw_decode(_BAD_JSON.sub(r'\1"\2"\3', text[opening.end() - 1 :]))
+            found = {node: _flat(each) for node, each in whole.get("nodes", {}).items()}
+        except (ValueError, AttributeError, RecursionError) as error:
+            raise ValueError(f"{name} is not the JSON that pbsnodes writes: {error}") from None
+        site.name = site.name or str(whole.get("pbs_server", ""))
+    else:
+        found = objects(text, c.NODE)
+    if any("<various>" in node.values() for node in found.values()):
+        raise ValueError(f"{name} sums up hosts, and lacks their vnodes: use pbsnodes -av, with -v")
+    site.nodes |= found
+
+
+def reservations(site: Site, text: str, zone: tzinfo | None) -> None:
+    """Take ``pbs_rstat -f``, whose dates are in this zone, or else in this machine's."""
+    for id, attributes in objects(text, c.RESV).items():
+        del attributes["Resv ID"]
+        for key in attributes.keys() & {"reserve_start", "reserve_end"}:
+            with contextlib.suppress(ValueError):
+                at = datetime.strptime(attributes[key], "%a %b %d %H:%M:%S %Y")
+                attributes[key] = str(int(at.replace(tzinfo=zone).timestamp()))
+        if attributes:
+            site.reservations[id] = attributes
+
+
+def drop_queues_of_reservations(site: Site) -> None:
+    """A reservation makes its own."""
+    for id in site.reservations:
+        site.queues.pop(id.partition(".")[0], None)
+
+
+def owners(site: Site, text: str) -> None:
+    """Take the accounts in ``qstat -f``."""
+    for job in parse_status(text, c.JOB):
+        if user := job.get("euser") or job.get("Job_Owner", "").partition("@")[0]:
+            site.add_user(user, [job["egroup"]] if "egroup" in job else [])
+
+
+def accounts(site: Site, log: bytes) -> None:
+    """Take the accounts in an accounting log."""
+    for user, group in dict.fromkeys(_ACCOUNT.findall(log)):
+        site.add_user(decode(user), [] if group == b"-default-" else [decode(group)])
