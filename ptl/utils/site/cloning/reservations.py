@@ -120,12 +120,17 @@ class Reservations:
     @contextlib.contextmanager
     def _only_on(self, names: set[str]) -> Iterator[None]:
         nodes = self._connection.look(c.NODE, names=["resv_enable"], user=ROOT)
-        others = [n["id"] for n in nodes if n.get("resv_enable") == "True" and n["id"] not in names]
-        self._connection.qmgr([f"set node {name} resv_enable=False" for name in others])
+        closed = {node["id"] for node in nodes if node.get("resv_enable") == "False"}
+
+        def allow(all: bool, but: set[str]) -> None:
+            exceptions = [f"set node {name} resv_enable={not all}" for name in but]
+            self._connection.qmgr([f"set node @default resv_enable={all}", *exceptions])
+
+        allow(False, but=names & {node["id"] for node in nodes})
         try:
             yield
         finally:
-            self._connection.qmgr([f"set node {name} resv_enable=True" for name in others])
+            allow(True, but=closed)
 
     def _make(self, name: str, reservation: Attributes) -> str:
         wanted = _nodes(reservation)
@@ -140,7 +145,7 @@ class Reservations:
             if _nodes(made) != wanted:
                 self._omit(name, f"it is on other nodes: {made.get('resv_nodes', '')[:200]}")
         if int(reservation["reserve_start"]) < time.time():
-            self._omit(name, f"it had begun, and here begins at {made['reserve_start']}")
+            self._omit(name, "it has begun, so the clone has only what is still to come")
         return made["id"]
 
     def _status(self, id: str) -> Attributes:

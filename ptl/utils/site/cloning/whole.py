@@ -6,7 +6,7 @@ from ptl.lib.cluster.process.server import ServerDaemon
 from ptl.lib.cluster.reset import files
 from ptl.lib.cluster.reset.objects import CGROUPS, Objects
 from ptl.lib.cluster.reset.settings import Settings, plan
-from ptl.lib.cluster.waiting.delivery import give_files_time
+from ptl.lib.cluster.waiting.delivery import unsent
 from ptl.lib.core import constants as c
 from ptl.lib.core.attributes import fixed_defaults
 from ptl.utils.site.adapting import adapted
@@ -14,6 +14,7 @@ from ptl.utils.site.cloning import hooks, nodes, schedulers
 from ptl.utils.site.cloning.asking import record, send
 from ptl.utils.site.model import DEFAULT, Omission, Site
 
+_DELIVERY_SECONDS = 60
 _KINDS = (c.RSC, c.QUEUE, c.SCHED, c.SERVER, c.PBS_HOOK, c.HOOK)
 #: What a scheduler is given by the server that it is made on.
 _PLACED = ("sched_host", "sched_priv", "sched_log", "sched_user")
@@ -100,5 +101,5 @@ def clone(server: ServerDaemon, original: Site, isolated: bool) -> list[Omission
     refused |= send(server, plan(objects.read(hooked), hooked))
     record(site, refused)
     hooks.fill(server, site)
-    give_files_time(server)
+    server.context.give_time(lambda: not unsent(server), _DELIVERY_SECONDS)
     return site.omissions
