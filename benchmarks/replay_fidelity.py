@@ -2,20 +2,25 @@
 
 The first run's log is then replayed on its configuration. Mean wait and utilization must be within
 2% of that run's, or within the spread of the real runs. Real runs that DIR holds are used again.
+Other flags go to pbs_replay.
 """
 
 import argparse
-import json
 import shutil
+import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 from ptl.lib.formats.sched_config import format_sched_config, parse_sched_config
+from ptl.utils.replay.report.outcomes import real_history
 from ptl.utils.replay.workload.generating import USERS, generate
+from ptl.utils.replay.workload.reading import read_workload
 
 NODES, NCPUS = 8, 8
+TOLERANCE = 0.02
 HOME = Path("/var/spool/pbs")
 POLICY = {
     "strict_ordering": "True ALL",
@@ -89,18 +94,45 @@ def real_runs(folders: list[Path], jobs: int) -> None:
         sys.exit("a real run failed")
 
 
+def figures(logs: Path) -> dict[str, float]:
+    """Return a run's figures. Its utilization is from its own first arrival to its last end."""
+    history = real_history(read_workload([str(logs)]))
+    ran = [each for each in history.outcomes.values() if each.start]
+    seconds = max(each.left for each in ran) - min(each.job.arrival for each in ran)
+    used = sum((end - start) * cpus for start, end, cpus in history.cpus)
+    return {
+        "jobs": len(ran),
+        "mean wait, seconds": statistics.fmean(each.wait for each in ran),
+        "utilization, percent": 100 * used / (seconds * NODES * NCPUS),
+    }
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", metavar="DIR", type=Path, help="where to keep the runs")
     parser.add_argument("--jobs", type=int, default=300)
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
-    args = parser.parse_args()
+    args, flags = parser.parse_known_args()
     if args.inside:
         run_for_real(args.jobs)
         return 0
     folders = [args.folder / "real1", args.folder / "real2"]
     real_runs(folders, args.jobs)
-    return 0
+    with tempfile.TemporaryDirectory(prefix="replay-", dir=args.folder) as scratch:
+        replay = [sys.executable, "-m", "ptl.bin.pbs_replay", "--output", f"{scratch}/out"]
+        inputs = ["--site", folders[0] / "site", "--accounting", folders[0] / "accounting"]
+        subprocess.run([*replay, *inputs, *flags], check=True, stdout=sys.stderr)
+        again = figures(Path(scratch, "out/baseline/accounting"))
+    first, second = (figures(folder / "accounting") for folder in folders)
+    print(f"{'':24}{'real 1':>9}{'real 2':>9}{'replay':>9}{'spread':>9}{'error':>9}")
+    failed = False
+    for name, real in first.items():
+        spread, error = abs(second[name] / real - 1), again[name] / real - 1
+        bad = abs(error) > (0 if name == "jobs" else max(TOLERANCE, spread))
+        values = "".join(f"{each[name]:9.1f}" for each in (first, second, again))
+        print(f"{name:24}{values}{spread:9.1%}{error:+9.1%}  {'FAIL' if bad else 'ok'}")
+        failed |= bad
+    return int(failed)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 
 from ptl.utils.analysis.presenting.output import printable
 from ptl.utils.analysis.presenting.tables import Table, cell
@@ -27,6 +28,7 @@ def _seconds(value: float | None) -> str:
 def _figures(waits: Data | None) -> Data:
     """Return a row's waits and slowdowns."""
     found = {key: waits[key] for key in (*_WAITS, *_SLOWDOWNS)} if waits else {}
+    found |= {k: Decimal(f"{found[k]:.2f}") for k in _SLOWDOWNS if found.get(k) is not None}
     return {k.replace("p95", "95%"): NEVER if v is None else v for k, v in found.items()}
 
 
@@ -139,7 +141,7 @@ def waits_by(data: Data, by: str) -> Table:
 
 def _changes(tally: Data) -> Data:
     mean = tally["mean_change_seconds"]
-    change = f"{'+' * (mean > 0)}{_seconds(mean)}" if mean is not None else None
+    change = "+" * (round(mean) > 0) + _seconds(mean) if mean is not None else None
     return {
         "jobs": tally["jobs"],
         "start_sooner": tally["gain"],
@@ -215,7 +217,7 @@ def troubled(run: Data) -> Table:
 def gaps(data: Data) -> Table:
     """Return what the log could not give."""
     rows = [{"jobs": gap["jobs"], "name": gap["text"]} for gap in data["workload"]["gaps"]]
-    return Table("What the log could not give", rows, "What")
+    return Table("What the log could not give", rows)
 
 
 def summary(data: Data) -> str:
