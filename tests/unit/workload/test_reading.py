@@ -133,6 +133,12 @@ def test_an_array_keeps_its_indices_as_far_as_qsub_can_name_them(log):
     assert (last.indices, last.tasks[0].run_time) == ("", 60)
 
 
+def test_an_index_that_was_deleted_by_itself_is_left_out(log):
+    log.job("1[]", 0, array_indices="1-3")
+    log.record(5, "D", "1[3]", requestor="ann@srv")
+    assert log.read().jobs[0].indices == "1-2"
+
+
 def test_a_suspension_is_no_part_of_the_run_time(log):
     log.job("1", 0, 0, 100)
     log.record(10, "z", "1", requestor="s")

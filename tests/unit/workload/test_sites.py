@@ -17,21 +17,25 @@ def test_nodes_are_as_large_as_what_ran_on_them_at_once(log):
     log.job("1", 0, 0, 50, asks=gpu, on="(n1:ncpus=2:ngpus=1:mem=1024kb)", queue="gpu")
     log.job("2", 0, 10, 60, ncpus=2)
     log.job("3", 0, 60, 70, ncpus=3)
-    whole = {"select": "1:ncpus=1", "place": "excl"}
+    whole = {"select": "1:ncpus=1", "place": "excl:group=rack"}
     log.job("4", 0, 0, 9, asks=whole, on="(n2:ncpus=1)", more={"resource_assigned.ncpus": 4})
+    two = "(m1:ncpus=1)+(m2:ncpus=1)"
+    log.job("5", 0, 0, 9, asks=whole, on=two, more={"resource_assigned.ncpus": 12})
     site = infer_site(log.read())
-    assert sizes(site, "ncpus") == {"n1": "4", "n2": "4"}
-    assert sizes(site, "mem") == {"n1": "1024kb", "n2": "1024kb"}
-    assert (sizes(site, "ngpus")["n1"], sizes(site, "kind")) == ("1", {"n1": "a100", "n2": None})
+    assert sizes(site, "ncpus") == {"m1": "6", "m2": "6", "n1": "4", "n2": "4"}
+    assert sizes(site, "mem") == {"m1": None, "m2": None, "n1": "1024kb", "n2": "1024kb"}
+    assert (sizes(site, "ngpus")["n1"], sizes(site, "kind")["n1"]) == ("1", "a100")
+    assert sizes(site, "kind")["n2"] is None
     assert site.resources == {
         "kind": {"type": "string_array", "flag": "h"},
         "lic": {"type": "long"},
         "ngpus": {"type": "long", "flag": "nh"},
+        "rack": {"type": "string_array", "flag": "h"},
     }
     assert (list(site.queues), site.server["default_queue"]) == (["gpu", "q"], "q")
     assert site.queues["gpu"]["default_chunk.mem"] == "1024kb"
     assert site.users == {"ann": ["g"]}
-    assert "2 node(s) with 8 CPUs, 2 queue(s)" in inference(site)
+    assert "4 node(s) with 20 CPUs, 2 queue(s)" in inference(site)
 
 
 def test_a_stated_machine_is_shared_among_its_nodes():
@@ -41,11 +45,13 @@ def test_a_stated_machine_is_shared_among_its_nodes():
 
 def test_a_request_keeps_only_what_the_sites_users_may_ask_for(log):
     asks = {"select": "1:ncpus=1:pro=2", "ngpus": 0, "rank": 5, "lic": 1, "walltime": 9}
+    asks["place"] = "excl:group=rack"
     log.job("1", 0, 0, 5, asks=asks)
     site = Site(resources={"ngpus": {"flag": "nh"}, "rank": {"flag": "r"}, "lic": {"flag": "q"}})
     workload = fit(log.read(), site)
-    assert workload.jobs[0].resources == {"select": "1:ncpus=1", "lic": "1", "walltime": "9"}
-    assert (workload.gaps[0].jobs, workload.gaps[0].text[-5:]) == (1, ": pro")
+    expected = {"select": "1:ncpus=1", "lic": "1", "walltime": "9", "place": "excl"}
+    assert workload.jobs[0].resources == expected
+    assert (workload.gaps[0].jobs, workload.gaps[0].text.split(": ")[1]) == (1, "pro, rack")
 
 
 def test_a_job_takes_the_route_that_it_took_or_must_have(log):

@@ -147,6 +147,10 @@ class Reader:
         refuse_past_limit(self._count)
         tasks = dict.fromkeys(array.indices, _UNRUN)
         tasks |= {i: sub.job.tasks[0] for i, sub in array.subjobs.items() if sub.job.tasks[0].start}
+        for index, sub in array.subjobs.items():
+            if sub.job.deleted and not (array.parent and array.ended and array.indices):
+                # A replay deletes only whole arrays.
+                tasks.pop(index, None)
         parts = [*filter(None, [array.parent]), *array.subjobs.values()]
         if not tasks:
             return None

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ptl.lib.core.attributes import RESOURCES
 from ptl.lib.core.chunks import format_chunk, parse_select
 from ptl.utils.replay.workload.model import Gap, Submission, Workload
-from ptl.utils.replay.workload.requests import in_chunks
+from ptl.utils.replay.workload.requests import grouping, in_chunks
 from ptl.utils.replay.workload.zones import offset_at
 from ptl.utils.site.directives import items
 from ptl.utils.site.model import Site
@@ -20,7 +20,9 @@ def fit(workload: Workload, site: Site) -> Workload:
     flags |= {name: each.get("flag", "") for name, each in site.resources.items()}
     jobs, undefined, affected = [], set(), 0
     for job in workload.jobs:
-        unknown = {*job.resources, *in_chunks(job.resources.get("select", ""))} - flags.keys()
+        asked = job.resources
+        unknown = {*asked, *in_chunks(asked.get("select", "")), *grouping(asked.get("place", ""))}
+        unknown -= flags.keys()
         undefined |= unknown
         affected += bool(unknown)
         jobs.append(_routed(replace(job, resources=_request(job.resources, flags)), site))
@@ -41,6 +43,9 @@ def _request(resources: Mapping[str, str], flags: Mapping[str, str]) -> Mapping[
             for chunk in parse_select(kept["select"])
         )
         kept["select"] = "+".join(format_chunk(n, rest or {"ncpus": 1}) for n, rest in chunks)
+    for name in grouping(kept.get("place", "")) - flags.keys():
+        words = [word for word in kept["place"].split(":") if word != f"group={name}"]
+        kept["place"] = ":".join(words) or "free"
     return resources if kept == resources else kept
 
 

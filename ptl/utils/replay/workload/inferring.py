@@ -9,6 +9,7 @@ from ptl.lib.core.chunks import Pairs, parse_exec_vnode, parse_select, unquote
 from ptl.lib.formats.usage import apparent_type
 from ptl.utils.analysis.lives.holdings import amount
 from ptl.utils.replay.workload.model import Workload, WorkloadError
+from ptl.utils.replay.workload.requests import grouping
 from ptl.utils.site.model import Attributes, Site
 
 INFERRED = (
@@ -38,6 +39,9 @@ def infer_site(workload: Workload) -> Site:
         elif name not in RESOURCES:
             flag = "nh" if name in counted else "h" if name in in_chunks else ""
             site.resources[name] = {"type": kind} | ({"flag": flag} if flag else {})
+    for place in {job.resources.get("place", "") for job in workload.jobs}:
+        for name in grouping(place) - RESOURCES.keys():
+            site.resources[name] = {"type": "string_array", "flag": "h"}
     scheduled = dict.fromkeys([*_SCHEDULED, *sorted(counted | labels)])
     site.configure({"resources": f'"{", ".join(scheduled)}"'})
     _add_queues(site, workload)

@@ -22,6 +22,11 @@ def in_chunks(select: str) -> set[str]:
     return {name for chunk in parse_select(select) for name, _ in chunk.resources}
 
 
+def grouping(place: str) -> set[str]:
+    """Return the name of the resource that a ``place`` groups by, if it does."""
+    return set(re.findall(r"group=([^:]+)", place))
+
+
 def request(logged: Mapping[str, str]) -> tuple[Mapping[str, str], frozenset[str]]:
     """Return what to give ``qsub -l``, and the ways in which that falls short."""
     return _request(tuple(logged.items()))

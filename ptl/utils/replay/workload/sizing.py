@@ -22,16 +22,25 @@ class Sizes:
         slots = [part.partition("/")[0] for part in split(phase.fields.get("exec_host", ""), "+")]
         chunks = [by_vnode(chunk) for chunk in exec_vnode.split(")+(")]
         if not exec_vnode and phase.hosts:
-            each = {"ncpus": -(-phase.allotted.get("ncpus", 1) // len(phase.hosts))}
+            given = {"ncpus": 1, **phase.allotted}
+            each = {name: -(-value // len(phase.hosts)) for name, value in given.items()}
             slots, chunks = list(phase.hosts), [[(host, each)] for host in phase.hosts]
-        taken: dict[str, dict[str, float]] = defaultdict(dict)
+        taken: dict[str, Amounts] = {}
         for number, chunk in enumerate(chunks):
             for name, amounts in chunk:
                 self._hosts.setdefault(name, slots[number] if len(slots) == len(chunks) else name)
-                for resource, value in amounts.items():
-                    taken[name][resource] = taken[name].get(resource, 0) + value
+                if had := taken.get(name):
+                    amounts = {
+                        key: had.get(key, 0) + amounts.get(key, 0) for key in {*had, *amounts}
+                    }
+                taken[name] = amounts
+        if len(taken) > 1 and phase.held != phase.allotted:
+            # Whole vnodes are taken to be alike, if what it held divides among them.
+            share = {name: value / len(taken) for name, value in phase.held.items()}
+            if all(value.is_integer() for value in share.values()):
+                taken = {name: {**had, **share} for name, had in taken.items()}
         for name, amounts in taken.items():
-            if len(taken) == 1:
+            if len(taken) == 1 and exec_vnode:
                 # If it was exclusive, it held the whole vnode.
                 amounts = phase.held
             self._stays[name].append((phase.start, end, amounts))
