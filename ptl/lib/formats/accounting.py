@@ -230,11 +230,13 @@ def parse_record(line: str) -> Record:
 
 def _breaks_off(record: Record) -> bool:
     """Return whether a record ends in free text, where PBS always writes more."""
-    last = next(reversed(record.fields), "")
+    fields = record.fields
+    last = next(reversed(fields), "")
     if record.type == "a":
         return False
-    unclosed = any(record.fields.get(key, "").startswith('"') for key in _NAMES)
-    return last in _NAMES or _is_free(last) or (unclosed and "jobname" not in record.fields)
+    if last in _NAMES or _is_free(last):
+        return True
+    return "jobname" not in fields and any(fields.get(key, "").startswith('"') for key in _NAMES)
 
 
 def _split_at_bare_crs(lines: Iterable[str]) -> Iterator[str]:
@@ -261,7 +263,8 @@ class RecordReader:
             line = raw.lstrip("\ufeff").rstrip("\r\n")
             record = _record(line)
             if record:
-                yield from self.finish()
+                if self._held:
+                    yield from self.finish()
                 if _breaks_off(record):
                     self._held = [line]
                 else:

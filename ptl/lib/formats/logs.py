@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-_STAMP = re.compile(r"(\d\d/\d\d/\d{4} \d\d:\d\d):(\d\d)(\.\d+)?")
+_STAMP = re.compile(r"(\d\d/\d\d/\d{4} \d\d):([0-5]\d):(\d\d)(\.\d+)?")
 
 
 class Line(NamedTuple):
@@ -30,9 +30,9 @@ class Line(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def _minute(text: str, zone: tuple[str, str]) -> float:
-    """Return the epoch time of a local minute. ``zone`` keeps each zone's answers apart."""
-    return time.mktime(time.strptime(text, "%m/%d/%Y %H:%M"))
+def _hour(text: str, zone: tuple[str, str]) -> float:
+    """Return the epoch time of a local hour. ``zone`` keeps each zone's answers apart."""
+    return time.mktime(time.strptime(text, "%m/%d/%Y %H"))
 
 
 def parse_stamp(line: str) -> tuple[float, bool] | None:
@@ -40,11 +40,12 @@ def parse_stamp(line: str) -> tuple[float, bool] | None:
     match = _STAMP.match(line)
     if not match:
         return None
-    minute, second, fraction = match.groups()
+    hour, minute, second, fraction = match.groups()
     try:
-        return _minute(minute, time.tzname) + int(second) + float(fraction or 0), fraction is None
+        when = _hour(hour, time.tzname) + 60 * int(minute) + int(second)
     except ValueError:
         return None
+    return (when + float(fraction), False) if fraction else (when, True)
 
 
 def stamp_lines(texts: Iterable[str], after: Line | None = None) -> Iterator[Line]:

@@ -122,7 +122,7 @@ class Lives:
             self._abandon(life, when, LOST)
             life = None
         if life is None:
-            array = self._live.get(array_of(name) or "")
+            array = self._live.get(array_of(name) or "") if "[" in name else None
             job = Job(name, fields, array.job.submitted if array else {})
             life = self._live[name] = _Life(job, when)
         return life

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from ptl.lib.core.hostnames import short_name
 from ptl.lib.core.units import duration_seconds, size_bytes
-from ptl.lib.formats.usage import job_hosts
 
 #: Resources by name. Sizes are in bytes. These are shared between jobs: don't change one.
 Amounts = Mapping[str, float]
@@ -19,9 +19,11 @@ _NUMBER = re.compile(r"-?\d{1,20}(\.\d+)?(e[-+]?\d\d?)?", re.ASCII)
 _SLOTS = re.compile(r"(\d{1,9})(?:-(\d{1,9})|\*(\d{1,9}))?", re.ASCII)
 
 
-@functools.lru_cache(maxsize=1 << 16)
+@functools.lru_cache(maxsize=4096)
 def amount(text: str) -> float | None:
     """Return a number, a size in bytes or a duration in seconds; None for any other text."""
+    if text.endswith("kb") and len(text) < 22 and text[:-2].isdecimal():
+        return int(text[:-2]) << 10
     if number := _NUMBER.fullmatch(text):
         return float(text) if number[1] or number[2] else int(text)
     try:
@@ -174,7 +176,18 @@ def holding(fields: Mapping[str, str], nodes: Nodes | None = None) -> Holding:
     whole = nodes.exclusive(fields.get("exec_vnode", ""), place) if nodes else None
     if whole and (whole[1] or not assigned):
         held = _larger(held, whole[0])
-    return Holding(tuple(job_hosts(fields.get("exec_host", ""))), allotted, held)
+    return Holding(_hosts(fields.get("exec_host", "")), allotted, held)
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def _host(name: str) -> str:
+    return short_name(name.partition(":")[0])
+
+
+def _hosts(exec_host: str) -> tuple[str, ...]:
+    if "+" not in exec_host:
+        return (_host(exec_host.partition("/")[0]),) if exec_host else ()
+    return tuple(dict.fromkeys([_host(p.partition("/")[0]) for p in exec_host.split("+") if p]))
 
 
 def _larger(one: Amounts, other: Amounts) -> Amounts:

@@ -101,11 +101,11 @@ class Run:
     @property
     def walltime(self) -> float:
         """``resources_used.walltime``, or failing that the time for which it was not suspended."""
-        return sum(phase.walltime for phase in self.phases)
+        return sum([phase.walltime for phase in self.phases])
 
     def charged(self, resource: str) -> float:
         """Return the amount held times the walltime, summed over the phases."""
-        return sum(phase.held.get(resource, 0) * phase.walltime for phase in self.phases)
+        return sum([phase.held.get(resource, 0) * phase.walltime for phase in self.phases])
 
 
 @dataclass(slots=True)

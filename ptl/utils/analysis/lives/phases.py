@@ -1,5 +1,6 @@
 """A run that has yet to end, and its division into phases."""
 
+import math
 from dataclasses import dataclass, field
 
 from ptl.utils.analysis.lives.holdings import Nodes, amount, holding, kept
@@ -67,9 +68,9 @@ class OpenRun:
 
 def _share_walltime(phases: list[Phase], walltime: float | None) -> None:
     """The clock also runs while a job's files are staged, so the last phases take what is left."""
-    running = [phase for phase in phases if not phase.suspended]
-    left = sum(phase.seconds for phase in running) if walltime is None else max(walltime, 0)
-    for phase in running[:-1]:
+    *earlier, last = (phase for phase in phases if not phase.suspended)
+    left = math.inf if walltime is None else max(walltime, 0)
+    for phase in earlier:
         phase.walltime = min(phase.seconds, left)
         left -= phase.walltime
-    running[-1].walltime = left
+    last.walltime = last.seconds if walltime is None else left

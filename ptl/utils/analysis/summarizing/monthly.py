@@ -31,6 +31,7 @@ _OVER = {
     "walltime": "jobs ran past their walltime before PBS ended them",
 }
 _SHARES = {"cpu": CPUS, "gpu": GPUS, "node": HOSTS}
+_MOST_RECENT = 5000
 
 Sums = list[float]
 
@@ -55,11 +56,25 @@ class _Period:
         self.usage: dict[str, dict[str, Sums]] = {by: defaultdict(_no_sums) for by in OWNERS}
         self.waits = {"queue": Waits(), "size": Waits()}
         self.endings: Counter[tuple[str, str]] = Counter()
+        #: Sums by all the owners at once, which costs a fifth as much for each job.
+        self._recent: dict[tuple[str | None, ...], Sums] = {}
 
     def add(self, fields: Fields, sums: Sums) -> None:
-        for by, rows in self.usage.items():
-            row = rows[fields.get(by) or UNSET]
-            row[:] = map(operator.add, row, sums)
+        """Add a run's sums, and keep the list."""
+        owners = tuple(map(fields.get, OWNERS))
+        if row := self._recent.get(owners):
+            _add(row, sums)
+        else:
+            self._recent[owners] = sums
+            if len(self._recent) == _MOST_RECENT:
+                self.settle()
+
+    def settle(self) -> None:
+        """Bring ``usage`` up to date."""
+        for owners, sums in self._recent.items():
+            for rows, name in zip(self.usage.values(), owners, strict=True):
+                _add(rows[name or UNSET], sums)
+        self._recent.clear()
 
     def update(self, other: "_Period") -> None:
         for by, rows in other.usage.items():
@@ -166,6 +181,8 @@ class Monthly:
         months = self._months()
         if not months:
             raise AnalysisError("the accounting log has no records of that time")
+        for period in self._periods.values():
+            period.settle()
         every, each = _Period(), []
         for month in months:
             every.update(self._periods[month])
