@@ -99,6 +99,7 @@ def _add_figures(parser: argparse.ArgumentParser) -> None:
     add("--export", metavar="FILE", help="write the records to FILE.csv, FILE.jsonl, or - (stdout)")
     add("--export-format", type=str.lower, choices=FORMATS, help="the format, whatever the name")
     add("--record-types", type=letters, metavar="E,R", help="export only records of these types")
+    add("--export-runs", action="store_true", help="export a row for each run of a job instead")
     add("-U", "--utilization", action="store_true", help="show the share of CPUs and hosts in use")
     add("--nodes-file", metavar="FILE", help="output of pbsnodes -av (-U runs it otherwise)")
     add("--jobs-file", metavar="FILE", help="output of qstat -f, for jobs older than the logs")

@@ -48,9 +48,9 @@ _NEEDS = {
         "an accounting log (-a)",
         ("utilization", "usage_by", "export", "month", "monthly"),
     ),
-    "sized": ("-U, --usage-by or --monthly", ("nodes_file", "jobs_file")),
+    "sized": ("-U, --usage-by, --export-runs or --monthly", ("nodes_file", "jobs_file")),
     "monthly": ("--monthly", ("csv",)),
-    "export": ("--export", ("export_format", "record_types")),
+    "export": ("--export", ("export_format", "record_types", "export_runs")),
     "re_interval": ("--re-interval", ("re_frequency",)),
     "patterns": ("--re-interval or --re-conditional", (GENERIC,)),
     "compare": (
@@ -123,6 +123,8 @@ def _check_destinations(args: Namespace, logs: Sequence[LogSet]) -> None:
     outputs = [path for path in (args.html, args.export, args.csv) if path]
     for path in outputs:
         check_destination(path, inputs)
+    if args.json and args.csv == "-":
+        raise AnalysisError("--json and --csv - both write to standard output")
     if len(set(map(os.path.realpath, outputs))) < len(outputs):
         raise AnalysisError(f"--html and --{'csv' if args.csv else 'export'} name the same file")
 
@@ -141,7 +143,7 @@ def analyse(args: Namespace) -> int:
     args.patterns = args.re_interval or args.re_conditional
     if args.log_conf:
         configure_logging(args.log_conf)
-    args.sized = args.utilization or args.usage_by or args.monthly
+    args.sized = args.utilization or args.usage_by or args.monthly or args.export_runs
     window = _window(args)
     finder = Finder(get_host(args.hostname) if args.hostname or args.sudo else None, args.sudo)
     if args.compare:
@@ -170,7 +172,12 @@ def analyse(args: Namespace) -> int:
         if args.export:
             spool = stack.enter_context(tempfile.TemporaryFile("w+", encoding="ascii"))
             export = Export(_export_format(args), args.record_types, spool)
-            logs.accounting.listeners.append(export.take)
+            if not args.export_runs:
+                logs.accounting.listeners.append(export.take)
+            elif args.record_types:
+                raise AnalysisError("--record-types can't be used with --export-runs")
+            else:
+                export.follow_runs(history)
         _read(logs, args, window, named)
         summary = _summary(logs, args, totals)
         if args.export:

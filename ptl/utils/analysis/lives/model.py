@@ -17,6 +17,9 @@ REQUEUED, CHECKPOINTED = "requeued", "checkpointed"
 #: Only jobs end like this: the job went to another server.
 MOVED = "moved"
 
+#: The exit statuses with which PBS gives up a job before it has run.
+FAILED_STARTS = frozenset({-1, -2, -3, -7, -10, -13, -16, -17, -21, -22, -23, -30})
+
 _ASKED = "Resource_List."
 _MOST_NAMED = 5
 

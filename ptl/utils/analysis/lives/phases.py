@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from ptl.utils.analysis.lives.holdings import Nodes, amount, holding, kept
-from ptl.utils.analysis.lives.model import Fields, Phase, Run, whole
+from ptl.utils.analysis.lives.model import FAILED_STARTS, REQUEUED, Fields, Phase, Run, whole
 
 PLACED, SUSPENDED, RESUMED = "placed", "suspended", "resumed"
 
@@ -60,10 +60,18 @@ class OpenRun:
             phases[-1].end = when = min(max(when, phases[-1].start), end)
             has = now if pause is None else kept(now, pause.get("resources_released"))
             phases.append(Phase(when, end, pause is not None, *has, fields))
-        walltime = amount(last.get("resources_used.walltime", ""))
-        _share_walltime(phases, walltime and walltime - self.carried)
+        _share_walltime(phases, self._walltime(ending, last))
         number = whole(last.get("run_count")) or number
         return Run(start, end, ending, number, phases, last, self.start_logged)
+
+    def _walltime(self, ending: str, last: Fields) -> float | None:
+        """Return the run's own walltime; None if the clock is all that there is to go by."""
+        if logged := amount(last.get("resources_used.walltime", "")):
+            return logged - self.carried
+        if whole(last.get("Exit_status")) in FAILED_STARTS:
+            return 0
+        # A forced requeue logs the MoM's last report, and the first of those says 0.
+        return None if ending == REQUEUED else logged
 
 
 def _share_walltime(phases: list[Phase], walltime: float | None) -> None:

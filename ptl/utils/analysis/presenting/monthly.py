@@ -35,8 +35,8 @@ _HEADLINE = (
     "gpu_hours",
     "node_hours",
     "cpu_utilization_percent",
-    "cpu_efficiency_percent",
     "wait_median_seconds",
+    "cpu_efficiency_percent",
 )
 _SPREAD = ("mean", "median", "90p", "max")
 #: They are the same in every file, so that a sheet's formulas can rely on them.
@@ -146,6 +146,8 @@ def write_page(path: str, report: Summary, history: History, label: str) -> None
     months, total = report["months"], report["total"]
     whole, several = _periods(report)[-1], len(months) > 1
     waits = {"median": "wait_median_seconds", "90th percentile": "wait_90p_seconds"}
+    efficiencies = {heading(n): f"{n}_efficiency_percent" for n in ("cpu", "memory", "walltime")}
+    busiest = total["usage_by_queue"][:_MOST_BARS]
     endings = [
         row | {"name": f"{row['name']}: {row['meaning']}".removeprefix("none: ")}
         for row in total["exit_statuses"]
@@ -159,10 +161,11 @@ def write_page(path: str, report: Summary, history: History, label: str) -> None
         ),
         _bars("Waits by queue", total["waits_by_queue"], "seconds", **waits),
         _bars("Waits by size in CPUs", total["waits_by_size"], "seconds", **waits),
+        _bars("Efficiency by queue", busiest, "% used of what was given", **efficiencies),
         _bars("Exit statuses", endings, "jobs", _="jobs_ended"),
     ]
     summary = total["summary"]
-    keys = (*_HEADLINE, "memory_efficiency_percent", "walltime_efficiency_percent")
+    keys = dict.fromkeys((*_HEADLINE, *efficiencies.values()))
     about = label
     if summary["covered_from"]:
         about += f": {summary['covered_days']:,} days, from {summary['covered_from']}"

@@ -265,7 +265,7 @@ class Monthly:
         rows = [row for each in figures for by in OWNERS for row in each[f"usage_by_{by}"]]
         for name, why in _OVER.items():
             if any((row[f"{name}_efficiency_percent"] or 0) > 100 for row in rows):
-                yield f"{name} efficiency is over 100% where {why}"
+                yield f"{name.replace('cpu', 'CPU')} efficiency is over 100% where {why}"
 
 
 def _efficiency(run: Run) -> Sums:

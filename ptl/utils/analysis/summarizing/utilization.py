@@ -91,7 +91,7 @@ class Utilization:
             )
         for what, size in self.size.items():
             peak, when = self.level(what).peak(spans)
-            if peak > size:
+            if peak > size > 0:
                 yield (
                     f"utilization may pass 100%: at {format_moment(timeline.shown(when))} jobs "
                     f"held {peak:.0f} {_WORDS[what]} of {size:.0f}. Either {causes}"
