@@ -1,6 +1,7 @@
 """The library: daemons, jobs, value types, constants and errors.
 
-Suites take some standard modules from ``import *`` too.
+Suites take some standard modules from ``import *`` too. Importing this puts the settings of
+``/etc/ptl.conf`` in force.
 """
 
 import ast
@@ -32,15 +33,17 @@ from ptl.lib.core.types import *
 from ptl.lib.core.users import *
 from ptl.lib.daemons.comm import Comm
 from ptl.lib.daemons.init_services import PBSInitServices
-from ptl.lib.daemons.mom.handle import MoM
+from ptl.lib.daemons.mom.handle import MoM, get_mom_obj
 from ptl.lib.daemons.scheduler.fairshare import Fairshare, FairshareNode, FairshareTree
 from ptl.lib.daemons.scheduler.handle import Scheduler
+from ptl.lib.daemons.server.actions import ExpectAction, ExpectActions
 from ptl.lib.daemons.server.handle import Server
 from ptl.lib.daemons.service import PBSService
 from ptl.lib.formats.batchutils import BatchUtils
 from ptl.lib.formats.holidays import Holidays
-from ptl.lib.objects.arguments import api_to_cli
+from ptl.lib.objects.arguments import api_to_cli, convert_api_to_cli
 from ptl.lib.objects.base import PBSObject
+from ptl.lib.objects.config import PtlConfig
 from ptl.lib.objects.entities import Entity, EquivClass, Hook, Limit, Policy, Queue, Resource
 from ptl.lib.objects.interactive import InteractiveJob
 from ptl.lib.objects.job import Job
@@ -129,20 +132,23 @@ __all__ = [
     "ATTR_status", "ATTR_stime", "ATTR_submit_arguments", "ATTR_substate", "ATTR_syscost",
     "ATTR_tolerate_node_failures", "ATTR_total", "ATTR_u", "ATTR_umask", "ATTR_used", "ATTR_v",
     "ATTR_version", "BatchUtils", "CliUtils", "Comm", "DshUtils", "Entity", "EquivClass",
-    "Fairshare", "FairshareNode", "FairshareTree", "Holidays", "Hook", "InteractiveJob", "Job",
-    "Limit", "MoM", "OrderedDict", "PBSInitServices", "PBSObject", "PBSService", "PbsAlterError",
-    "PbsAttribute", "PbsConfigError", "PbsConnectError", "PbsDeleteError", "PbsDeljobError",
-    "PbsDelresvError", "PbsFairshareError", "PbsGroup", "PbsHoldError", "PbsInitServicesError",
-    "PbsManagerError", "PbsMessageError", "PbsMomConfigError", "PbsMoveError", "PbsOrderError",
-    "PbsQdisableError", "PbsQenableError", "PbsQstartError", "PbsQstopError", "PbsQtermError",
-    "PbsReleaseError", "PbsRerunError", "PbsResourceError", "PbsResvAlterError", "PbsRunError",
-    "PbsSchedConfigError", "PbsSelectError", "PbsServiceError", "PbsSignalError", "PbsStatusError",
-    "PbsSubmitError", "PbsTypeArray", "PbsTypeChunk", "PbsTypeDuration", "PbsTypeExecHost",
+    "ExpectAction", "ExpectActions", "Fairshare", "FairshareNode", "FairshareTree", "Holidays",
+    "Hook", "InteractiveJob", "Job", "Limit", "MoM", "OrderedDict", "PBSInitServices", "PBSObject",
+    "PBSService", "PbsAlterError", "PbsAttribute", "PbsBatchObject", "PbsBatchStatus",
+    "PbsConfigError", "PbsConnectError", "PbsDeleteError", "PbsDeljobError", "PbsDelresvError",
+    "PbsFairshareError", "PbsGroup", "PbsHoldError", "PbsInitServicesError", "PbsManagerError",
+    "PbsMessageError", "PbsMomConfigError", "PbsMoveError", "PbsOrderError", "PbsQdisableError",
+    "PbsQenableError", "PbsQstartError", "PbsQstopError", "PbsQtermError", "PbsReleaseError",
+    "PbsRerunError", "PbsResourceError", "PbsResvAlterError", "PbsRunError", "PbsSchedConfigError",
+    "PbsSelectError", "PbsServiceError", "PbsSignalError", "PbsStatusError", "PbsSubmitError",
+    "PbsTypeArray", "PbsTypeAttribute", "PbsTypeChunk", "PbsTypeDuration", "PbsTypeExecHost",
     "PbsTypeExecVnode", "PbsTypeFGCLimit", "PbsTypeJobId", "PbsTypeLicenseCount", "PbsTypeList",
     "PbsTypeSelect", "PbsTypeSize", "PbsTypeVariableList", "PbsUser", "Policy", "ProcUtils",
-    "PtlException", "PtlExpectError", "PtlFailureException", "PtlLogMatchError", "PtlUtilError",
-    "Queue", "Reservation", "Resource", "ResourceResv", "Scheduler", "Server", "api_to_cli", "ast",
-    "base64", "collections", "copy", "datetime", "get_method_name", "grp", "json", "logging", "os",
-    "pickle", "pwd", "random", "re", "socket", "string", "sys", "tempfile", "threading", "time",
-    "traceback",
+    "PtlConfig", "PtlException", "PtlExpectError", "PtlFailureException", "PtlLogMatchError",
+    "PtlUtilError", "Queue", "Reservation", "Resource", "ResourceResv", "Scheduler", "Server",
+    "api_to_cli", "ast", "base64", "collections", "convert_api_to_cli", "copy", "datetime",
+    "get_method_name", "get_mom_obj", "grp", "json", "logging", "os", "pickle", "pwd", "random",
+    "re", "socket", "string", "sys", "tempfile", "threading", "time", "traceback",
 ]  # fmt: skip
+
+PtlConfig()

@@ -8,7 +8,7 @@ import operator
 import random
 import re
 import string
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, TypeVar
 
 from ptl.lib.core import chunks
@@ -17,7 +17,10 @@ from ptl.lib.core.units import duration_seconds, size_bytes
 
 __all__ = [
     "PbsAttribute",
+    "PbsBatchObject",
+    "PbsBatchStatus",
     "PbsTypeArray",
+    "PbsTypeAttribute",
     "PbsTypeChunk",
     "PbsTypeDuration",
     "PbsTypeExecHost",
@@ -434,3 +437,32 @@ class PbsAttribute:
     def random_str(length: int = 1, prefix: str = "") -> str:
         """Return ``prefix`` and ``length`` random letters."""
         return prefix + "".join(random.choices(string.ascii_letters, k=length))
+
+
+class PbsTypeAttribute(dict[str, Any]):
+    """A status whose values are read with ``[]`` as ``PbsAttribute.decode_value`` gives them."""
+
+    def __getitem__(self, name: str) -> Any:
+        return PbsAttribute.decode_value(super().__getitem__(name))
+
+
+class PbsBatchObject(list[PbsAttribute]):
+    """One object's status, as a list of attributes."""
+
+    def __init__(self, bs: Mapping[str, Any]) -> None:
+        self.set_batch_status(bs)
+
+    def set_batch_status(self, bs: Mapping[str, Any]) -> None:
+        """Hold this status, and take its ``id`` as ``name``."""
+        self.name = bs.get("id")
+        self[:] = [PbsAttribute(name, value) for name, value in bs.items()]
+
+
+class PbsBatchStatus(list[PbsBatchObject]):
+    """What ``status`` returns, as a list of ``PbsBatchObject``."""
+
+    def __init__(self, bs: Iterable[Mapping[str, Any]]) -> None:
+        super().__init__(map(PbsBatchObject, bs))
+
+    def __str__(self) -> str:
+        return "\n".join("".join(f"{a.name}={a.value}\n" for a in each) for each in self)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from ptl.lib.daemons.earlier import or_host_first
 from ptl.lib.daemons.service import PBSService
 
 if TYPE_CHECKING:
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 class Comm(PBSService):
     """A comm on the host ``name``, by default the one that tests run on."""
 
+    @or_host_first("name", "attrs", "pbsconf_file", "snapmap", "snap", "server", "db_access")
     def __init__(
         self,
         server: "Server",

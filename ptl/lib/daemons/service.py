@@ -4,16 +4,21 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ptl.lib.cluster.current import current
+from ptl.lib.cluster.current import current, get_host
 from ptl.lib.cluster.process.daemon import Daemon, Words
 from ptl.lib.cluster.reset.saved import load_daemon, restore_daemon, save_daemon, saved_name
+from ptl.lib.core import ifl
+from ptl.lib.core.constants import NODE
 from ptl.lib.core.hostnames import short_name
 from ptl.lib.daemons.forwarding import forward
 from ptl.lib.daemons.init_services import PBSInitServices
 from ptl.lib.daemons.logs import Logs
 from ptl.lib.formats import saved
+from ptl.lib.formats.commands import directive
 from ptl.lib.formats.logs import day_name
+from ptl.lib.hosts.base import ROOT
 from ptl.lib.objects.base import PBSObject
+from ptl.lib.shell.logutils import PBSLogUtils
 from ptl.lib.shell.procutils import ProcUtils
 
 
@@ -25,6 +30,9 @@ def refuse_database(db_access: object) -> None:
 
 class PBSService(PBSObject):
     """The base of ``Server``, ``Scheduler``, ``MoM`` and ``Comm``: a handle on a daemon."""
+
+    #: Tools for log files and their times.
+    logutils = PBSLogUtils()
 
     def __init__(
         self,
@@ -78,7 +86,30 @@ class PBSService(PBSObject):
         """Return a folder on the daemon's host in which every user can make files."""
         return self._daemon.host.temp_dir
 
+    def get_uname(self, hostname: str | None = None, pyexec: str | None = None) -> str:
+        """Return what ``uname`` says of a host, by default the daemon's. No Python is needed."""
+        return " ".join(get_host(hostname or self.hostname).run(["uname", "-snrvm"]).out)
+
+    def get_os_info(self, hostname: str | None = None, pyexec: str | None = None) -> str:
+        """Return a host's system, release and processor, such as ``Linux-6.1.0-x86_64``."""
+        words = self.get_uname(hostname, pyexec).split()
+        return "-".join(words[:1] + words[2:3] + words[-1:])
+
+    def create_pbsnode(self, node_name: str, attrs: Mapping[str, Any] | None) -> bool:
+        """Make a node, as root on the daemon's host; return whether the server agreed."""
+        step = directive(ifl.MGR_CMD_CREATE, NODE, attrs, node_name)
+        return not self._daemon.run([self._daemon.program("bin/qmgr"), "-c", step], ROOT).rc
+
     # The logs.
+
+    @property
+    def logprefix(self) -> str:
+        """Words with which to begin a line about the daemon, such as ``server h1: ``."""
+        return f"{self._daemon.kind} {self.shortname}: "
+
+    def init_logfile_path(self, conf: Mapping[str, str] | None = None) -> None:
+        """Find the logs by these settings, or by ``pbs.conf`` as it is now."""
+        self._daemon.load_conf(conf)
 
     @property
     def logfile(self) -> str:
@@ -136,6 +167,10 @@ class PBSService(PBSObject):
         """Start the daemon, and let its peers find it. Raises ``PbsServiceError``."""
         self._daemon.start(args, launcher)
         return True
+
+    def initialise_service(self) -> None:
+        """Have the daemon running, whether it was stopped or suspended."""
+        self._daemon.wake()
 
     def stop(self, sig: str | None = None) -> bool:
         """End the daemon, with ``sig`` if given, and wait until it is gone.

@@ -1,7 +1,7 @@
 """Attributes to the options of the commands that submit, alter and select."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -79,6 +79,14 @@ def flags(attrs: Mapping[str, Any], command: str) -> list[str]:
         if name not in _NOT_OPTIONS:
             words += _option(name, value, command)
     return words
+
+
+def convert_api_to_cli(attrs: Iterable[str]) -> list[str]:
+    """Return each attribute's option, without its dash: ``N``, ``lncpus`` or ``Wdepend=``."""
+    parts = ((name, *name.partition(".")[::2]) for name in attrs)
+    return [
+        api_to_cli[kind] + rest if kind in api_to_cli else f"W{name}=" for name, kind, rest in parts
+    ]
 
 
 def _option(name: str, value: Any, command: str) -> list[str]:

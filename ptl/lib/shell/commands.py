@@ -25,6 +25,9 @@ User = PbsUser | str | int | None
 #: ``{"out": lines, "err": lines, "rc": exit status}``.
 Outcome = dict[str, Any]
 
+DFLT_SUDO_CMD, DFLT_RSH_CMD, DFLT_COPY_CMD = ["sudo", "-H"], ["ssh"], ["scp", "-p"]
+DFLT_RSYNC_CMD = ["rsync", "-e", "ssh", "--progress", "--partial", "-ravz"]
+
 _NOT_FOUND = 127
 # The script travels on standard input, so that ``ps | grep`` in it cannot find its own text.
 _READ_SCRIPT = 'IFS= read -r -d "" _ptl; eval "$_ptl"'
@@ -76,9 +79,9 @@ class Commands:
 
     logger = logging.getLogger("ptl.utils.pbs_dshutils")
     #: The words with which a suite builds such commands of its own.
-    sudo_cmd = ["sudo", "-H"]  # noqa: RUF012
-    rsh_cmd = ["ssh"]  # noqa: RUF012
-    copy_cmd = ["scp", "-p"]  # noqa: RUF012
+    sudo_cmd = DFLT_SUDO_CMD
+    rsh_cmd = DFLT_RSH_CMD
+    copy_cmd = DFLT_COPY_CMD
 
     @classmethod
     def set_sudo_cmd(cls, cmd: str) -> None:

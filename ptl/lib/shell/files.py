@@ -355,6 +355,20 @@ class Files(Commands):
         self.logger.log(level, "made %s", path)
         return path
 
+    def mkdtemp(
+        self,
+        hostname: str | None = None,
+        suffix: str = "",
+        prefix: str = "PtlPbs",
+        dir: str | None = None,
+        uid: User = None,
+        gid: Group = None,
+        mode: int | None = None,
+        level: int = INFOCLI2,
+    ) -> str:
+        """Call ``create_temp_dir``, as OpenPBS 19's suites do."""
+        return self.create_temp_dir(hostname, suffix, prefix, dir, uid, gid, mode, level)
+
     def create_temp_dir(
         self,
         hostname: str | None = None,

@@ -6,7 +6,7 @@ They store values on what they decorate and return it, so they stack in any orde
 import functools
 import importlib.util
 import unittest
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, ParamSpec, TypeVar
 
 from ptl.lib.core.truth import to_bool
@@ -14,9 +14,14 @@ from ptl.utils.clusters.requirements import REQUIREMENTS_INFO
 
 __all__ = [
     "MINIMUM_TESTCASE_TIMEOUT",
+    "NUMNODES",
+    "REGRESSION",
     "REQUIREMENTS_INFO",
     "REQUIREMENTS_KEY",
+    "SETUPLOG",
+    "SMOKE",
     "TAGKEY",
+    "TEARDOWNLOG",
     "TIMEOUT_KEY",
     "checkModule",
     "checkMomBashVersion",
@@ -41,10 +46,13 @@ PARAMS_KEY = "__PTL_PARAMS__"
 TAGKEY = "__PTL_TAGS_LIST__"
 TIMEOUT_KEY = "__testcase_timeout__"
 MINIMUM_TESTCASE_TIMEOUT = 600
+# Tags, and the names of a test's two other logs, as suites spell them.
+SMOKE, REGRESSION, NUMNODES = "smoke", "regression", "numnodes"
+SETUPLOG, TEARDOWNLOG = "setuplog", "teardownlog"
 default_requirements = REQUIREMENTS_INFO
 
 #: For each mark: the question put to every MoM, the answer that skips the test, and the reason.
-_MOM_CONDITIONS = {
+MOM_CONDITIONS = {
     "__skip_on_cray__": ("is_cray", True, "capability not supported on Cray"),
     "__skip_on_shasta__": ("is_shasta", True, "capability not supported on Cray Shasta"),
     "__skip_on_cpuset__": (
@@ -152,11 +160,11 @@ def checkMomBashVersion(function: T) -> T:
     return _mark(function, "__check_mom_bash_version__", True)
 
 
-def skip_if_unsuited(suite: type, case: str | None = None) -> None:
-    """Raise ``SkipTest`` if the suite's MoMs rule out the suite, or its test named ``case``."""
+def skip_if_unsuited(suite: type, marks: Container[str], case: str | None = None) -> None:
+    """Raise ``SkipTest`` if, by these marks, the MoMs rule out the suite or its test ``case``."""
     marked = (suite, getattr(suite, case)) if case else (suite,)
-    for key, (question, answer, reason) in _MOM_CONDITIONS.items():
-        if any(getattr(target, key, False) for target in marked):
+    for key, (question, answer, reason) in MOM_CONDITIONS.items():
+        if key in marks and any(getattr(target, key, False) for target in marked):
             for mom in (getattr(suite, "moms", None) or {}).values():
                 if bool(getattr(mom, question)()) == answer:
                     raise unittest.SkipTest(f"{reason}: {mom.shortname}")

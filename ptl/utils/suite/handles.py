@@ -6,13 +6,12 @@ from typing import Any
 
 from ptl.lib.cluster.cluster import Cluster
 from ptl.lib.cluster.process.daemon import Daemon
+from ptl.lib.cluster.process.mom import MomDaemon
 from ptl.lib.cluster.process.scheduler import DEFAULT
 from ptl.lib.core import constants as c
 from ptl.lib.core.errors import PtlException
-from ptl.lib.daemons.comm import Comm
-from ptl.lib.daemons.instances import PBSServiceInstanceWrapper
-from ptl.lib.daemons.mom.handle import MoM
 from ptl.lib.daemons.server.handle import Server, follow_schedulers
+from ptl.utils.suite.making import Making, daemon_of
 from ptl.utils.suite.surroundings import Place, Surroundings, fields, items
 
 
@@ -28,32 +27,14 @@ def _reconnect(server: Server, client: str, mode: str) -> None:
 
 
 class Handles:
-    """A new handle on each daemon that ``-p`` names, so that no suite gets another's."""
+    """A suite's handles; without a suite, a new one on each daemon that ``-p`` names."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        cluster.open()
+    def __init__(self, cluster: Cluster, suite: type[Making] | None = None) -> None:
+        if suite is None:
+            suite = type("Plain", (Making,), {})
+            suite.init_daemons()
         self._cluster = cluster
-        daemons, options = cluster.daemons, cluster.context.options
-        client = next(iter(options.clients), None)
-        self.servers = PBSServiceInstanceWrapper[Server]()
-        self.moms = PBSServiceInstanceWrapper[MoM]()
-        self.comms = PBSServiceInstanceWrapper[Comm]()
-        for daemon in daemons.every():
-            daemon.launcher = None
-        for own in daemons.servers.values():
-            own.scheduler(DEFAULT).sched_home = None
-        for key, own in daemons.servers.items():
-            self.servers[key] = Server(
-                own.hostname, pbsconf_file=own.conf_file, client=client, stat=False
-            )
-            follow_schedulers(self.servers[key], own)
-        handle = dict(zip(daemons.servers.values(), self.servers.values(), strict=True))
-        for key, mom in daemons.moms.items():
-            server = handle[daemons.server_of(mom)]
-            self.moms[key] = server.moms[key] = MoM(server, mom.hostname, None, mom.conf_file)
-        for key, comm in daemons.comms.items():
-            server = handle[daemons.server_of(comm)]
-            self.comms[key] = Comm(server, comm.hostname, None, comm.conf_file)
+        self.servers, self.moms, self.comms = suite.servers, suite.moms, suite.comms
 
     @contextlib.contextmanager
     def kept(self, more: list[Place]) -> Iterator[None]:
@@ -64,6 +45,8 @@ class Handles:
         parts = [part for handle in handles for part in (handle, handle.du, handle.pi, handle.pu)]
         places = [*more, *map(fields, parts), *(items(mom.dflt_config) for mom in moms)]
         places += [items(handle.attributes) for handle in (*moms, *self.comms.values())]
+        for actions in (server.actions for server in servers):
+            places += [items(actions.actions), *map(fields, actions.get_all_actions())]
         with Surroundings(places), contextlib.ExitStack() as undo:
             groups: list[dict[str, Any]] = [self.servers, self.moms, self.comms]
             for group in (*groups, *(each.moms for each in servers)):
@@ -79,16 +62,18 @@ class Handles:
     def set_up(self) -> None:
         """Reset the cluster, through the handles where a suite may have had its say."""
         cluster, daemons = self._cluster, self._cluster.daemons
-        pairs = [*zip(daemons.moms.values(), self.moms.values(), strict=True)]
-        reverters: dict[Daemon, Callable[[], object]] = {d: h.revert_to_defaults for d, h in pairs}
-        for key, own in daemons.servers.items():
-            for name, scheduler in self.servers[key].schedulers.items():
-                reverters[own.scheduler(name)] = scheduler.revert_to_defaults
+        reverters: dict[Daemon, Callable[[], object]] = {
+            daemons.get(MomDaemon, mom.hostname, mom.pbs_conf_file): mom.revert_to_defaults
+            for mom in self.moms.values()
+        }
+        for server in self.servers.values():
+            for name, scheduler in server.schedulers.items():
+                reverters[daemon_of(server).scheduler(name)] = scheduler.revert_to_defaults
         cluster.set_up(reverters)
         if not cluster.context.options.switch("skip-setup", default=False):
-            for key, own in daemons.servers.items():
-                follow_schedulers(self.servers[key], own)
-                self._forget_test(self.servers[key])
+            for server in self.servers.values():
+                follow_schedulers(server, daemon_of(server))
+                self._forget_test(server)
 
     def _forget_test(self, server: Server) -> None:
         """Drop the last test's objects."""

@@ -1,6 +1,7 @@
 """A MoM's ``config`` file and its scripts."""
 
 import posixpath
+import shlex
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ from ptl.lib.cluster.reset.files import PELOGS
 from ptl.lib.core.errors import PbsMomConfigError
 from ptl.lib.formats.mom_config import format_config, parse_config
 from ptl.lib.formats.text import decode, encode
-from ptl.lib.hosts.base import ROOT
+from ptl.lib.hosts.base import ROOT, Host
 
 if TYPE_CHECKING:
     from ptl.lib.daemons.mom.handle import MoM
@@ -22,6 +23,7 @@ class Config:
     def __init__(self, mom: "MoM", daemon: MomDaemon) -> None:
         self._mom = mom
         self._daemon = daemon
+        self._scripts: list[tuple[Host, str]] = []
 
     def parse_config(self) -> dict[str, Any]:
         """Read ``config``. A repeated directive gives a list."""
@@ -87,6 +89,39 @@ class Config:
     ) -> str:
         """Restart checkpointed jobs with a script, which gets the session id; return its path."""
         return self._add_action("restart", dirname, body, abort_time)
+
+    def add_mom_dyn_res(
+        self,
+        custom_resource: str,
+        script_body: str | None = None,
+        res_file: str | None = None,
+        dirname: str | None = None,
+        host: str | None = None,
+        perm: int = 0o700,
+        prefix: str = "PtlPbsMomDynRes",
+        suffix: str = ".scr",
+    ) -> str:
+        """Have the MoM answer for a resource with a script, given as text or a local file.
+
+        Return the path of the installed script, which is in PBS_HOME unless ``dirname`` is given.
+        """
+        if script_body is None and res_file is None:
+            raise ValueError("add_mom_dyn_res needs script_body or res_file")
+        data = get_host().read(res_file) if res_file else encode(script_body or "")
+        where = get_host(host) if host else self._daemon.host
+        folder = dirname or self._daemon.conf["PBS_HOME"]
+        path = self._daemon.context.temporaries.make(
+            where, data, user=ROOT, mode=perm, folder=folder, prefix=prefix, suffix=suffix
+        )
+        self._scripts.append((where, path))
+        self._mom.add_config({custom_resource: f"!{shlex.quote(path)}"})
+        return path
+
+    def cleanup_files(self) -> None:
+        """Delete the scripts that ``add_mom_dyn_res`` installed."""
+        while self._scripts:
+            host, path = self._scripts.pop()
+            host.remove([path], user=ROOT)
 
     # The prologue and the epilogue.
 

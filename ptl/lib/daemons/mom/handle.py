@@ -16,10 +16,12 @@ from ptl.lib.core.hostnames import short_name
 from ptl.lib.core.ifl import MGR_CMD_IMPORT, MGR_CMD_SET
 from ptl.lib.core.log import INFOCLI2
 from ptl.lib.core.users import PbsUser, user_name
+from ptl.lib.daemons.earlier import or_host_first
 from ptl.lib.daemons.forwarding import forward
 from ptl.lib.daemons.mom.config import Config
 from ptl.lib.daemons.mom.vnodes import Vnodes
 from ptl.lib.daemons.service import PBSService
+from ptl.lib.daemons.versions import program_version
 from ptl.lib.formats.text import encode
 from ptl.lib.hosts.base import CRAY_PLATFORMS, ROOT
 from ptl.lib.objects.job import sleep_command
@@ -40,6 +42,7 @@ class MoM(PBSService):
     #: Set to False, the reset leaves this MoM's files alone.
     revert_to_default = True
 
+    @or_host_first("name", "attrs", "pbsconf_file", "snapmap", "snap", "server", "db_access")
     def __init__(
         self,
         server: "Server",
@@ -72,6 +75,8 @@ class MoM(PBSService):
     action = forward("_config", Config.action)
     add_checkpoint_abort_script = forward("_config", Config.add_checkpoint_abort_script)
     add_restart_script = forward("_config", Config.add_restart_script)
+    add_mom_dyn_res = forward("_config", Config.add_mom_dyn_res)
+    cleanup_files = forward("_config", Config.cleanup_files)
     create_pelog = forward("_config", Config.create_pelog)
     prologue = forward("_config", Config.prologue)
     epilogue = forward("_config", Config.epilogue)
@@ -127,6 +132,12 @@ class MoM(PBSService):
         self._cluster.baseline.mom(self._daemon, config, keep_vnodes=not delvnodedefs)
         self._catch_up()
         return True
+
+    def pbs_version(self) -> str:
+        """Return the MoM's version."""
+        return program_version(self._daemon)
+
+    version = property(pbs_version, doc="The MoM's version.")
 
     # The host.
 
@@ -264,3 +275,18 @@ class MoM(PBSService):
         storage = (storage_info or {}).get("hostname") or self.server.hostname
         source = self._staged_file(execution_info or {}, self.hostname, asuser)
         return f"{source}@{storage}:{self._staged_file(storage_info or {}, storage, asuser)}"
+
+
+def get_mom_obj(
+    server: "Server",
+    name: str | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    pbsconf_file: str | None = None,
+    snapmap: Mapping[Any, Any] | None = None,
+    snap: str | None = None,
+    db_access: Any = None,
+    pbs_conf: Mapping[str, str] | None = None,
+    platform: str | None = None,
+) -> MoM:
+    """Return a ``MoM``: on Linux there is only the one kind."""
+    return MoM(server, name, attrs, pbsconf_file, snapmap, snap, db_access, pbs_conf, platform)

@@ -10,6 +10,7 @@ from ptl.lib.cluster.process.server import ServerDaemon
 from ptl.lib.cluster.reset.files import create_folders
 from ptl.lib.core.errors import PbsServiceError
 from ptl.lib.core.types import PbsTypeChunk
+from ptl.lib.daemons.earlier import or_host_first
 from ptl.lib.daemons.forwarding import forward, forward_property
 from ptl.lib.daemons.scheduler.calendar import Calendar
 from ptl.lib.daemons.scheduler.config import Settings
@@ -22,6 +23,7 @@ from ptl.lib.daemons.scheduler.fairshare import (
 )
 from ptl.lib.daemons.scheduler.files import Files
 from ptl.lib.daemons.service import PBSService, refuse_database
+from ptl.lib.daemons.versions import program_version
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT, Result
 
@@ -34,6 +36,9 @@ class Scheduler(PBSService):
 
     _daemon: SchedulerDaemon
 
+    @or_host_first(
+        "hostname", "server", "pbsconf_file", "snapmap", "snap", "db_access", "id", "sched_priv"
+    )
     def __init__(
         self,
         server: "Server",
@@ -122,11 +127,19 @@ class Scheduler(PBSService):
             self.attributes["sched_priv"] = sched_priv
         self._files.held.clear()
 
+    def setup_sched_logs(self) -> None:
+        """Ask the server where the scheduler logs, after a change that ``manager`` did not make."""
+        self._daemon.refresh()
+
     def alloc_to_execvnode(self, chunks: Iterable[PbsTypeChunk | Mapping[str, Any]]) -> str:
         """Return the ``exec_vnode`` of these chunks, or of ``{vnode: resources}`` for each."""
         return "+".join(map(_chunk_text, chunks))
 
     # Fairshare.
+
+    query_fairshare = forward("fairshare", Fairshare.query_fairshare)
+    set_fairshare_usage = forward("fairshare", Fairshare.set_fairshare_usage)
+    cmp_fairshare_entities = forward("fairshare", Fairshare.cmp_fairshare_entities)
 
     def _pbsfs(self, *arguments: str) -> Result:
         daemon = self._daemon
@@ -190,8 +203,16 @@ class Scheduler(PBSService):
 
     def pbs_version(self) -> str:
         """Return the scheduler's version."""
-        output = self._daemon.run([self._daemon.program("sbin/pbs_sched"), "--version"]).stdout
-        return decode(output).partition("=")[2].strip()
+        return program_version(self._daemon)
+
+    version = property(pbs_version, doc="The scheduler's version.")
+
+    def valgrind(self) -> str:
+        """Restart the scheduler under valgrind; return the report's path, on its host."""
+        path = self._daemon.context.temporaries.make(self._daemon.host, user=self.user)
+        self.stop()
+        self.start(launcher=["valgrind", "--leak-check=full", f"--log-file={path}"])
+        return path
 
     def start(  # type: ignore[override]
         self,

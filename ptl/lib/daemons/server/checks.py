@@ -10,8 +10,10 @@ from ptl.lib.cluster.waiting.evidence import Evidence
 from ptl.lib.cluster.waiting.expecting import Wait
 from ptl.lib.cluster.waiting.matcher import Expectation
 from ptl.lib.core import constants as c
+from ptl.lib.core.attributes import ANY, default_of
 from ptl.lib.core.errors import PtlExpectError, WrongCheck
 from ptl.lib.core.users import user_name
+from ptl.lib.daemons.server.actions import ExpectAction, Turns
 from ptl.lib.daemons.server.session import Session, User
 from ptl.lib.formats.commands import Attributes
 from ptl.lib.formats.status import Status
@@ -82,16 +84,32 @@ class Checks:
                 user_name(runas),
                 level,
             )
-            wait = Wait(
-                session.daemon, session.connection, *asked, server.jobs, server.update_attributes
-            )
+            call = (server, obj_type, attrib, id, op, attrop)
+            turns = Turns(server.actions, trigger_sched_cycle, pause, *call)
+            hearers = (server.update_attributes, turns.take)
+            wait = Wait(session.daemon, session.connection, *asked, server.jobs, *hearers)
             try:
-                wait.run(offset or 0, attempts - attempt, pause, trigger_sched_cycle, msg)
+                wait.run(offset or 0, attempts - attempt, pause, turns.cycles, msg)
             except PtlExpectError:
                 evidence.require_names(wanted.names)
                 raise
             evidence.require_names(wanted.names)
         return True
+
+    def add_expect_action(
+        self, name: str | None = None, action: ExpectAction | None = None
+    ) -> None:
+        """Have ``expect`` take an action between attempts, under this name if one is given."""
+        if action is None:
+            raise ValueError("add_expect_action needs an action")
+        action.name = name or action.name
+        self._server.actions.add_action(action, self._server.shortname)
+
+    def get_special_attr_val(self, obj_type: int, attr: str, id: str | None = None) -> str | None:
+        """Return the value that PBS gives an attribute when it is unset; None if none is fixed."""
+        found = self._session.connection.look(obj_type, id) if id else []
+        value = default_of(obj_type, found[0] if found else {}, attr)
+        return None if value == ANY else value
 
     def counter(
         self,

@@ -1,15 +1,12 @@
 """``Server``: the handle on a PBS server, put together from its parts."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, NoReturn
 from unittest import SkipTest
 
 from ptl.lib.cluster.current import current, get_host
 from ptl.lib.cluster.process.server import ServerDaemon
-from ptl.lib.cluster.reset.jobs.cleanup import Cleanup
-from ptl.lib.cluster.reset.nodes import Nodes
-from ptl.lib.cluster.reset.objects import CGROUPS, Objects, disable
 from ptl.lib.core import constants as c
 from ptl.lib.core import ifl
 from ptl.lib.core.errors import PbsQtermError
@@ -18,17 +15,22 @@ from ptl.lib.daemons.forwarding import forward
 from ptl.lib.daemons.instances import PBSServiceInstanceWrapper
 from ptl.lib.daemons.mom.handle import MoM
 from ptl.lib.daemons.scheduler.handle import Scheduler
+from ptl.lib.daemons.server.actions import KICK, ExpectAction, ExpectActions, start_cycle
 from ptl.lib.daemons.server.checks import Checks
+from ptl.lib.daemons.server.clearing import Clearing
 from ptl.lib.daemons.server.deleting import Deleting
 from ptl.lib.daemons.server.extra_moms import ExtraMoms
 from ptl.lib.daemons.server.formula import Formula
 from ptl.lib.daemons.server.hooks import Hooks
 from ptl.lib.daemons.server.jobs import Commands
+from ptl.lib.daemons.server.nodes import NodeMaking
 from ptl.lib.daemons.server.objects import Managing
 from ptl.lib.daemons.server.reservations import Reserving
+from ptl.lib.daemons.server.resourcedef import ResourceFile
 from ptl.lib.daemons.server.session import Session, User, w_option
 from ptl.lib.daemons.server.submitting import Submitting
 from ptl.lib.daemons.service import PBSService, refuse_database
+from ptl.lib.daemons.versions import Version
 from ptl.lib.formats.commands import listed
 from ptl.lib.formats.status import Status
 from ptl.lib.objects.entities import Hook, Queue, Resource
@@ -78,6 +80,8 @@ class Server(PBSService):
         self.moms = PBSServiceInstanceWrapper[MoM]()
         self.default_queue = "workq"
         self.current_user = get_host().login
+        #: What ``expect`` does between attempts. At first, a wait for jobs starts cycles.
+        self.actions = ExpectActions(ExpectAction(KICK, True, c.JOB, start_cycle, 0), 0)
         self._session = session = Session(self._daemon)
         self._managing = Managing(self, session)
         self._checks = Checks(self, session)
@@ -86,6 +90,9 @@ class Server(PBSService):
         self._deleting = Deleting(self, session)
         self._reserving = Reserving(self, session)
         self._hooks = Hooks(self, session)
+        self._resource_file = ResourceFile(self, self._daemon)
+        self._nodes = NodeMaking(self)
+        self._clearing = Clearing(self, session, self._catch_up)
         self._extra_moms = ExtraMoms(self, session)
         self._formula = Formula(self, session)
         self._client_file = client_pbsconf_file
@@ -99,11 +106,17 @@ class Server(PBSService):
     status = forward("_managing", Managing.status)
     update_attributes = forward("_managing", Managing.update_attributes)
     manager = forward("_managing", Managing.manager)
+    selstat = forward("_managing", Managing.selstat)
+    update_version_info = forward("_managing", Managing.update_version_info)
+    logit = forward("_managing", Managing.logit)
     expect = forward("_checks", Checks.expect)
+    add_expect_action = forward("_checks", Checks.add_expect_action)
+    get_special_attr_val = forward("_checks", Checks.get_special_attr_val)
     counter = forward("_checks", Checks.counter)
     filter = forward("_checks", Checks.filter)
     submit = forward("_submitting", Submitting.submit)
     submit_many = forward("_submitting", Submitting.submit_many)
+    submit_interactive_job = forward("_submitting", Submitting.submit_interactive_job)
     select = forward("_commands", Commands.select)
     alterjob = forward("_commands", Commands.alterjob)
     holdjob = forward("_commands", Commands.holdjob)
@@ -135,6 +148,21 @@ class Server(PBSService):
     parse_resources = forward("_hooks", Hooks.parse_resources)
     job_usage = forward("_hooks", Hooks.job_usage)
     moms_missing_from = forward("_hooks", Hooks.moms_missing_from)
+    parse_resourcedef = forward("_resource_file", ResourceFile.parse_resourcedef)
+    write_resourcedef = forward("_resource_file", ResourceFile.write_resourcedef)
+    create_node = forward("_nodes", NodeMaking.create_node)
+    delete_node = forward("_nodes", NodeMaking.delete_node)
+    create_vnodes = forward("_nodes", NodeMaking.create_vnodes)
+    delete_resources = forward("_clearing", Clearing.delete_resources)
+    delete_nodes = forward("_clearing", Clearing.delete_nodes)
+    delete_queues = forward("_clearing", Clearing.delete_queues)
+    delete_site_hooks = forward("_clearing", Clearing.delete_site_hooks)
+    delete_sched_config = forward("_clearing", Clearing.delete_sched_config)
+    unset_svr_attrib = forward("_clearing", Clearing.unset_svr_attrib)
+    cleanup_jobs = forward("_clearing", Clearing.cleanup_jobs)
+    cleanup_reservations = forward("_clearing", Clearing.cleanup_reservations)
+    cleanup_jobs_and_reservations = forward("_clearing", Clearing.cleanup_jobs_and_reservations)
+    revert_to_defaults = forward("_clearing", Clearing.revert_to_defaults)
     create_moms = forward("_extra_moms", ExtraMoms.create_moms)
     evaluate_formula = forward("_formula", Formula.evaluate_formula)
 
@@ -195,7 +223,7 @@ class Server(PBSService):
     @property
     def pbs_version(self) -> str:
         """The version that the server reports."""
-        return str(self._session.connection.setting("pbs_version"))
+        return Version(self._session.connection.setting("pbs_version"))
 
     version = pbs_version
 
@@ -227,87 +255,11 @@ class Server(PBSService):
             daemon.await_end(process)
         return 0
 
+    teminate = qterm
+
     def skipTest(self, reason: str | None = None) -> NoReturn:
         """Skip the current test."""
         raise SkipTest(reason or "unknown")
-
-    def create_node(self, name: str, level: str = "INFO", logerr: bool = False) -> int:
-        """Add a MoM's node."""
-        number = getattr(logging, level)
-        return self.manager(ifl.MGR_CMD_CREATE, c.NODE, id=name, level=number, logerr=logerr)
-
-    def delete_node(self, name: str, level: str = "INFO", logerr: bool = False) -> int:
-        """Delete a node."""
-        number = getattr(logging, level)
-        return self.manager(ifl.MGR_CMD_DELETE, c.NODE, id=name, level=number, logerr=logerr)
-
-    # Clearing it out.
-
-    def _delete_all(self, kind: int, kept: Iterable[str] = ()) -> None:
-        found = self._session.connection.look(kind)
-        if names := [each["id"] for each in found if each["id"] not in kept]:
-            self.manager(ifl.MGR_CMD_DELETE, kind, id=None if kind == c.NODE else names, sudo=True)
-
-    def delete_resources(self) -> None:
-        """Delete every custom resource."""
-        self._delete_all(c.RSC)
-
-    def delete_nodes(self) -> None:
-        """Delete every node."""
-        self._delete_all(c.NODE)
-
-    def delete_queues(self) -> None:
-        """Delete every queue."""
-        self._delete_all(c.QUEUE)
-
-    def delete_site_hooks(self) -> None:
-        """Delete every site hook but the one that comes with PBS."""
-        self._delete_all(c.HOOK, kept=[CGROUPS])
-
-    def cleanup_jobs(self) -> bool:
-        """Delete every job, finished ones too, and wait until they and their processes are gone.
-
-        MoMs are left working and in their mode, and scheduling as it was.
-        """
-        Cleanup(self._daemon).jobs()
-        return True
-
-    def cleanup_reservations(self) -> bool:
-        """Delete every reservation, and wait until they are gone."""
-        Cleanup(self._daemon).reservations()
-        return True
-
-    def cleanup_jobs_and_reservations(self) -> bool:
-        """Delete every job and every reservation."""
-        return self.cleanup_jobs() and self.cleanup_reservations()
-
-    def revert_to_defaults(
-        self,
-        reverthooks: bool = True,
-        revertqueues: bool = True,
-        revertresources: bool = True,
-        delhooks: bool = True,
-        delqueues: bool = True,
-        delscheds: bool = True,
-        delnodes: bool = True,
-        server_stat: Any = None,
-    ) -> bool:
-        """Delete all jobs, reservations and nodes, and put back the default settings.
-
-        A false ``del...`` keeps those objects; ``reverthooks`` and ``revertqueues`` then disable
-        the kept ones. ``server_stat`` is not needed: the server is asked.
-        """
-        self.cleanup_jobs_and_reservations()
-        wishes = {c.HOOK: delhooks, c.QUEUE: delqueues, c.SCHED: delscheds, c.RSC: revertresources}
-        if delnodes:
-            Nodes(self._daemon).delete_all()
-        objects = Objects(self._daemon)
-        wanted = objects.learn_defaults([kind for kind, wish in wishes.items() if not wish])
-        disable(wanted, [c.HOOK] * reverthooks + [c.QUEUE] * revertqueues)
-        objects.apply(wanted)
-        self._catch_up()
-        self.status(c.SERVER)
-        return True
 
     def _catch_up(self) -> None:
         follow_schedulers(self, self._daemon)

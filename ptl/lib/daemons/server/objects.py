@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ptl.lib.cluster.client.commands import HOOK_KINDS, is_gone
@@ -38,6 +38,15 @@ _ROOT_ONLY = {"acl_roots", "job_sort_formula", "no_sched_hook_event"}
 _LISTED_WHOLE = (c.RESV, c.SCHED, c.RSC, *HOOK_KINDS)
 _FIRST_REPORT_SECONDS = 5
 _MOST_JOBS = 1000
+
+
+def _outcome(cmd: int, attrib: Attributes) -> Attributes:
+    """Return what a directive is known to leave: not the sum of an ``INCR``, nor a list's order."""
+    if cmd == ifl.MGR_CMD_UNSET:
+        return attrib
+    if cmd in (ifl.MGR_CMD_SET, ifl.MGR_CMD_CREATE) and isinstance(attrib, Mapping):
+        return {k: v for k, v in attrib.items() if not isinstance(v, tuple | list)}
+    return None
 
 
 class Managing:
@@ -90,6 +99,32 @@ class Managing:
         narrowed = only(objects, names)
         return [each for each in narrowed if not names or len(each) > 1 or "id" in names]
 
+    def selstat(
+        self,
+        select_list: Attributes,
+        rattrib: Attributes,
+        runas: User = None,
+        extend: str | None = None,
+    ) -> list[Status]:
+        """Return the attributes ``rattrib`` of the jobs that ``select`` finds."""
+        chosen = set(self._server.select(select_list, extend, runas))
+        # In one request, so that a job that has ended since is left out and is no error.
+        letters = "".join(letter for letter in (extend or "").replace("T", "t") if letter in "tx")
+        names = [*names_of(rattrib), "id"] if rattrib else None
+        jobs = self._server.status(c.JOB, names, extend=letters or None, runas=runas)
+        return [job for job in jobs if job["id"] in chosen]
+
+    def update_version_info(self) -> None:
+        """Read ``pbs_version`` into the server's ``attributes``."""
+        self._server.status(c.SERVER, "pbs_version", level=logging.DEBUG)
+
+    def logit(
+        self, msg: str, obj_type: int, attrib: Attributes, id: Any, level: int = logging.INFO
+    ) -> None:
+        """Log a line about a request: its words, the kind of object, its id and its attributes."""
+        parts = (msg.strip(), c.PBS_OBJ_MAP.get(obj_type), ",".join(listed(id)), attrib)
+        logger.log(level, "%s%s", self._server.logprefix, " ".join(map(str, filter(None, parts))))
+
     def _resolve(self, nodes: list[Status]) -> None:
         """Replace each ``@vnode`` value with that vnode's own."""
         every = {node["id"]: node for node in self._session.connection.look(c.NODE)}
@@ -138,12 +173,18 @@ class Managing:
         sudo: bool | None = None,
         runas: User = None,
         logerr: bool = True,
+        *,
+        expect: bool = False,
+        max_attempts: int | None = None,
     ) -> int:
         """Give ``qmgr`` a directive. Returns 0, or raises ``PbsManagerError``.
 
         A value may be a list, or ``(INCR, value)`` or ``(DECR, value)``. Hooks, and attributes
-        that only root may set, are managed as root unless ``sudo`` is False.
+        that only root may set, are managed as root unless ``sudo`` is False. With ``expect``, the
+        values that it sets or unsets are then given to ``expect``, with ``max_attempts``.
         """
+        if max_attempts is not None and not expect:
+            raise ValueError("manager's max_attempts is for expect=True")
         if extend:
             raise ValueError(f"qmgr has no counterpart of extend={extend!r}")
         steps = directives(cmd, obj_type, attrib, id)
@@ -170,6 +211,10 @@ class Managing:
             daemon.context.run.note_objects(obj_type, listed(id))
             for one in listed(id) or [DEFAULT] * (obj_type == c.SCHED):
                 self._follow(cmd, obj_type, one)
+        if expect and (wanted := _outcome(cmd, attrib)):
+            op = c.UNSET if cmd == ifl.MGR_CMD_UNSET else c.EQ
+            named = None if id == "@default" else id
+            self._server.expect(obj_type, wanted, named, op, max_attempts=max_attempts, level=level)
         return 0
 
     def _follow(self, cmd: int, kind: int, id: str) -> None:

@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ptl.lib.cluster.waiting.delivery import give_resources_time
@@ -13,6 +13,7 @@ from ptl.lib.core.users import user_name
 from ptl.lib.daemons.server.session import Session, w_option
 from ptl.lib.objects.environment import exported
 from ptl.lib.objects.interactive import InteractiveJob
+from ptl.lib.objects.job import Job
 from ptl.lib.objects.reservation import Reservation
 
 if TYPE_CHECKING:
@@ -74,6 +75,13 @@ class Submitting:
         logger.info("submitted %s as %s: %s", id, user, " ".join(argv))
         (server.jobs if is_job else server.reservations)[id] = obj
         obj.server[server.hostname] = id
+        return id
+
+    def submit_interactive_job(self, job: Job, cmd: Sequence[str]) -> str:
+        """Run a whole ``qsub -I`` command where the tests run, and type the job's script."""
+        id = InteractiveJob(job, cmd).submit()
+        self._session.daemon.changes.jobs += 1
+        self._server.jobs[id] = job
         return id
 
     def _home_of(self, user: str | None) -> str | None:
