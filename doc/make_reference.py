@@ -129,6 +129,12 @@ def constant(name: str, value: object) -> str:
     return f"`{name}`=`{value}`" if named else f"`{name}`"
 
 
+def some(names: Iterable[str]) -> list[str]:
+    """Return the names as code or, if they are many, their number."""
+    words = [f"`{name}`" for name in names]
+    return words if len(words) <= MOST_REPEATED else [f"{len(words)} names"]
+
+
 def section(module: ModuleType, names: list[str], exported: set[type]) -> Iterator[str]:
     """Yield the part of the page that describes these names of a module."""
     yield f"## {module.__name__}"
@@ -144,11 +150,13 @@ def section(module: ModuleType, names: list[str], exported: set[type]) -> Iterat
     python = [name for name, each in others.items() if inspect.ismodule(each) or callable(each)]
     yield from run_on("Constants", (constant(*it) for it in others.items() if it[0] not in python))
     yield from run_on("From Python's library", (f"`{name}`" for name in python))
-    if repeated := [f"`{name}`" for name in module.__all__ if name not in names]:
-        few = repeated if len(repeated) <= MOST_REPEATED else [f"{len(repeated)} names"]
-        yield from run_on("Listed under other modules", few)
+    yield from run_on(
+        "Listed under other modules", some(n for n in module.__all__ if n not in names)
+    )
     for name in dict.fromkeys([*FIRST, *sorted(classes)]):
-        if name in classes and name not in errors:
+        if name in classes and name != classes[name].__name__:
+            yield f"`{name}` is another name for `{classes[name].__name__}`."
+        elif name in classes and name not in errors:
             yield from describe(classes[name], exported)
 
 
@@ -168,15 +176,20 @@ def page() -> Iterator[str]:
     things = (getattr(module, name) for module in modules for name in module.__all__)
     exported = {thing for thing in things if inspect.isclass(thing) and ours(thing)}
     seen: set[str] = set()
-    sections = []
+    sections, paths = [], []
     for module in modules:
         names = [name for name in module.__all__ if name not in seen]
         seen.update(names)
-        sections.append(list(section(module, names, exported)))
+        if names or not module.__name__.startswith("ptl.lib."):
+            sections.append(list(section(module, names, exported)))
+        else:
+            paths.append((f"`{module.__name__}`", ", ".join(some(module.__all__))))
     # The suite's own module leads.
     sections.insert(0, sections.pop(len(WIDEST) - 1))
     for paragraphs in sections:
         yield from paragraphs
+    yield "## Other import paths"
+    yield from table("Module", paths)
 
 
 if __name__ == "__main__":

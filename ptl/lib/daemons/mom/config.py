@@ -1,7 +1,6 @@
 """A MoM's ``config`` file and its scripts."""
 
 import posixpath
-import shlex
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -114,7 +113,8 @@ class Config:
             where, data, user=ROOT, mode=perm, folder=folder, prefix=prefix, suffix=suffix
         )
         self._scripts.append((where, path))
-        self._mom.add_config({custom_resource: f"!{shlex.quote(path)}"})
+        # A MoM knows no other quotes.
+        self._mom.add_config({custom_resource: f'!"{path}"'})
         return path
 
     def cleanup_files(self) -> None:

@@ -11,6 +11,7 @@ from ptl.lib.cluster.reset.objects import CGROUPS, Objects, disable
 from ptl.lib.cluster.reset.settings import settable
 from ptl.lib.core import constants as c
 from ptl.lib.core import ifl
+from ptl.lib.core.attributes import fixed_defaults
 from ptl.lib.core.errors import PbsDeleteError
 from ptl.lib.daemons.server.session import Session, User
 from ptl.lib.formats.status import Status
@@ -65,7 +66,8 @@ class Clearing:
     def unset_svr_attrib(self, server_stat: Status | None = None) -> None:
         """Unset the server's attributes, or those of this status, but its admins and licensing."""
         found = settable(c.SERVER, server_stat or self._session.connection.look(c.SERVER)[0])
-        if names := [name for name in found if name not in _NEEDED]:
+        usual = fixed_defaults(c.SERVER)
+        if names := [n for n, value in found.items() if n not in _NEEDED and value != usual.get(n)]:
             self._server.manager(ifl.MGR_CMD_UNSET, c.SERVER, names, sudo=True)
 
     def cleanup_jobs(self, extend: str | None = None, runas: User = None) -> bool:

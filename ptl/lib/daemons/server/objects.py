@@ -41,11 +41,12 @@ _MOST_JOBS = 1000
 
 
 def _outcome(cmd: int, attrib: Attributes) -> Attributes:
-    """Return what a directive is known to leave: not the sum of an ``INCR``, nor a list's order."""
+    """Return what a directive leaves as given: not an ``INCR``, a list or ``queue_type=e``."""
     if cmd == ifl.MGR_CMD_UNSET:
         return attrib
     if cmd in (ifl.MGR_CMD_SET, ifl.MGR_CMD_CREATE) and isinstance(attrib, Mapping):
-        return {k: v for k, v in attrib.items() if not isinstance(v, tuple | list)}
+        plain = {k: v for k, v in attrib.items() if not isinstance(v, tuple | list)}
+        return {k: v for k, v in plain.items() if k != ifl.ATTR_qtype}
     return None
 
 
