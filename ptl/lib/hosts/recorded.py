@@ -2,19 +2,27 @@
 
 import errno
 import functools
+import json
+import logging
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta, timezone, tzinfo
 from pathlib import Path
+
+from dateutil import tz
 
 from ptl.lib.core import constants as c
 from ptl.lib.core import snapshots as s
 from ptl.lib.core.errors import ClusterError
+from ptl.lib.core.hostnames import short_name
 from ptl.lib.formats.pbs_conf import format_conf, parse_conf
 from ptl.lib.formats.status import Status, parse_status
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.hosts.archived import members
 from ptl.lib.hosts.base import ROOT, File, Host, Result
+
+logger = logging.getLogger(__name__)
 
 _PATHS = {
     c.SERVER: s.QSTAT_BF_PATH,
@@ -87,18 +95,41 @@ class RecordedHost(Host):
         if wrong := [kind for kind in snapmap if kind not in _PATHS]:
             raise ValueError(f"snapmap: {wrong[0]!r} is not a kind of object, such as JOB or NODE")
         self._snap, self._snapmap = snap, snapmap
+        self._given = {kind: Path(path).read_bytes() for kind, path in snapmap.items()}
         small = {*_PATHS.values(), s.QSTAT_TF_PATH, s.QSTAT_XF_PATH, s.PBS_CONF_PATH}
         small |= {s.CTIME_PATH, s.SITE_PATH}
         found = members(snap, lambda n: n in small or n.startswith("sched_priv")) if snap else ()
         self._files = dict(found)
         self._conf = _CONF | parse_conf(self.text(s.PBS_CONF_PATH) or "")
         known = self.knows(c.SERVER) and self._objects(c.SERVER, "")
-        super().__init__(known[0]["id"] if known else self._conf.get("PBS_SERVER", "snapshot"))
+        name = known[0]["id"] if known else self._conf.get("PBS_SERVER", "server")
+        # So that nothing which goes by this name, such as a handle's ``pi``, finds the live host.
+        super().__init__(f"{short_name(name)}.snapshot.invalid")
         vars(self).update(login=ROOT, fqdn=self.name, platform="linux")
 
     def text(self, name: str) -> str | None:
         """Return one of the snapshot's listings or small files, by its path there."""
         return decode(self._files[name]).removeprefix("\ufeff") if name in self._files else None
+
+    def now(self) -> float:
+        """Return when the snapshot was taken; or else when the newest listing was written."""
+        if taken := self.text(s.CTIME_PATH):
+            return float(taken)
+        if self._snap or not self._snapmap:
+            raise ValueError(f"{self._snap} has no {s.CTIME_PATH}, which says when it was taken")
+        return max(map(os.path.getmtime, self._snapmap.values()))
+
+    @functools.cached_property
+    def _zone(self) -> tzinfo | None:
+        if not (facts := json.loads(self.text(s.SITE_PATH) or "{}")):
+            logger.warning("the site's time zone is not recorded: dates are read in TZ's, or local")
+            return None
+        named = facts.get("timezone") and tz.gettz(facts["timezone"])
+        return named or timezone(timedelta(seconds=facts.get("utc_offset", 0)))
+
+    def epoch(self, date: str, form: str) -> float:
+        """Return the time of a date that was written at the site."""
+        return datetime.strptime(date, form).replace(tzinfo=self._zone).timestamp()
 
     def knows(self, kind: int) -> bool:
         """Return whether there is a listing of this kind of object."""
@@ -107,13 +138,15 @@ class RecordedHost(Host):
     def _objects(self, kind: int, flags: str) -> list[Status]:
         if kind in self._snapmap:
             path = str(self._snapmap[kind])
-            found = _parse(decode(Path(path).read_bytes()).removeprefix("\ufeff"), kind, path)
+            found = _parse(decode(self._given[kind]).removeprefix("\ufeff"), kind, path)
             if kind == c.JOB and "t" not in flags:
                 found = [job for job in found if not re.search(r"\[\d", job["id"])]
-            finished = "" if "x" in flags else "FM"
-            return [each for each in found if each.get("job_state", "-") not in finished]
+            finished = () if "x" in flags else ("F", "M")
+            return [each for each in found if each.get("job_state") not in finished]
         paths = [{"t": s.QSTAT_TF_PATH, "x": s.QSTAT_XF_PATH}[flag] for flag in flags]
         objects: dict[str, Status] = {}
+        if paths == [s.QSTAT_TF_PATH] and paths[0] not in self._files:  # as in older snapshots
+            paths = []
         for path in paths or [_PATHS[kind]]:
             if (text := self.text(path)) is None:
                 lack = f"{self._snap} has no {path}" if self._snap else "no file was given"
