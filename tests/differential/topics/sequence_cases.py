@@ -115,7 +115,8 @@ CASES = {
         "owner exit 0 %R0",
     ],
     "a job comes from another host": [
-        "set server flatuid=False",
+        "set server flatuid=False,max_array_size=2",
+        "pbsuser1@headnode-m1 qsub -J1-3",
         "pbsuser1@headnode-m1 qsub -h",
         "pbsuser1 qsub -h",
         "pbsuser1@headnode-m1 qrls %*1",

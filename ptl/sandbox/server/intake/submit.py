@@ -58,7 +58,7 @@ async def submit(
     job.asked = under(attrs, "Resource_List")
     request.check_style(world, job.asked)
     attrs |= {"Job_Owner": str(who), "server": world.host, "ctime": now(), "job_state": "T"}
-    attrs |= admission.identity(world, attrs) | {"Submit_Host": who.host}
+    attrs["Submit_Host"] = who.host
     attrs.setdefault("project", "_pbs_project_default")
     attrs.setdefault("Hold_Types", "n")
     attrs["Variable_List"] += f",PBS_O_QUEUE={destination.partition('@')[0]},PBS_O_HOST={who.host}"
@@ -66,6 +66,7 @@ async def submit(
         raise Refusal(Code.NOT_AN_ARRAY)
     if is_array:
         arrays.add_subjobs(world, job)
+    attrs |= admission.identity(world, attrs)
     _add_paths(job, who)
     jobs.enqueue(world, job, admission.admit(world, job, destination, who))
     try:
