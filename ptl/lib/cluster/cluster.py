@@ -161,7 +161,8 @@ class Cluster:
     def worn(self) -> bool:
         """Return whether a cluster made for this run should make way for a new one."""
         options, switch = self.context.options, self.context.options.switch
-        keeps_state = options.use_current_setup or switch("skip-setup", default=False)
+        own_setup = options.use_current_setup and not options.origin
+        keeps_state = own_setup or switch("skip-setup", default=False)
         if not options.new_cluster or keeps_state or not switch("revert-to-defaults"):
             return False
         worn = filter(spent, self.daemons.servers.values())

@@ -12,6 +12,8 @@ class Origin(NamedTuple):
 
     configuration: str
     finish: Callable[[Any], None]
+    #: Each MoM's first vnode, which stands for it in ``exec_host``, by the MoM's host.
+    naturals: dict[str, str]
 
 
 @dataclass

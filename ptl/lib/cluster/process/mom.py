@@ -77,10 +77,19 @@ class MomDaemon(Daemon):
 
     # Its server.
 
+    @property
+    def names(self) -> list[str]:
+        """What its own node may be called: after its host, or in a site's clone as at the site."""
+        origin = self.context.options.origin
+        natural = origin.naturals.get(self.hostname) if origin else None
+        return [natural, self.shortname] if natural else [self.shortname]
+
     def in_touch(self) -> bool | None:
         """Tell whether the server hears from the MoM; None if it has no such node, or is down."""
+        way = self.connection
         try:
-            found = self.connection.look(NODE, self.shortname, ["state"]) if self.connection else []
+            looks = (way.look(NODE, name, ["state"]) for name in self.names) if way else ()
+            found = next(filter(None, looks), None)
         except PtlException:
             return None
         return _OUT_OF_TOUCH.isdisjoint(found[0]["state"].split(",")) if found else None

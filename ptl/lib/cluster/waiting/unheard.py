@@ -31,7 +31,8 @@ def on_its_way(job: Status) -> bool:
 
 def _own(mom: MomDaemon, jobs: list[Status]) -> list[Status]:
     first = (re.split("[/:]", job.get("exec_host", ""))[0] for job in jobs)
-    return [job for job, host in zip(jobs, first, strict=True) if short_name(host) == mom.shortname]
+    names = set(map(short_name, mom.names))
+    return [job for job, host in zip(jobs, first, strict=True) if short_name(host) in names]
 
 
 def ended(mom: MomDaemon, jobs: list[Status]) -> list[Status]:
