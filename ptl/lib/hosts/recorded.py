@@ -216,8 +216,10 @@ class RecordedHost(Host):
                 name = place + path.removeprefix(f"{folder}/")
                 if name in self._files:
                     return self._files[name][offset:]
+                if name.startswith("sched_priv"):
+                    raise FileNotFoundError(errno.ENOENT, "the snapshot has no such file", name)
                 break
-        raise FileNotFoundError(errno.ENOENT, "it is not among what is read of the snapshot", path)
+        raise ClusterError(f"only status and sched_priv are read from a snapshot, not {path}")
 
     def read_files(self, paths: Iterable[str], *, user: str | None = None) -> dict[str, File]:
         return {path: File(self.read(path), 0o644) for path in self.existing(paths)}
