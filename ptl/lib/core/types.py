@@ -415,6 +415,19 @@ class PbsAttribute:
         self.value = value
         self.is_consumable = str(value).isdigit()
 
+    def obfuscate_name(self, a: str | None = None) -> None:
+        """Replace the name by ``a``, or by as many random letters. Of a resource, only its own."""
+        own = self.resource_name or self.name or ""
+        start = f"{self.resource_type}." if self.is_resource else ""
+        self.set_name(start + (self.random_str(len(own)) if a is None else a))
+
+    def obfuscate_value(self, v: Any = None) -> None:
+        """Replace the value by ``v``; or, unless it is an amount, by as many random letters."""
+        if v is not None:
+            self.set_value(v)
+        elif isinstance(self.decode_value(self.value), str):
+            self.set_value(self.random_str(len(self.value)))
+
     @staticmethod
     def isfloat(value: Any) -> bool:
         """Tell whether this is a number, or the text of one."""

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ptl.lib.daemons.earlier import or_host_first
-from ptl.lib.daemons.service import PBSService
+from ptl.lib.daemons.service import PBSService, refuse_database, sources
 
 if TYPE_CHECKING:
     from ptl.lib.daemons.server.handle import Server
@@ -24,7 +24,8 @@ class Comm(PBSService):
         snap: str | None = None,
         db_access: Any = None,
     ) -> None:
-        super().__init__(name, attrs, None, pbsconf_file, snapmap, snap or db_access)
+        refuse_database(db_access)
+        super().__init__(name, attrs, None, pbsconf_file, *sources(server, snapmap, snap))
         self.server = server
 
     def revert_to_defaults(self) -> bool:

@@ -23,7 +23,8 @@ def or_host_first(*order: str) -> Callable[[F], F]:
                 # A server holds handles of the other kinds, so its module imports theirs.
                 from ptl.lib.daemons.server.handle import Server
 
-                given["server"] = Server(stat=False)
+                sources = {name: given.get(name) for name in ("snapmap", "snap")}
+                given["server"] = Server(stat=False, **sources)
             return init(self, **given)
 
         return cast(F, either)

@@ -6,6 +6,7 @@ from typing import Any
 
 from ptl.lib.cluster.current import current, get_host
 from ptl.lib.cluster.process.daemon import Daemon, Words
+from ptl.lib.cluster.recorded import recorded
 from ptl.lib.cluster.reset.saved import load_daemon, restore_daemon, save_daemon, saved_name
 from ptl.lib.core import ifl
 from ptl.lib.core.constants import NODE
@@ -28,6 +29,12 @@ def refuse_database(db_access: object) -> None:
         raise ValueError("PTL does not read PBS's database: leave out db_access")
 
 
+def sources(server: Any, snapmap: Any, snap: str | None) -> tuple[Any, str | None]:
+    """Return the ``snapmap`` and ``snap`` of a daemon's handle: its own, or else its server's."""
+    own = snap or snapmap or not isinstance(server, PBSService)
+    return (snapmap, snap) if own else (server.snapmap, server.snap)
+
+
 class PBSService(PBSObject):
     """The base of ``Server``, ``Scheduler``, ``MoM`` and ``Comm``: a handle on a daemon."""
 
@@ -45,9 +52,9 @@ class PBSService(PBSObject):
         pbs_conf: Mapping[str, str] | None = None,
         platform: str | None = None,
     ) -> None:
-        if snap or snapmap:
-            raise ValueError("PTL does not read snapshots: name a live cluster")
-        self._cluster = current()
+        self.snap, self.snapmap = snap, snapmap
+        self._cluster = recorded(snap, snapmap) if snap or snapmap else current()
+        name = None if snap or snapmap else name
         self.hostname = name or self._cluster.context.hosts.get().name
         self.shortname = short_name(self.hostname)
         super().__init__(self.hostname, attrs, defaults)

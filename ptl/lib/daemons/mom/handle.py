@@ -20,7 +20,7 @@ from ptl.lib.daemons.earlier import or_host_first
 from ptl.lib.daemons.forwarding import forward
 from ptl.lib.daemons.mom.config import Config
 from ptl.lib.daemons.mom.vnodes import Vnodes
-from ptl.lib.daemons.service import PBSService
+from ptl.lib.daemons.service import PBSService, refuse_database, sources
 from ptl.lib.daemons.versions import program_version
 from ptl.lib.formats.text import encode
 from ptl.lib.hosts.base import CRAY_PLATFORMS, ROOT
@@ -55,9 +55,9 @@ class MoM(PBSService):
         pbs_conf: Mapping[str, str] | None = None,
         platform: str | None = None,
     ) -> None:
-        super().__init__(
-            name, attrs, None, pbsconf_file, snapmap, snap or db_access, pbs_conf, platform
-        )
+        refuse_database(db_access)
+        snapmap, snap = sources(server, snapmap, snap)
+        super().__init__(name, attrs, None, pbsconf_file, snapmap, snap, pbs_conf, platform)
         self.server = server
         if server is not None:
             own = self._cluster.daemons.get(ServerDaemon, server.hostname, server.pbs_conf_file)

@@ -22,7 +22,7 @@ from ptl.lib.daemons.scheduler.fairshare import (
     read_tree,
 )
 from ptl.lib.daemons.scheduler.files import Files
-from ptl.lib.daemons.service import PBSService, refuse_database
+from ptl.lib.daemons.service import PBSService, refuse_database, sources
 from ptl.lib.daemons.versions import program_version
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT, Result
@@ -56,6 +56,7 @@ class Scheduler(PBSService):
             pbsconf_file = server.pbs_conf_file
         self.server = server
         self.sc_name = id
+        snapmap, snap = sources(server, snapmap, snap)
         super().__init__(hostname, pbsconf_file=pbsconf_file, snapmap=snapmap, snap=snap)
         self.attributes = self._daemon.attributes
         self.fairshare = Fairshare(self._pbsfs)
@@ -66,7 +67,8 @@ class Scheduler(PBSService):
     def _find(self, conf_file: str | None) -> SchedulerDaemon:
         daemons = self._cluster.daemons
         server = daemons.get(ServerDaemon, self.server.hostname, self.server.pbs_conf_file)
-        if get_host(self.hostname) is server.host and conf_file in (None, server.conf_file):
+        host = self._cluster.context.hosts.get(self.hostname)
+        if host is server.host and conf_file in (None, server.conf_file):
             return server.scheduler(self.sc_name)
         beside = daemons.get(Daemon, self.hostname, conf_file)
         return SchedulerDaemon(beside, server.connection, self.sc_name)

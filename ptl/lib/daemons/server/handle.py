@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NoReturn
 from unittest import SkipTest
 
-from ptl.lib.cluster.current import current, get_host
+from ptl.lib.cluster.current import current
 from ptl.lib.cluster.process.server import ServerDaemon
 from ptl.lib.core import constants as c
 from ptl.lib.core import ifl
@@ -25,6 +25,7 @@ from ptl.lib.daemons.server.hooks import Hooks
 from ptl.lib.daemons.server.jobs import Commands
 from ptl.lib.daemons.server.nodes import NodeMaking
 from ptl.lib.daemons.server.objects import Managing
+from ptl.lib.daemons.server.reports.part import Reports
 from ptl.lib.daemons.server.reservations import Reserving
 from ptl.lib.daemons.server.resourcedef import ResourceFile
 from ptl.lib.daemons.server.session import Session, User, w_option
@@ -79,7 +80,7 @@ class Server(PBSService):
         self.schedulers: dict[str, Scheduler] = {}
         self.moms = PBSServiceInstanceWrapper[MoM]()
         self.default_queue = "workq"
-        self.current_user = get_host().login
+        self.current_user = self._cluster.context.hosts.get().login
         #: What ``expect`` does between attempts. At first, a wait for jobs starts cycles.
         self.actions = ExpectActions(ExpectAction(KICK, True, c.JOB, start_cycle, 0), 0)
         self._session = session = Session(self._daemon)
@@ -95,9 +96,10 @@ class Server(PBSService):
         self._clearing = Clearing(self, session, self._catch_up)
         self._extra_moms = ExtraMoms(self, session)
         self._formula = Formula(self, session)
+        self._reports = Reports(session)
         self._client_file = client_pbsconf_file
         self.set_client(client)
-        if stat and self._daemon.ready():
+        if stat and (snap or not snapmap or c.SERVER in snapmap) and self._daemon.ready():
             self.status(c.SERVER, level=logging.DEBUG)
 
     def _find(self, conf_file: str | None) -> ServerDaemon:
@@ -165,12 +167,21 @@ class Server(PBSService):
     revert_to_defaults = forward("_clearing", Clearing.revert_to_defaults)
     create_moms = forward("_extra_moms", ExtraMoms.create_moms)
     evaluate_formula = forward("_formula", Formula.evaluate_formula)
+    equivalence_classes = forward("_reports", Reports.equivalence_classes)
+    show_equivalence_classes = forward("_reports", Reports.show_equivalence_classes)
+    utilization = forward("_reports", Reports.utilization)
+    whats_available = forward("_reports", Reports.whats_available)
+    show_whats_available = forward("_reports", Reports.show_whats_available)
+    parse_server_limits = forward("_reports", Reports.parse_server_limits)
+    parse_queue_limits = forward("_reports", Reports.parse_queue_limits)
+    parse_all_limits = forward("_reports", Reports.parse_all_limits)
+    limits_info = forward("_reports", Reports.limits_info)
 
     # The way to the server.
 
     def set_client(self, name: str | None = None) -> None:
         """Run commands on this host; by default, the one that tests run on."""
-        host = get_host(name)
+        host = self._cluster.context.hosts.get(name)
         self._client_name = name or host.name
         usual = self.pbs_conf_file if host is self._daemon.host else host.conf_file
         self.client_pbs_conf_file = self._client_file or usual
