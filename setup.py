@@ -59,6 +59,8 @@ setup(
             "pbs_lab = ptl.bin.pbs_lab:main",
             "pbs_loganalyzer = ptl.bin.pbs_loganalyzer:main",
             "pbs_sandbox = ptl.bin.pbs_sandbox:main",
+            "pbs_sys_report = ptl.bin.pbs_sys_report:main",
+            "ptlreport = ptl.bin.ptlreport:main",
             "pbs_snapshot = ptl.bin.pbs_snapshot:main",
         ],
     },

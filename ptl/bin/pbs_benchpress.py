@@ -13,7 +13,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import ptl
-from ptl.lib.core.errors import ClusterError
+from ptl.lib.core.errors import ClusterError, PbsConfigError
+from ptl.lib.objects.config import PtlConfig
 from ptl.utils.analysis.commands.shared import add_judging_options
 from ptl.utils.clusters.providers import KINDS
 from ptl.utils.runner import commands, inputs, instruments, reports
@@ -219,12 +220,13 @@ def _parser() -> _Parser:
     option(
         "--db-type",
         "TYPE",
-        f"also write a report: {', '.join(reports.DB_TYPES)}",
-        choices=["json", *reports.DB_TYPES],
+        f"also write a report: {', '.join(reports.DB_TYPES)}, {reports.PGSQL}",
+        choices=["json", *reports.DB_TYPES, reports.PGSQL],
         type=str.lower,
     )
     option("--junit-xml", "FILE", "also write a JUnit report")
     option("--db-name", "FILE", "the results, or that report (default: ptl_test_results.json)")
+    option("--db-access", "FILE", "with pgsql: user=, password=, dbname=, host= and port=")
     option("--durations", "N", "list the N slowest tests (0: all)", type=count)
     levels = f"show the log, from this level up: {', '.join(_LEVELS)}"
     option("-l", "LEVEL", levels, dest="log_level", type=_level)
@@ -303,6 +305,10 @@ def _main(argv: Sequence[str]) -> int:
     writes = "mode" not in given
     with commands.superseding(_as_given(given), merged) if writes else contextlib.nullcontext():
         _check_python(given)
+        try:
+            PtlConfig().export()
+        except PbsConfigError as error:
+            raise UsageError(str(error)) from None
         settings = _settings(given)
         judging.check_flags(settings, runs_tests=writes and not merged)
         settings.check_coverage(runs_tests=writes and not merged)

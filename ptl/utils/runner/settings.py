@@ -127,6 +127,7 @@ class Settings:
     # What to write.
     db_type: str = "json"
     db_name: str | None = None
+    db_access: str | None = None
     junit_xml: str | None = None
     durations: int | None = None
     log_level: int | None = None
