@@ -8,11 +8,13 @@ from ptl.lib.core.errors import ClusterError
 from ptl.utils.clusters.compiling import compiled
 
 KEEPER, LIBRARY, SLEEP = "ptl-keeper", "libptlclock.so", "pbs_sleep"
+MOCK_MOM = "libptlmock.so"
 
 _SOURCES = Path(__file__).with_name("data")
 _TARGETS = (
     (KEEPER, "keeper.c", "rest.c"),
     (LIBRARY, "-shared", "-fPIC", "time.c", "waits.c", "dates.c", "-ldl", "-pthread"),
+    (MOCK_MOM, "-shared", "-fPIC", "mock_mom.c", "-ldl"),
     (SLEEP, "pbs_sleep.c"),
 )
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from ptl.lib.cluster.clock import SHARED
 from ptl.utils.clusters.base import Clock
-from ptl.utils.clusters.clock.build import KEEPER, LIBRARY, SLEEP, built
+from ptl.utils.clusters.clock.build import KEEPER, LIBRARY, MOCK_MOM, SLEEP, built
 
 
 def keeper_script(clock: Clock) -> str:
@@ -19,7 +19,7 @@ def keeper_script(clock: Clock) -> str:
         start = f"{datetime.fromisoformat(clock.start).replace(tzinfo=zone).timestamp():.0f}"
     folder = shlex.quote(str(built()))
     return f"""
-        install -m 755 {folder}/{LIBRARY} {folder}/{SLEEP} .
+        install -m 755 {folder}/{LIBRARY} {folder}/{MOCK_MOM} {folder}/{SLEEP} .
         mount -n -t proc -o X-mount.mkdir ptl proc
         exec {folder}/{KEEPER} "$ready" {start}
     """

@@ -23,6 +23,9 @@ from typing import IO, Any
 _HEADER_BYTES = 8
 _ID_BYTES = 4096
 _CLOSE_ON_EXEC = 1
+_SET = 2
+#: How many users' connections are kept open.
+_KEPT = 32
 _FIRST_PBS_ERROR = 15000
 _UNKNOWN_JOB = 15001
 _PROTOCOL_ERROR = 15031
@@ -74,6 +77,7 @@ _STATUS_OF_ALL = (c_void_p, c_int, c_void_p, c_char_p)
 
 #: Each function's result type, then its arguments' types.
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "__pbs_current_user_location": (c_void_p,),
     "__pbs_errno_location": (POINTER(c_int),),
     "decode_xml_arg_list_str": (c_int, c_char_p, c_void_p),
     "encode_xml_arg_list": (c_void_p, c_int, c_int, c_void_p),
@@ -87,6 +91,9 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "pbs_get_attributes_in_error": (c_void_p, c_int),
     "pbs_geterrmsg": (c_char_p, c_int),
     "pbs_locjob": (c_void_p, c_int, c_char_p, c_char_p),
+    "pbs_manager": (c_int, c_int, c_int, c_int, c_char_p, c_void_p, c_char_p),
+    "pbs_runjob": (c_int, c_int, c_char_p, c_char_p, c_char_p),
+    "pbs_sigjob": (c_int, c_int, c_char_p, c_char_p, c_char_p),
     "pbs_statfree": (None, c_void_p),
     "pbs_stathook": _STATUS_OF_NAMED,
     "pbs_statjob": _STATUS_OF_NAMED,
@@ -111,6 +118,7 @@ class Session:
             function.restype, function.argtypes = result, arguments
             setattr(self._lib, name, function)
         self._handle = -1
+        self._of_users: dict[bytes, int] = {}
         # From PBS 20.0 on, a connection's handle is its socket. Before, it is an index.
         self._socket_of = getattr(self._lib, "pbs_connection_getsocket", int)
 
@@ -140,6 +148,23 @@ class Session:
             self._disconnect()
             raise ConnectionError
         return code, (code and self._lib.pbs_geterrmsg(self._handle)) or b""
+
+    @contextlib.contextmanager
+    def as_user(self, name: bytes, uid: int) -> Iterator[None]:
+        """In a process of root's, make requests as a user, on that user's own connection."""
+        where = getattr(self._lib, "__pbs_current_user_location")()
+        own_name, own_handle = ctypes.string_at(where), self._handle
+        self._handle = self._of_users.pop(name, -1)
+        ctypes.memmove(where, name + b"\0", len(name) + 1)
+        os.setresuid(uid, -1, -1)  # which pbs_iff vouches for
+        try:
+            yield
+        finally:
+            os.setresuid(0, -1, -1)
+            self._of_users[name], self._handle = self._handle, own_handle
+            ctypes.memmove(where, own_name + b"\0", len(own_name) + 1)
+            if len(self._of_users) > _KEPT:
+                self._lib.pbs_disconnect(self._of_users.pop(next(iter(self._of_users))))
 
     # Memory.
 
@@ -238,9 +263,17 @@ class Session:
             return file.read()
 
     def submit(
-        self, attributes: Sequence[Attribute], script: bytes | None, queue: bytes
+        self,
+        attributes: Sequence[Attribute],
+        script: bytes | None,
+        queue: bytes,
+        any_words: bool = False,
     ) -> tuple[int, bytes] | None:
-        """Return 0 and the job's id, or an error's number and text; None if it was not judged."""
+        """Return 0 and the job's id, or an error's number and text; None if it was not judged.
+
+        The library refuses some values itself, in other words than ``qsub``'s. That counts as a
+        judgement only with ``any_words``.
+        """
         self._connect()
         memory = ctypes.CDLL(None).memfd_create(b"script", _CLOSE_ON_EXEC)  # ``os`` may lack it
         with open(memory, "wb") as file, self._list(attributes) as head:
@@ -250,7 +283,7 @@ class Session:
             if id := self._take(self._lib.pbs_submit(self._handle, head, path, queue, None)):
                 return 0, id
             code = self._errno()[0]
-            if self._lib.pbs_get_attributes_in_error(self._handle):
+            if not any_words and self._lib.pbs_get_attributes_in_error(self._handle):
                 return None
         text = self._lib.pbs_geterrmsg(self._handle)
         self._disconnect()  # The server discards a half-sent job when its connection closes.
@@ -268,6 +301,19 @@ class Session:
             self._lib.pbs_deljob(self._handle, id, extend)
             self._error()
         return True
+
+    def act(self, function: str, id: bytes, argument: bytes | None) -> tuple[int, bytes]:
+        """Call ``pbs_runjob`` or ``pbs_sigjob``; return an error's number and text."""
+        self._connect()
+        getattr(self._lib, function)(self._handle, id, argument, None)
+        return self._error()
+
+    def set(self, kind: int, name: bytes, attributes: Sequence[Attribute]) -> tuple[int, bytes]:
+        """Set an object's attributes; return an error's number and text."""
+        self._connect()
+        with self._list(attributes) as head:
+            self._lib.pbs_manager(self._handle, _SET, kind, name, head, None)
+        return self._error()
 
 
 def _strings(words: Sequence[bytes]) -> Any:

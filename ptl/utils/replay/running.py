@@ -1,0 +1,100 @@
+"""Replaying a workload under several scenarios, side by side."""
+
+import contextlib
+import queue
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from ptl.utils.replay import playing
+from ptl.utils.replay.journal import Journal
+from ptl.utils.replay.orders import FAILED, News, ReplayError
+from ptl.utils.replay.playing import Play
+from ptl.utils.replay.report.run import INTERRUPTED, Run
+from ptl.utils.replay.scenario import Scenario
+from ptl.utils.replay.workload.model import Workload
+from ptl.utils.site.model import Site
+
+#: Does what ``playing.play`` does, here or elsewhere.
+Player = Callable[[Play, Callable[[], bool]], Iterator[News]]
+
+
+def journals(
+    site: Site,
+    workload: Workload,
+    scenarios: Sequence[Scenario],
+    folder: Path,
+    cycle: int = 0,
+    pbs_exec: str | None = None,
+) -> list[Journal]:
+    """Return a new journal for each scenario."""
+    plays = (
+        Play(each, each.site(site), each.workload(workload), each.pbs_exec or pbs_exec, cycle)
+        for each in scenarios
+    )
+    return [Journal(play, folder) for play in plays]
+
+
+@contextlib.contextmanager
+def _interruptible(stop: threading.Event) -> Iterator[None]:
+    """Have Ctrl-C and the like set ``stop``, so that no news is lost on its way to a file."""
+    signals = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+    with contextlib.ExitStack() as stack:
+        for number in signals * (threading.current_thread() is threading.main_thread()):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                stack.callback(signal.signal, number, signal.signal(number, lambda *_: stop.set()))
+        yield
+
+
+def fill(
+    journals: Sequence[Journal],
+    at_once: int = 1,
+    player: Player = playing.play,
+    show: Callable[[Journal], None] = lambda journal: None,
+) -> None:
+    """Play each journal's scenario. If the baseline, the first, fails, raise ``ReplayError``."""
+    stop = threading.Event()
+    heard: queue.SimpleQueue[tuple[Journal, News] | None] = queue.SimpleQueue()
+
+    def follow(journal: Journal) -> None:
+        try:
+            unbegun = [News(status=INTERRUPTED, detail="It was interrupted.")]
+            for news in unbegun if stop.is_set() else player(journal.play, stop.is_set):
+                if news.status == FAILED and journal is journals[0]:
+                    stop.set()
+                heard.put((journal, news))
+        finally:
+            heard.put(None)
+
+    with _interruptible(stop), ThreadPoolExecutor(at_once) as pool:
+        followers = [pool.submit(follow, journal) for journal in journals]
+        try:
+            for _ in followers:
+                while item := heard.get():
+                    item[0].add(item[1])
+                    show(item[0])
+        finally:
+            stop.set()
+    for follower in followers:
+        follower.result()
+    if journals[0].sum.status == FAILED:
+        raise ReplayError(journals[0].sum.detail)
+
+
+def runs(journals: Sequence[Journal]) -> list[Run]:
+    """Return the results of those that began."""
+    return [journal.run(journals[0]) for journal in journals if journal.sum.time]
+
+
+def replay(
+    site: Site, workload: Workload, scenarios: Sequence[Scenario], folder: Path, cycle: int = 0
+) -> list[Run]:
+    """Replay each scenario in turn, into ``folder/NAME/accounting``."""
+    made = journals(site, workload, scenarios, folder, cycle)
+    fill(made)
+    for journal in made:
+        if journal.sum.status == FAILED:
+            raise ReplayError(journal.sum.detail)
+    return runs(made)
