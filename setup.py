@@ -58,6 +58,7 @@ setup(
             "pbs_cov = ptl.bin.pbs_cov:main",
             "pbs_lab = ptl.bin.pbs_lab:main",
             "pbs_loganalyzer = ptl.bin.pbs_loganalyzer:main",
+            "pbs_replay = ptl.bin.pbs_replay:main",
             "pbs_sandbox = ptl.bin.pbs_sandbox:main",
             "pbs_sys_report = ptl.bin.pbs_sys_report:main",
             "ptlreport = ptl.bin.ptlreport:main",
