@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-_PLACES = {"pbs_snapshot": "sbin", "pbs_config": "unsupported"}
+_PLACES = {"pbs_snapshot": "sbin", "pbs_config": "unsupported", "pbs_stat": "unsupported"}
 
 
 def files(pbs_exec: str) -> dict[str, str]:

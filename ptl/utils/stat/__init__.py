@@ -1,0 +1,1 @@
+"""What ``pbs_stat`` prints."""
