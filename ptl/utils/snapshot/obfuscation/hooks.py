@@ -18,6 +18,8 @@ from ptl.utils.snapshot.obfuscation.vocabulary import STOCK_HOOKS
 _FOLDER = "server_priv/hooks"
 #: The paths of the files that ``write_hooks`` takes.
 HOOK_FILES = re.compile(rf"{_FOLDER}/([^/]+)\.(HK|PY|CF)|{re.escape(QMGR_PH_PATH)}")
+#: ``qmgr`` encodes so many bytes on each line, with padding of their own.
+_PIECE = 512
 _IMPORT = re.compile(r"^import hook (\S+) (\S+) base64 -\n((?:[A-Za-z0-9+/=]+(?:\n|$))*)", re.M)
 
 
@@ -26,7 +28,7 @@ def _contents(
 ) -> dict[str, bytes]:
     """Return those of a hook's two files that it has, and that can be made safe."""
     if name in STOCK_HOOKS:
-        out.leave_out("the scripts and configurations of PBS's own hooks", "each PBS has its own")
+        out.leave_out(f"{_FOLDER}/ (PBS's own scripts and configurations)", "each PBS has its own")
         return {}
     try:
         made = rewrite_hook(values, given.get(SCRIPT, b""), given.get(CONFIG, b""))
@@ -39,14 +41,15 @@ def _contents(
 def _printed(values: Values, out: Folder, text: str) -> str:
     given: dict[str, dict[str, bytes]] = defaultdict(dict)
     for name, kind, encoded in _IMPORT.findall(text):
-        given[name][kind] = base64.b64decode(encoded)
+        given[name][kind] = b"".join(map(base64.b64decode, encoded.split()))
     made = ""
     for section in re.split(r"^(?=create hook )", text, flags=re.MULTILINE)[1:]:
         name = section.split()[2]
         made += listings.directives(values, section)
         for kind, data in _contents(values, out, name, given[name]).items():
             made += f"import hook {values.names.label(name)} {kind} base64 -\n"
-            made += f"{decode(base64.b64encode(data))}\n\n"
+            pieces = (data[start : start + _PIECE] for start in range(0, len(data), _PIECE))
+            made += "".join(f"{decode(base64.b64encode(piece))}\n" for piece in pieces) + "\n"
     return made
 
 

@@ -188,7 +188,8 @@ class Rewriting:
                 hook_files[name] = data
         hooks.write_hooks(self._values, out, hook_files)
         for (place, why), count in sorted(self._passed.items()):
-            out.leave_out(f"{place or '.'} ({count} {'file' if count == 1 else 'files'})", why)
+            shown = place if place == s.LOG_PATH else f"{place or '.'}/"
+            out.leave_out(f"{shown} ({count} {'file' if count == 1 else 'files'})", why)
         out.leave_out("comments, paths, commands and environment variables", "free text")
         if (unknown := self._values.unknown) and not self._inner:
             logger.warning("left out, as PTL can't read them: %s", " ".join(sorted(unknown)[:50]))
