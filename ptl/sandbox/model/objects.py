@@ -72,6 +72,12 @@ class Numbers:
         for _ in range(count):
             held.append(heapq.heappop(self._freed) if self._freed else next(self._fresh))
 
+    def retake(self, job: Job, number: int) -> None:
+        """Give a job a number that it had before, unless another has it now."""
+        if number in self._freed:
+            self._freed = sorted(set(self._freed) - {number})
+            self.held.setdefault(job, []).append(number)
+
     def free(self, job: Job) -> None:
         for number in self.held.pop(job, ()):
             heapq.heappush(self._freed, number)
@@ -172,6 +178,8 @@ class Run:
     timers: list[asyncio.TimerHandle] = field(default_factory=list)
     #: Whether the job counts against vnodes, its queue and the server. Suspended, it does not.
     holding: bool = False
+    #: Each chunk's number on its MoM, which ``exec_host`` shows.
+    slots: list[int] = field(default_factory=list)
     #: Whether it was given more CPUs than a vnode had left.
     overflows: bool = False
     #: Whether the mother superior took the job, and whether the MoMs have let go of it.

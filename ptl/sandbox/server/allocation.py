@@ -19,9 +19,13 @@ def sharing(node: Node, asked: str) -> str:
 
 def _count(world: World, job: Job, run: Run, sign: int) -> None:
     asked = select.place(job.attrs.get("Resource_List.place", "free")).sharing
-    for chunk in run.placement:
-        if sign > 0:
-            chunk[0].node.mom.slots.take(job, 1)
+    for index, chunk in enumerate(run.placement):
+        slots = chunk[0].node.mom.slots
+        if sign > 0 and index < len(run.slots):
+            slots.retake(job, run.slots[index])
+        elif sign > 0:
+            slots.take(job, 1)
+            run.slots.append(slots.held[job][-1])
         for node, amounts in chunk:
             before = node.state
             for name, amount in amounts.items():
@@ -74,12 +78,11 @@ def as_if_released(world: World, runs: list[tuple[Job, Run]]) -> Iterator[None]:
             each.restore(before)
 
 
-def exec_host(job: Job, run: Run) -> str:
+def exec_host(run: Run) -> str:
     """Return, for each chunk, its host, its number there and, unless it has one, its CPUs."""
-    slots = {mom: iter(mom.slots.held.get(job, ())) for mom in run.moms}
     parts = []
-    for chunk in run.placement:
+    for chunk, slot in zip(run.placement, run.slots, strict=True):
         mom = chunk[0].node.mom
         count = int(chunk[0].amounts.get("ncpus", 0)) if len(chunk) == 1 else 0
-        parts.append(f"{short_name(mom.host)}/{next(slots[mom])}" + f"*{count}" * (count != 1))
+        parts.append(f"{short_name(mom.host)}/{slot}" + f"*{count}" * (count != 1))
     return "+".join(parts)

@@ -39,7 +39,7 @@ async def start(
     drop(attrs, "Exit_status", "resources_used")
     attrs |= {
         "exec_vnode": exec_vnode,
-        "exec_host": allocation.exec_host(job, run),
+        "exec_host": allocation.exec_host(run),
         "stime": now(),
         "hashname": job.id,
         "comment": f"Job run at {jobs.when()} on {exec_vnode}",

@@ -109,6 +109,14 @@ CASES = {
         "root qsig -s suspend %R0",
         "owner qdel %S0",
     ],
+    "a resumed job takes no other number on its MoM": [
+        "set node headnode resources_available.ncpus=3",
+        "pbsuser1 qsub -lhost=headnode",
+        "root qsig -s suspend %R0",
+        "pbsuser1 qsub -lhost=headnode",
+        "root qsig -s resume %S0",
+        "pbsuser1 qsub -lhost=headnode",
+    ],
     "output goes back to the host that a script came from": [
         HISTORY,
         "pbsuser1@headnode-m1 qsub -kn -",
