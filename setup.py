@@ -63,6 +63,7 @@ setup(
             "pbs_sys_report = ptl.bin.pbs_sys_report:main",
             "ptlreport = ptl.bin.ptlreport:main",
             "pbs_snapshot = ptl.bin.pbs_snapshot:main",
+            "pbs_stat = ptl.bin.pbs_stat:main",
         ],
     },
 )

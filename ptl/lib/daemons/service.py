@@ -6,7 +6,7 @@ from typing import Any
 
 from ptl.lib.cluster.current import current, get_host
 from ptl.lib.cluster.process.daemon import Daemon, Words
-from ptl.lib.cluster.recorded import recorded
+from ptl.lib.cluster.recorded import opened
 from ptl.lib.cluster.reset.saved import load_daemon, restore_daemon, save_daemon, saved_name
 from ptl.lib.core import ifl
 from ptl.lib.core.constants import NODE
@@ -52,9 +52,9 @@ class PBSService(PBSObject):
         pbs_conf: Mapping[str, str] | None = None,
         platform: str | None = None,
     ) -> None:
-        self.snap, self.snapmap = snap, snapmap
-        self._cluster = recorded(snap, snapmap) if snap or snapmap else current()
-        name = None if snap or snapmap else name
+        self.snap, self.snapmap = snap, opened(snap, snapmap) if snap or snapmap else None
+        self._cluster = current() if self.snapmap is None else self.snapmap.cluster
+        name = name if self.snapmap is None else None
         self.hostname = name or self._cluster.context.hosts.get().name
         self.shortname = short_name(self.hostname)
         super().__init__(self.hostname, attrs, defaults)
