@@ -44,11 +44,10 @@ class Inquiry:
         here = get_host()
         if not given.host and here.existing([here.conf_file]):
             conf = here.read_conf()
-            if conf.get("PBS_START_SERVER") != "1":
-                # A login node's own commands reach the server, to which its users can't log in.
-                if given.action not in _ON_THE_SERVER:
-                    current().context.hosts = Hosts(lambda name: here)
-                return Server(conf.get("PBS_SERVER"), stat=False)
+            # A login node's own commands reach the server, to which its users can't log in.
+            if conf.get("PBS_START_SERVER") == "1" or given.action not in _ON_THE_SERVER:
+                current().context.hosts = Hosts(lambda name: here)
+            return Server(conf.get("PBS_SERVER"), stat=False)
         return Server(given.host, stat=False)
 
     def _look(self, kind: int, extend: str | None = None) -> list[Status]:

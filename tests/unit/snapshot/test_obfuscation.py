@@ -197,21 +197,20 @@ KEYS = """
 """
 
 
-@given(st.lists(st.lists(PIECES, max_size=8).map("".join), min_size=1, max_size=3))
-def test_no_text_gets_through_any_reader(texts):
+@given(st.lists(PIECES, max_size=10).map("".join))
+def test_no_text_gets_through_any_reader(text):
     values, made = Values(Names(), {}), []
-    for text in texts:
-        fields = [(key, text) for key in KEYS.split()]
-        job = "".join(f"    {key} = {value}\n" for key, value in fields)
-        made.append(listings.listing(c.JOB, values, f"Job Id: 1.{text}\n{job}"))
-        made.append(listings.dsv(c.JOB, values, "|".join(["Job Id: 1", *map("=".join, fields)])))
-        for key, _ in fields:
-            made.append(listings.directives(values, f"set queue Zqsecret {key} = {text}"))
-            made.append(accounting.records(values, f"12/31/2026 03:03:20;E;1.h;{key}={text}")[0])
-        for start in ("", "resources: ", "peer_queue: ", "$usecp ", "PBS_SERVER=", "1 ", "a: b = "):
-            for read in (settings.sched_config, settings.mom_config, settings.pbs_conf):
-                made.append(read(values, start + text))
-            made += [settings.holidays(values, start + text), settings.resourcedef(values, text)]
+    fields = [(key, text) for key in KEYS.split()]
+    job = "".join(f"    {key} = {value}\n" for key, value in fields)
+    made.append(listings.listing(c.JOB, values, f"Job Id: 1.{text}\n{job}"))
+    made.append(listings.dsv(c.JOB, values, "|".join(["Job Id: 1", *map("=".join, fields)])))
+    for key, _ in fields:
+        made.append(listings.directives(values, f"set queue Zqsecret {key} = {text}"))
+        made.append(accounting.records(values, f"12/31/2026 03:03:20;E;1.h;{key}={text}")[0])
+    for start in ("", "resources: ", "peer_queue: ", "$usecp ", "PBS_SERVER=", "1 ", "a: b = "):
+        for read in (settings.sched_config, settings.mom_config, settings.pbs_conf):
+            made.append(read(values, start + text))
+        made += [settings.holidays(values, start + text), settings.resourcedef(values, text)]
     assert "zqsecret" not in "".join(made).lower()
 
 
