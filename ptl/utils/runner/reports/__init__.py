@@ -13,6 +13,12 @@ from ptl.utils.runner.settings import RESULTS_STEM, Settings
 
 #: For each ``--db-type`` but json: its module, imported only when used, and its file's suffix.
 DB_TYPES = {"html": ("page", ".html"), "file": ("plain", ".txt"), "sqlite": ("database", ".db")}
+#: The one ``--db-type`` that is no file.
+PGSQL = "pgsql"
+
+
+def _postgres() -> ModuleType:
+    return importlib.import_module(f"{__name__}.postgres")
 
 
 def _wanted(settings: Settings) -> Iterator[tuple[str, ModuleType, Path]]:
@@ -37,14 +43,20 @@ def check(settings: Settings) -> None:
             raise UsageError(f"{flag}: {path} is also the file of {other}")
         if hasattr(module, "check"):
             module.check(path)
+    if settings.db_type == PGSQL:
+        _postgres().check(settings)
+    elif settings.db_access:
+        raise UsageError("--db-access is for --db-type pgsql")
 
 
-def write(run: Run, settings: Settings) -> list[Path]:
-    """Write the reports that the settings ask for, and return their files."""
-    written = []
+def write(run: Run, settings: Settings) -> list[Path | str]:
+    """Write the reports that the settings ask for, and return where they are."""
+    written: list[Path | str] = []
     for _, module, path in _wanted(settings):
         module.write(run, path)
         written.append(path)
+    if settings.db_type == PGSQL:
+        written.append(_postgres().write(run, settings))
     return written
 
 
