@@ -102,6 +102,15 @@ def tags(*names: str, **values: Any) -> Callable[[T], T]:
     return lambda target: _mark(target, TAGKEY, sorted({*getattr(target, TAGKEY, ()), *new}))
 
 
+def get_tag_value(method: object, cls: type | None, tag_name: str, default: Any = False) -> Any:
+    """Return the text of a test's tag, or else of its suite's; True for a tag without a value."""
+    for tag in (*getattr(method, TAGKEY, ()), *getattr(cls, TAGKEY, ())):
+        name, valued, value = str(tag).partition("=")
+        if name == tag_name:
+            return value if valued else True
+    return default
+
+
 def skip(reason: Any = "Skipped test execution") -> Any:
     """Skip a suite or a case, before any set-up. Works with or without parentheses."""
     if callable(reason):

@@ -178,3 +178,16 @@ class TestOnRealPbs(PBSTestSuite):
         self.server.accounting_match(";E;", starttime=int(time.time()) - 60)
         self.analyze_logs()
         self.assertEqual(self.metrics_data["server"]["num_jobs_run"], 1)
+
+    def test_pbs_py_spawn(self):
+        def spawn(job, body):
+            script = self.du.create_temp_file(body=f"import os, sys; {body}")
+            command = [sys.executable, "-m", "ptl.bin.pbs_py_spawn", "-j", job, "-e", "A=4,B=1"]
+            done = self.du.run_cmd(cmd=[*command, script, "-2"], logerr=False)
+            return done["rc"], done["err"]
+
+        job = self.server.submit(Job(self.du.get_current_user()))
+        self.server.expect(JOB, {"job_state": "R"}, job)
+        self.assertEqual(spawn(job, "sys.exit(int(os.environ['A'] + sys.argv[1][1]))"), (42, []))
+        self.assertEqual(spawn(job, "os.kill(os.getpid(), 9)"), (137, []))
+        self.assertEqual(spawn(f"9{job}", ""), (2, [f"pbs_py_spawn: 9{job}: Unknown Job Id"]))
