@@ -12,8 +12,8 @@ from dateutil.parser import isoparse
 
 from ptl.lib.core.units import duration_seconds
 from ptl.utils.allocation import commands
-from ptl.utils.allocation.install import SWEEP_SECONDS
-from ptl.utils.allocation.ledger import Ledger
+from ptl.utils.allocation.binding.install import LONGEST_SWEEP, SWEEP_SECONDS
+from ptl.utils.allocation.ledger import CHARGE_BY, Ledger
 from ptl.utils.allocation.records import LedgerError
 
 
@@ -56,6 +56,10 @@ def _pair(text: str) -> tuple[str, str]:
     return name, value
 
 
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
 def _switch(help_text: str, **more: Any) -> dict[str, Any]:
     return {"action": "store_true", "help": help_text, **more}
 
@@ -95,7 +99,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--remove": _switch("remove the rate"),
     "--charge-only": _switch("charge jobs at their end, and reserve nothing"),
     "--sweep": _value(
-        _duration, "DURATION", f"time between looks for refused starts (default {SWEEP_SECONDS})"
+        _duration,
+        "DURATION",
+        f"time between sweeps (default {SWEEP_SECONDS}, at most {LONGEST_SWEEP})",
     ),
     "--grace": _value(
         _duration, "DURATION", "how long a hold outlasts its walltime (at first 600)"
@@ -103,6 +109,17 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--default-walltime": _value(
         _duration, "DURATION", "what to reserve for a job with no walltime (at first 3600)"
     ),
+    "--charge-by": {
+        "choices": CHARGE_BY,
+        "type": str.lower,
+        "help": "which of qsub -P, qsub -A and the group names a job's account (at first project)",
+    },
+    "--from --fromProject": _value(str, "PROJECT", "the project that gives", dest="source"),
+    "--to --toProject": _value(str, "PROJECT", "the project that receives", dest="target"),
+    "--add": _value(_names, "USER,...", "users to add", action="extend", default=[]),
+    "--drop": _value(_names, "USER,...", "users to take out", action="extend", default=[]),
+    "--anyone": _switch("drop the list, and let anybody draw on the project"),
+    "file": _value(str, "FILE", "the backup"),
     "logs": _value(str, "LOG", "accounting files or folders (default: the server's)", nargs="*"),
     "--offline": _switch("don't ask the server which jobs are running"),
     "--dry-run": _switch("show the repairs, and make none"),
@@ -110,9 +127,13 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 _JOB = "-u -P -N -M -X -C"
 #: Each command's options. "!" marks what is required, and "|" joins those that exclude each other.
-_COMMANDS: dict[Callable[[Ledger, argparse.Namespace], int | None], str] = {
+_COMMANDS: dict[Callable[..., int | None], str] = {
     commands.deposit: "-p! -z -L -s -e",
+    commands.withdraw: "-p! -z!",
+    commands.transfer: "--from! --to! -z!",
+    commands.members: "-p! --add --drop --anyone",
     commands.balance: "-p -u --json",
+    commands.mybalance: "-p",
     commands.quote: f"-p -t! -J {_JOB} --cost-only",
     commands.reserve: f"-J! -p! -t! {_JOB} -s -e --run",
     commands.charge: f"-J! -p! -t {_JOB} -s -e --run",
@@ -122,9 +143,16 @@ _COMMANDS: dict[Callable[[Ledger, argparse.Namespace], int | None], str] = {
     commands.rmres: "-I|-n|-r|bare_id!",
     commands.statement: "-p -u -s -e --summarize --json",
     commands.rate: "name value --remove",
-    commands.install_hooks: "--charge-only|--sweep --grace --default-walltime",
+    commands.install_hooks: "--charge-only --charge-by --sweep --grace --default-walltime",
     commands.remove_hooks: "",
     commands.reconcile: "logs -s --offline --dry-run",
+    commands.backup: "file",
+    commands.restore: "file",
+}
+#: The commands after which other jobs may be funded than before.
+_CHANGE_FUNDS = {
+    *(commands.deposit, commands.withdraw, commands.transfer, commands.members, commands.refund),
+    *(commands.rate, commands.reconcile, commands.restore),
 }
 
 
@@ -132,7 +160,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pbs_alloc", description="Keep an allocation ledger, and bind it to PBS."
     )
-    parser.add_argument("--db", metavar="FILE", required=True, help="the ledger's SQLite file")
+    parser.add_argument("--db", metavar="FILE", help="the ledger's SQLite file")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
     spellings = {flags.split()[0]: flags for flags in _OPTIONS}
     for function, words in _COMMANDS.items():
@@ -151,12 +179,35 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _run(args: argparse.Namespace) -> int:
+    if args.db is None:
+        return args.function(args) or 0
+    with Ledger(args.db) as ledger:
+        status = args.function(ledger, args) or 0
+        if args.function in _CHANGE_FUNDS and not _only_looks(args):
+            commands.tell_pbs(ledger)
+        commands.warn_of_old_hooks(ledger)
+    return status
+
+
+def _only_looks(args: argparse.Namespace) -> bool:
+    if args.function is commands.members:
+        return not (args.add or args.drop or args.anyone)
+    if args.function is commands.reconcile:
+        return bool(args.dry_run or args.offline)
+    return args.function is commands.rate and args.name is None
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Return 0, or 1 if the ledger refused it; bad usage exits with 2."""
-    args = _parser().parse_args(argv)
+    parser = _parser()
+    args = parser.parse_args(argv)
+    if args.function is commands.mybalance and args.db is not None:
+        parser.error("mybalance asks the PBS server, and takes no --db")
+    if args.function is not commands.mybalance and args.db is None:
+        parser.error("the following arguments are required: --db")
     try:
-        with Ledger(args.db) as ledger:
-            status = args.function(ledger, args) or 0
+        status = _run(args)
         sys.stdout.flush()
         return status
     except LedgerError as error:

@@ -1,9 +1,12 @@
 """The allocation ledger's API."""
 
-from ptl.utils.allocation.install import hook_script, install_hooks, remove_hooks
+from ptl.utils.allocation.backups import backup, restore
+from ptl.utils.allocation.binding.install import install_hooks, remove_hooks
+from ptl.utils.allocation.binding.reconcile import reconcile
+from ptl.utils.allocation.binding.repairs import Repairs
+from ptl.utils.allocation.binding.script import hook_script
 from ptl.utils.allocation.ledger import Ledger
 from ptl.utils.allocation.pricing import Usage
-from ptl.utils.allocation.reconcile import Repairs, reconcile
 from ptl.utils.allocation.records import (
     Account,
     Charge,
@@ -11,6 +14,7 @@ from ptl.utils.allocation.records import (
     Hold,
     InsufficientFunds,
     LedgerError,
+    NotAMember,
     Statement,
 )
 
@@ -22,11 +26,14 @@ __all__ = [
     "InsufficientFunds",
     "Ledger",
     "LedgerError",
+    "NotAMember",
     "Repairs",
     "Statement",
     "Usage",
+    "backup",
     "hook_script",
     "install_hooks",
     "reconcile",
     "remove_hooks",
+    "restore",
 ]

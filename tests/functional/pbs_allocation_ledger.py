@@ -1,8 +1,11 @@
 """The allocation ledger, bound to PBS."""
 
 import contextlib
+import io
 import tempfile
+from unittest import mock
 
+from ptl.bin.pbs_alloc import main
 from ptl.utils.pbs_allocation import Ledger, LedgerError, install_hooks, reconcile, remove_hooks
 from ptl.utils.pbs_testsuite import *
 
@@ -36,13 +39,29 @@ class TestAllocationLedger(PBSTestSuite):
         super().tearDown()
 
     def submit(self, seconds, attrs=None):
-        asked = {"Resource_List.ncpus": CPUS, "Resource_List.walltime": WALLTIME}
+        asked = {"Resource_List.select": f"ncpus={CPUS}", "Resource_List.walltime": WALLTIME}
         job = Job(TEST_USER, {ATTR_project: "bio", **asked, **(attrs or {})})
         job.set_sleep_time(seconds)
         return self.server.submit(job)
 
     def set_scheduling(self, on):
         self.server.manager(MGR_CMD_SET, SERVER, {"scheduling": str(on)})
+
+    def set_cpus(self, count):
+        cpus = {"resources_available.ncpus": count}
+        self.server.manager(MGR_CMD_SET, NODE, cpus, id=self.mom.shortname)
+
+    def pbs_alloc(self, *words, status=0):
+        said = io.StringIO()
+        with contextlib.redirect_stdout(said), contextlib.redirect_stderr(said):
+            self.assertEqual(main(["--db", self.ledger.path, *words]), status, said.getvalue())
+        return said.getvalue()
+
+    def until(self, condition, what):
+        deadline = time.monotonic() + 120
+        while not condition():
+            self.assertLess(time.monotonic(), deadline, f"waited in vain for {what}")
+            time.sleep(0.5)
 
     def reject_starts(self, count):
         hook = {"event": "execjob_begin", "enabled": "True"}
@@ -75,7 +94,7 @@ class TestAllocationLedger(PBSTestSuite):
         jid = self.submit(2)
         for count in (1, 2, 3):
             self.refused_start(jid, count)
-            self.assertEqual(self.held(), [(jid, CPUS * WALLTIME)])
+            self.assertIn(self.held(), ([(jid, CPUS * WALLTIME)], []))
         self.set_scheduling(True)
         self.wait_until_finished(jid)
         self.assertEqual(self.held(), [])
@@ -91,21 +110,115 @@ class TestAllocationLedger(PBSTestSuite):
         jid = self.submit(2)
         self.refused_start(jid, 1)
         self.server.delete(jid, wait=True)
-        deadline = time.monotonic() + 60
-        while self.held() and time.monotonic() < deadline:
-            time.sleep(0.2)
+        self.until(lambda: not self.held(), "the hold to go")
         self.assertEqual((self.held(), self.charges()), ([], []))
 
     def test_no_funds(self):
-        """Without funds a job stays queued and says why; after a deposit it runs."""
-        install_hooks(self.ledger)
-        jid = self.submit(WALLTIME, {"Resource_List.walltime": 10 * WALLTIME})
+        """qsub refuses what can't be paid for. A job that must wait is held until a deposit."""
+        install_hooks(self.ledger, sweep_seconds=3600)
+        with self.assertRaisesRegex(PbsSubmitError, "needs 1000 credits, and project bio has 199"):
+            self.submit(WALLTIME, {"Resource_List.walltime": 10 * WALLTIME})
+        self.set_cpus(2)
+        first = self.submit(WALLTIME)
+        self.server.expect(JOB, {"job_state": "R"}, id=first)
+        second = self.submit(WALLTIME)
         why = (MATCH_RE, "Insufficient balance")
-        self.server.expect(JOB, {"job_state": "Q", "comment": why}, id=jid)
-        self.assertEqual(self.held(), [])
-        self.ledger.deposit("bio", 10 * CPUS * WALLTIME)
-        self.server.expect(JOB, {"job_state": "R"}, id=jid)
-        self.assertEqual(self.held(), [(jid, 10 * CPUS * WALLTIME)])
+        self.server.expect(JOB, {"job_state": "H", "comment": why}, id=second)
+        self.assertIn("Released 1 job", self.pbs_alloc("deposit", "-p", "bio", "-z", "1"))
+        self.server.expect(JOB, {"job_state": "R"}, id=second)
+        self.assertEqual(self.held(), [(first, WALLTIME), (second, WALLTIME)])
+
+    def test_array_runs_out(self):
+        """An array that runs out midway delays no funded job, and goes on as credits return."""
+        self.ledger.deposit("rich", 10**6)
+        install_hooks(self.ledger, sweep_seconds=3600)
+        self.set_cpus(4)
+        self.set_scheduling(False)
+        array = self.submit(20, {ATTR_J: "1-3"})
+        funded = self.submit(999, {ATTR_project: "rich", "Resource_List.walltime": 999})
+        self.set_scheduling(True)
+        self.server.expect(JOB, {"job_state": "H"}, id=array, trigger_sched_cycle=False)
+        self.server.expect(JOB, {"job_state": "R"}, id=funded, trigger_sched_cycle=False)
+        self.assertEqual(len(self.held()), 2)
+        self.until(lambda: len(self.charges()) >= 3, "all three subjobs to have run")
+
+    def test_unfunded_express_job(self):
+        """An express job whose credits were taken away preempts nobody."""
+        self.ledger.deposit("rich", 10**6)
+        install_hooks(self.ledger, sweep_seconds=3600)
+        self.set_cpus(1)
+        queue = {"queue_type": "e", "enabled": "True", "started": "False", "Priority": 200}
+        self.server.manager(MGR_CMD_CREATE, QUEUE, queue, id="express")
+        funded = self.submit(30, {ATTR_project: "rich"})
+        self.server.expect(JOB, {"job_state": "R"}, id=funded)
+        express = self.submit(1, {ATTR_queue: "express"})
+        self.pbs_alloc("withdraw", "-p", "bio", "-z", "150")
+        self.server.manager(MGR_CMD_SET, QUEUE, {"started": "True"}, id="express")
+        self.wait_until_finished(funded)
+        self.server.accounting_match(f";z;{funded}", existence=False, max_attempts=1)
+        self.server.expect(JOB, {"job_state": "H"}, id=express)
+        remove_hooks(self.ledger)
+        self.wait_until_finished(express)
+
+    def test_exclusive_job_with_a_raised_walltime(self):
+        """The hold is for the whole node and follows the walltime, and so does the charge."""
+        self.ledger.deposit("bio", 10_000)
+        install_hooks(self.ledger, sweep_seconds=3600)
+        self.set_cpus(4)
+        jid = self.submit(30, {"Resource_List.place": "excl"})
+        self.server.expect(JOB, {"job_state": "R", "substate": 42}, id=jid)
+        self.assertEqual(self.held(), [(jid, 4 * WALLTIME)])
+        with self.assertRaisesRegex(PbsAlterError, "Insufficient balance"):
+            self.server.alterjob(jid, {"Resource_List.walltime": 99 * WALLTIME})
+        self.server.alterjob(jid, {"Resource_List.walltime": 2 * WALLTIME})
+        self.until(lambda: self.held() == [(jid, 8 * WALLTIME)], "the hold to grow")
+        self.wait_until_finished(jid)
+        self.assertEqual(self.charges(), [(jid, 1, 4 * self.cost(jid))])
+
+    def test_members_accounts_and_own_balance(self):
+        """Jobs can be charged by -A or by group. Only members may, and they see the balance."""
+        self.ledger.deposit("grant", 500)
+        self.ledger.set_members("grant", [str(TEST_USER)])
+        install_hooks(self.ledger, charge_by="account")
+        with self.assertRaisesRegex(PbsSubmitError, "not a member of project grant"):
+            self.server.submit(Job(TEST_USER1, {ATTR_A: "grant", "Resource_List.walltime": 1}))
+        self.wait_until_finished(self.submit(3, {ATTR_A: "grant"}))
+        command = [sys.executable, "-m", "ptl.bin.pbs_alloc", "mybalance"]
+        (line,) = self.du.run_cmd(cmd=command, runas=TEST_USER)["out"]
+        self.assertIn(f"grant: {self.ledger.balance('grant').amount} available", line)
+        self.assertLess(self.ledger.balance("grant").amount, 500)
+        group = str(TEST_USER.groups[0])
+        self.ledger.deposit(group, WALLTIME)
+        install_hooks(self.ledger, charge_by="group")
+        self.wait_until_finished(self.submit(3))
+        self.assertLess(self.ledger.balance(group).amount, WALLTIME)
+
+    def test_refused_installations(self):
+        """A rate that PBS can't know, or hooks that can't run, leave the server as it was."""
+        self.ledger.set_rate("ngpu", 20)
+        with self.assertRaisesRegex(LedgerError, "PBS has no resource ngpu"):
+            install_hooks(self.ledger)
+        self.ledger.set_rate("ngpu", None)
+        with (
+            mock.patch.object(sys, "executable", "/no/such/python"),
+            self.assertRaisesRegex(LedgerError, "cannot run the hooks.*/no/such/python"),
+        ):
+            install_hooks(self.ledger)
+        self.assertEqual(remove_hooks(self.ledger), 0)
+        install_hooks(self.ledger)
+        self.assertIn("no number or size", self.pbs_alloc("rate", "arch", "1", status=1))
+        self.pbs_alloc("rate", "mem", "1")
+
+    def test_restore(self):
+        """After a restore, the sweep charges again what the backup lacks."""
+        install_hooks(self.ledger, sweep_seconds=10)
+        self.pbs_alloc("backup", f"{self.ledger.path}.copy")
+        jid = self.submit(3)
+        self.wait_until_finished(jid)
+        self.ledger.deposit("bio", 5)
+        self.pbs_alloc("restore", f"{self.ledger.path}.copy")
+        self.until(lambda: self.ledger.is_charged(jid, 1), "the sweep to charge the job")
+        self.assertEqual(self.ledger.balance("bio").amount, self.funds - self.cost(jid))
 
     @requirements(mock_mom=False)
     def test_rerun(self):

@@ -1,5 +1,6 @@
-"""The allocation ledger, and its binding to PBS.
+"""The allocation ledger, and in ``binding`` what ties it to PBS.
 
-``records``, ``pricing``, ``store``, ``ledger`` and ``hook`` also run inside the PBS server, where
-PTL is not installed. They import only the standard library and, relatively, one another.
+The modules that ``binding/script.py`` lists also run inside the PBS server, whose Python may be 3.6
+with SQLite 3.24, and has no PTL. They import only the standard library and, relatively, one
+another. Their annotations are taken out on the way, so those alone may use a later Python.
 """

@@ -11,11 +11,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from ptl.lib.cluster.current import get_host
 from ptl.lib.formats.text import decode
-from ptl.utils.allocation import install
+from ptl.utils.allocation import backups, schema
+from ptl.utils.allocation.binding import install, sweep
+from ptl.utils.allocation.binding.reconcile import reconcile as repair
+from ptl.utils.allocation.binding.repairs import Repairs
+from ptl.utils.allocation.binding.server import Server
+from ptl.utils.allocation.hook import BALANCE_HEAD, BALANCE_JOB, MARK
 from ptl.utils.allocation.ledger import Ledger
-from ptl.utils.allocation.pricing import Usage, rated_resources
-from ptl.utils.allocation.reconcile import reconcile as repair
+from ptl.utils.allocation.pricing import Usage, rate_name, rated_resources
 from ptl.utils.allocation.records import Account, Entry, Hold, LedgerError
 
 _TIMES = {"time", "start", "end"}
@@ -77,6 +82,41 @@ def _usage(ledger: Ledger, args: Namespace) -> Usage:
     )
 
 
+def _bound_server(ledger: Ledger) -> Server | None:
+    """Return this host's server if its hooks are for this very file, which may be a copy."""
+    if not os.path.exists(ledger.path) or not sweep.is_bound(ledger):
+        return None
+    if not get_host().existing([get_host().conf_file]):
+        return None
+    server = Server(get_host())
+    ours = install.JOB_HOOK in server.hooks()
+    return server if ours and not install.other_ledger(ledger, server, install.JOB_HOOK) else None
+
+
+def tell_pbs(ledger: Ledger) -> None:
+    """After a change to the funds, hold and release jobs at once, not at the next sweep."""
+    try:
+        if server := _bound_server(ledger):
+            with sweep.turn(ledger):
+                released = sweep.sweep_jobs(ledger, server, Repairs())
+            if released:
+                print(f"Released {_count(released, 'job')} that waited for credits")
+    except LedgerError as error:
+        print(f"pbs_alloc: done, but jobs must wait for the next sweep: {error}", file=sys.stderr)
+
+
+def warn_of_old_hooks(ledger: Ledger) -> None:
+    """Say so if version 1's hooks may still be using the ledger."""
+    if os.path.exists(ledger.path):
+        with ledger.transaction(write=False) as db:
+            if schema.version(db) < schema.VERSION:
+                print(
+                    "pbs_alloc: this ledger's hooks are of an earlier release; "
+                    "run install-hooks again, or remove-hooks",
+                    file=sys.stderr,
+                )
+
+
 def deposit(ledger: Ledger, args: Namespace) -> None:
     """Add credits to a project's account, and create it if need be."""
     if args.amount is None and args.credit_limit is None:
@@ -88,6 +128,48 @@ def deposit(ledger: Ledger, args: Namespace) -> None:
     print(f"Successfully deposited {amount} credits into account {account}")
     if args.end is not None and args.end <= ledger.now():
         print("pbs_alloc: that allocation has already expired", file=sys.stderr)
+
+
+def withdraw(ledger: Ledger, args: Namespace) -> None:
+    """Take credits out of a project's account."""
+    ledger.withdraw(args.project, args.amount)
+    print(f"Successfully withdrew {args.amount} credits from project {args.project}")
+
+
+def transfer(ledger: Ledger, args: Namespace) -> None:
+    """Move credits from one project's account to another's."""
+    ledger.transfer(args.source, args.target, args.amount)
+    print(f"Successfully transferred {args.amount} credits from {args.source} to {args.target}")
+
+
+def members(ledger: Ledger, args: Namespace) -> None:
+    """List or change the users who may draw on a project."""
+    if args.anyone and (args.add or args.drop):
+        raise LedgerError("--anyone cannot go with --add or --drop")
+    with ledger.transaction():
+        users = ledger.members(args.project)
+        for user in sorted(set(args.drop) - set(users or ())):
+            raise LedgerError(f"{user} is not a listed member of project {args.project}")
+        if args.anyone or args.add or args.drop:
+            users = None if args.anyone else sorted({*(users or ()), *args.add} - set(args.drop))
+            ledger.set_members(args.project, users)
+    everybody = f"{'Anybody' if users is None else 'Nobody'} may draw on project {args.project}"
+    print("\n".join(users) if users else everybody)
+
+
+def mybalance(args: Namespace) -> None:
+    """Show your own balances. Any user may, wherever qsub works; it needs no --db."""
+    server = Server(get_host())
+    named = () if args.project is None else ("-P", args.project)
+    # The hook knows from PBS who is asking. It refuses this job, and answers in the reason.
+    job, said = server.run("qsub", "-h", "-N", BALANCE_JOB, *named, "--", "true", user=None)
+    if not said:
+        server.run("qdel", job.strip(), user=None)
+        raise LedgerError("the PBS server has no ledger, or cannot open it")
+    answer = "\n".join(said)
+    if BALANCE_HEAD not in answer:
+        raise LedgerError(answer.partition(MARK)[2] or answer)
+    print(answer.partition(BALANCE_HEAD)[2].partition("\n")[2])
 
 
 def balance(ledger: Ledger, args: Namespace) -> None:
@@ -183,6 +265,8 @@ def rate(ledger: Ledger, args: Namespace) -> None:
     elif args.name is None or args.remove == (args.value is not None):
         raise LedgerError("give a NAME, and either a VALUE or --remove")
     else:
+        if not args.remove and (server := _bound_server(ledger)):
+            install.check_rates(server, [rate_name(args.name)])
         ledger.set_rate(args.name, args.value)
         print(f"Successfully {'removed' if args.remove else 'set'} the rate for {args.name}")
 
@@ -193,6 +277,7 @@ def install_hooks(ledger: Ledger, args: Namespace) -> None:
         ledger,
         charge_only=args.charge_only,
         grace=args.grace,
+        charge_by=args.charge_by,
         default_walltime=args.default_walltime,
         sweep_seconds=install.SWEEP_SECONDS if args.sweep is None else args.sweep,
     )
@@ -201,8 +286,23 @@ def install_hooks(ledger: Ledger, args: Namespace) -> None:
 
 
 def remove_hooks(ledger: Ledger, args: Namespace) -> None:
-    """Delete this ledger's hooks from this host's PBS server. The ledger stays as it is."""
+    """Delete this ledger's hooks from this host's PBS server, and release the jobs they held."""
     print(f"Successfully deleted {_count(install.remove_hooks(ledger), 'hook')}")
+
+
+def backup(ledger: Ledger, args: Namespace) -> None:
+    """Copy the ledger to a new file, even while it is in use."""
+    backups.backup(ledger, args.file)
+    print(f"Successfully wrote {args.file}")
+
+
+def restore(ledger: Ledger, args: Namespace) -> None:
+    """Make the ledger what a backup holds, even while it is in use."""
+    with sweep.turn(ledger):
+        saved = backups.restore(ledger, args.file)
+    print(f"Successfully restored {args.file}")
+    if saved:
+        print(f"What the ledger held is in {saved}")
 
 
 def _log_lines(paths: Sequence[str]) -> Iterator[str]:
@@ -212,7 +312,8 @@ def _log_lines(paths: Sequence[str]) -> Iterator[str]:
             files = sorted(filter(Path.is_file, given.iterdir())) if given.is_dir() else [given]
             for path in files:
                 with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
-                    yield from map(decode, stream)
+                    for line in stream:
+                        yield from map(decode, line.splitlines())
         except (OSError, EOFError, zlib.error) as error:
             cause = getattr(error, "strerror", None) or error
             raise LedgerError(f"cannot read {path}: {cause}") from error

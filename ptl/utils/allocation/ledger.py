@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from sqlite3 import Connection
-from typing import Any, NamedTuple
+from typing import Any
 
-from . import pricing
+from . import books, pricing
 from .pricing import Usage
 from .records import (
     FOREVER,
@@ -19,6 +19,7 @@ from .records import (
     Hold,
     InsufficientFunds,
     LedgerError,
+    NotAMember,
     Statement,
     check_name,
     check_number,
@@ -28,31 +29,34 @@ from .records import (
 from .store import Store
 
 #: ``grace``: the seconds that a hold outlasts its walltime. ``default_walltime``: what is held
-#: for a job that has none. ``charge_only``: 1 if the hooks reserve nothing.
-DEFAULT_SETTINGS = {"grace": 600, "default_walltime": 3600, "charge_only": 0}
+#: for a job that has none. ``charge_only``: 1 if the hooks reserve nothing. ``charge_by``: which
+#: of a job's names is its account's.
+DEFAULT_SETTINGS = {
+    "grace": 600,
+    "default_walltime": 3600,
+    "charge_only": 0,
+    "charge_by": "project",
+}
+CHARGE_BY = ("project", "account", "group")
 
 _HOLDS = (
     "SELECT holds.id, job, run, project, user, amount, starts, ends"
     " FROM holds JOIN accounts ON accounts.id = account"
 )
-_RUNS = "SELECT id, number, started, account, charged, estimated FROM runs WHERE job = ?"
-
-
-class _Run(NamedTuple):
-    id: int
-    number: int
-    started: int
-    account: int
-    charged: int
-    estimated: int
+#: A charge, and any correction to it, belongs to the time at which its run ended.
+_JOURNAL = (
+    "FROM (SELECT id, account, action, journal.run, amount, coalesce(e.time, journal.time) AS dated"
+    " FROM journal LEFT JOIN endings e ON e.run = journal.run AND action != 'refund') j"
+    " JOIN accounts a ON a.id = j.account"
+)
 
 
 class Ledger:
     """An allocation ledger in an SQLite file, which the first deposit creates.
 
     Each method is one transaction, and raises ``LedgerError`` without changing anything. Any
-    number of processes may use one file; each thread needs its own ``Ledger``. A writer waits up
-    to ``timeout`` seconds for another.
+    number of processes may use one file; each thread needs its own ``Ledger``, and none may be open
+    across a fork. A writer waits up to ``timeout`` seconds for another.
     """
 
     def __init__(
@@ -76,9 +80,9 @@ class Ledger:
         """Close the file."""
         self._store.close()
 
-    def transaction(self) -> AbstractContextManager[Any]:
-        """Make the operations in a ``with`` block one transaction."""
-        return self._store.transaction(write=True)
+    def transaction(self, *, write: bool = True) -> AbstractContextManager[Any]:
+        """Make the operations in a ``with`` block one transaction. Only writers wait for others."""
+        return self._store.transaction(write=write)
 
     def now(self) -> int:
         """Return the ledger's time, in seconds since the epoch."""
@@ -86,17 +90,14 @@ class Ledger:
 
     # Settings and rates.
 
-    def settings(self) -> dict[str, int]:
+    def settings(self) -> dict[str, Any]:
         """Return the settings, and ``created``: when the ledger was made."""
         with self._store.transaction(write=False) as db:
             return {**DEFAULT_SETTINGS, **dict(db.execute("SELECT name, value FROM settings"))}
 
-    def configure(self, **settings: int) -> None:
-        """Change ``grace``, ``default_walltime`` or ``charge_only``."""
-        for name, value in settings.items():
-            if name not in DEFAULT_SETTINGS:
-                raise LedgerError(f"no setting {name}; there are {', '.join(DEFAULT_SETTINGS)}")
-            check_number(name.replace("_", " "), value, most=10**9)
+    def configure(self, **settings: int | str) -> None:
+        """Change ``grace``, ``default_walltime``, ``charge_only`` or ``charge_by``."""
+        check_settings(settings)
         with self._store.transaction(write=True, create=True) as db:
             db.executemany("REPLACE INTO settings VALUES (?, ?)", settings.items())
 
@@ -135,58 +136,86 @@ class Ledger:
         check_period(start or 0, end)
         with self._store.transaction(write=True, create=True) as db:
             db.execute("INSERT OR IGNORE INTO accounts (project) VALUES (?)", (project,))
-            account = _account_id(db, project)
-            key = (account, start or 0, end or FOREVER)
-            same = db.execute(
-                "SELECT id FROM allocations WHERE account = ? AND starts = ? AND ends = ?", key
-            ).fetchone()
-            if same and not credit_limit:
-                _add(db, same[0], amount)
-            else:
-                db.execute(
-                    "INSERT INTO allocations VALUES (NULL, ?, ?, ?, ?, ?)",
-                    (*key, credit_limit, amount),
-                )
-            self._record(db, account, "deposit", None, amount)
+            account = books.account_id(db, project)
+            books.allocate(db, account, (start or 0, end or FOREVER), amount, credit_limit)
+            books.record(db, self.now(), account, "deposit", None, amount)
             return account
+
+    def withdraw(self, project: str, amount: int) -> None:
+        """Take away credits that are valid now and not held, the earliest-expiring first."""
+        with self._store.transaction(write=True) as db:
+            self._take(db, project, amount, "withdraw")
+
+    def transfer(self, source: str, target: str, amount: int) -> None:
+        """Withdraw credits from one account and add them to another. They keep their dates."""
+        if source == target:
+            raise LedgerError("a transfer needs two different projects")
+        with self._store.transaction(write=True) as db:
+            account = books.account_id(db, target)
+            for period, share in self._take(db, source, amount, "transfer"):
+                books.allocate(db, account, period, share)
+            books.record(db, self.now(), account, "transfer", None, amount)
+
+    def _take(
+        self, db: Connection, project: str, amount: int, action: str
+    ) -> list[tuple[tuple[int, int], int]]:
+        check_number("amount", amount, least=1)
+        now = self.now()
+        account = books.account(db, project, now)
+        if amount > account.balance:
+            raise InsufficientFunds(
+                f"Insufficient balance to {action} {amount} credits: project {project} has "
+                f"{account.amount}, of which jobs hold {account.reserved}"
+            )
+        books.record(db, now, account.id, action, None, -amount)
+        return books.take(db, account.id, amount, now)
 
     def balance(self, project: str) -> Account:
         """Return a project's account."""
         with self._store.transaction(write=False) as db:
-            return self._account(db, _account_id(db, project), project)
+            return books.account(db, project, self.now())
 
     def accounts(self, *, user: str | None = None) -> list[Account]:
-        """Return all accounts, or those on which a user has a hold or a charge."""
-        query = "SELECT id, project FROM accounts"
+        """Return all accounts, or those in which a user is a member or has a hold or a charge."""
+        query = "SELECT project FROM accounts a"
         if user is not None:
             check_name("user", user)
-            query += (
-                " WHERE id IN (SELECT account FROM holds WHERE user = :user"
-                " UNION SELECT account FROM runs WHERE user = :user)"
+            query += " WHERE " + " OR ".join(
+                f"EXISTS (SELECT 1 FROM {table} WHERE user = :user AND account = a.id)"
+                for table in ("members", "runs", "holds")
             )
         with self._store.transaction(write=False) as db:
             rows = db.execute(f"{query} ORDER BY id", {"user": user}).fetchall()
-            return [self._account(db, *row) for row in rows]
+            return [books.account(db, project, self.now()) for (project,) in rows]
 
-    def _account(self, db: Connection, account: int, project: str) -> Account:
-        now = self.now()
-        amount = limit = inactive = 0
-        for starts, ends, held, credit in db.execute(
-            "SELECT starts, ends, amount, credit_limit FROM allocations WHERE account = ?",
-            (account,),
-        ):
-            if starts <= now < ends:
-                amount, limit = amount + held, limit + credit
-            else:
-                inactive += held
-        (reserved,) = db.execute(
-            "SELECT coalesce(sum(amount), 0) FROM holds WHERE account = ? AND ends > ?",
-            (account, now),
-        ).fetchone()
-        balance = amount - reserved
-        return Account(
-            account, project, amount, reserved, balance, limit, balance + limit, inactive
-        )
+    def members(self, project: str) -> list[str] | None:
+        """Return the users who may draw on a project; None if anybody may."""
+        with self._store.transaction(write=False) as db:
+            key = (books.account_id(db, project),)
+            if not db.execute("SELECT 1 FROM closed WHERE account = ?", key).fetchall():
+                return None
+            rows = db.execute("SELECT user FROM members WHERE account = ? ORDER BY user", key)
+            return [user for (user,) in rows]
+
+    def set_members(self, project: str, users: Iterable[str] | None) -> None:
+        """Let only these users draw on a project. None lets anybody."""
+        if isinstance(users, str):
+            raise LedgerError("give the members as a list of names")
+        with self._store.transaction(write=True) as db:
+            account = books.account_id(db, project)
+            for table in ("members", "closed"):
+                db.execute(f"DELETE FROM {table} WHERE account = ?", (account,))
+            if users is not None:
+                db.execute("INSERT INTO closed VALUES (?)", (account,))
+                for user in users:
+                    check_name("user", user)
+                    db.execute("REPLACE INTO members VALUES (?, ?)", (account, user))
+
+    def check_member(self, project: str, user: str) -> None:
+        """Raise ``NotAMember`` unless the user may draw on the project."""
+        members = self.members(project)
+        if members is not None and user not in members:
+            raise NotAMember(f"{user} is not a member of project {project}")
 
     # Holds.
 
@@ -207,13 +236,13 @@ class Ledger:
         _check(usage)
         with self._store.transaction(write=True, quick=True) as db:
             amount = pricing.price(usage, _rates(db))
-            account = _account_id(db, usage.project)
+            account = books.account_id(db, usage.project)
             if not force:
                 self._check_funds(db, usage, amount, "reserve")
             start = self.now() if usage.start is None else usage.start
             check_period(start, usage.end)
             end = usage.end or min(start + usage.seconds + self.settings()["grace"], FOREVER)
-            run = usage.run or _last_number(_runs(db, usage.job)) + 1
+            run = usage.run or books.last_number(books.runs(db, usage.job)) + 1
             made = db.execute(
                 "REPLACE INTO holds VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
                 (usage.job, run, account, usage.user, amount, start, end),
@@ -222,12 +251,14 @@ class Ledger:
             return Hold(number, usage.job, run, usage.project, usage.user, amount, start, end)
 
     def _check_funds(self, db: Connection, usage: Usage, amount: int, verb: str) -> None:
-        account = _account_id(db, usage.project)
+        account = books.account(db, usage.project, self.now())
+        if usage.user:
+            self.check_member(usage.project, usage.user)
         own = db.execute(
             "SELECT amount FROM holds WHERE job = ? AND account = ? AND ends > ?",
-            (usage.job, account, self.now()),
+            (usage.job, account.id, self.now()),
         ).fetchone()
-        available = self._account(db, account, usage.project).available + (own[0] if own else 0)
+        available = account.available + (own[0] if own else 0)
         if amount > available:
             job = f" (JobId {usage.job})" if usage.job else ""
             raise InsufficientFunds(
@@ -250,7 +281,7 @@ class Ledger:
             values.append(self.now())
         with self._store.transaction(write=False) as db:
             if project is not None:
-                _account_id(db, project)
+                books.account_id(db, project)
             rows = db.execute(f"{_HOLDS} WHERE {where} ORDER BY holds.id", values)
             return [Hold(*row) for row in rows]
 
@@ -274,27 +305,25 @@ class Ledger:
 
     # Charges.
 
-    def charge(self, usage: Usage, *, estimated: bool = False) -> Charge:
+    def charge(
+        self, usage: Usage, *, estimated: bool = False, phases: Sequence[Usage] | None = None
+    ) -> Charge:
         """Debit what a run used, even past the account's limit, and drop its hold.
 
         Without ``usage.run``, the run is the one that holds credits, or else the job's last.
         Charging a run again takes nothing, except that exact usage corrects an ``estimated`` one.
+        ``phases`` are priced in place of ``usage``, for a run whose resources changed.
         """
         _check(usage)
         with self._store.transaction(write=True, quick=True) as db:
-            amount = pricing.price(usage, _rates(db))
-            account = _account_id(db, usage.project)
-            runs = _runs(db, usage.job)
-            number = usage.run or _infer_number(db, usage, runs)
-            run = _find(runs, number, usage.start)
+            amount = pricing.price(usage, _rates(db), phases)
+            runs = books.runs(db, usage.job)
+            number = usage.run or books.infer_number(db, usage, runs)
+            run = books.find(runs, number, usage.start)
             if run is None:
-                made = db.execute(
-                    "INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)",
-                    (usage.job, number, usage.start or 0, account, usage.user, amount, estimated),
-                )
-                self._debit(db, made.lastrowid or 0, account, amount, usage, "charge")
+                books.charge(db, self.now(), usage._replace(run=number), amount, estimated)
             elif run.estimated and not estimated:
-                self._correct(db, run, amount, usage)
+                books.correct(db, self.now(), usage, amount, run)
             else:
                 amount = run.charged
             released = self._drop("job = ? AND run <= ?", usage.job, number)
@@ -303,47 +332,8 @@ class Ledger:
     def is_charged(self, job: str, run: int, start: int | None = None) -> bool:
         """Tell whether a run has been charged for its exact usage."""
         with self._store.transaction(write=False) as db:
-            found = _find(_runs(db, job), run, start)
+            found = books.find(books.runs(db, job), run, start)
             return found is not None and not found.estimated
-
-    def _correct(self, db: Connection, run: _Run, amount: int, usage: Usage) -> None:
-        db.execute("UPDATE runs SET charged = ?, estimated = 0 WHERE id = ?", (amount, run.id))
-        if amount > run.charged:
-            self._debit(db, run.id, run.account, amount - run.charged, usage, "adjust")
-        elif excess := min(run.charged - amount, _outstanding(db, run)):
-            self._give_back(db, run, excess, "adjust")
-
-    def _debit(
-        self, db: Connection, run: int, account: int, amount: int, usage: Usage, action: str
-    ) -> None:
-        """Take from credits, then from credit limits, each in order of expiry."""
-        end = self.now() if usage.end is None else usage.end
-        start = end - usage.seconds if usage.start is None else usage.start
-        # An allocation that expired while the job ran pays only if no other can.
-        for moment in (end, start, self.now()):
-            valid = db.execute(
-                "SELECT id, amount, credit_limit FROM allocations"
-                " WHERE account = :account AND starts <= :t AND :t < ends ORDER BY ends, id",
-                {"account": account, "t": moment},
-            ).fetchall()
-            if valid:
-                break
-        else:
-            raise InsufficientFunds(
-                f"Insufficient funds: project {usage.project} has no valid allocation"
-            )
-        shares = {row[0]: 0 for row in valid}
-        left = amount
-        for overdraw in (False, True):
-            for allocation, held, limit in valid:
-                share = max(0, min(left, held + limit * overdraw - shares[allocation]))
-                shares[allocation] += share
-                left -= share
-        shares[valid[0][0]] += left
-        for allocation, share in shares.items():
-            if share:
-                _move(db, run, allocation, share)
-        self._record(db, account, action, run, -amount)
 
     def refund(self, job: str, amount: int | None = None, *, run: int | None = None) -> int:
         """Give back part of a run's charge, or all that is left of it. Return the amount."""
@@ -351,39 +341,22 @@ class Ledger:
         check_optional("amount", amount)
         check_optional("run", run)
         with self._store.transaction(write=True) as db:
-            runs = [each for each in _runs(db, job) if run in (None, each.number)]
+            runs = [each for each in books.runs(db, job) if run in (None, each.number)]
             if not runs:
                 raise LedgerError(f"job {job} has no charge" + (f" for run {run}" if run else ""))
             if len(runs) > 1 and run is None:
-                listed = ", ".join(f"run {r.number} ({_outstanding(db, r)} credits)" for r in runs)
+                listed = ", ".join(
+                    f"run {r.number} ({books.outstanding(db, r)} credits)" for r in runs
+                )
                 raise LedgerError(f"job {job} ran more than once; name one run: {listed}")
-            left = _outstanding(db, runs[-1])
+            left = books.outstanding(db, runs[-1])
             if not left or (amount or 0) > left:
                 raise LedgerError(
                     f"job {job} was charged {runs[-1].charged} credits, "
                     f"of which {left} can be refunded"
                 )
-            self._give_back(db, runs[-1], amount or left, "refund")
+            books.give_back(db, self.now(), runs[-1], amount or left, "refund")
             return amount or left
-
-    def _give_back(self, db: Connection, run: _Run, amount: int, action: str) -> None:
-        left = amount
-        for allocation, taken in db.execute(
-            "SELECT id, debits.amount FROM debits JOIN allocations ON id = allocation"
-            " WHERE run = ? ORDER BY ends DESC, id DESC",
-            (run.id,),
-        ).fetchall():
-            _move(db, run.id, allocation, -min(left, taken))
-            left -= min(left, taken)
-        self._record(db, run.account, action, run.id, amount)
-
-    def _record(
-        self, db: Connection, account: int, action: str, run: int | None, amount: int
-    ) -> None:
-        db.execute(
-            "INSERT INTO journal VALUES (NULL, ?, ?, ?, ?, ?)",
-            (self.now(), account, action, run, amount),
-        )
 
     def statement(
         self,
@@ -401,29 +374,41 @@ class Ledger:
         """
         check_period(start, end)
         start, end = start or 0, FOREVER if end is None else end
-        source = "FROM journal j JOIN accounts a ON a.id = j.account"
-        columns, order = "time, action, project, user, job, number, amount", "ORDER BY j.id"
+        columns = "dated, action, project, user, job, number, amount"
+        order = "ORDER BY dated, j.id"
         if summarize:
             columns = "NULL, action, project, user, NULL, NULL, sum(amount)"
             order = "GROUP BY project, action, user, amount < 0"
         with self._store.transaction(write=False) as db:
             if project is not None:
-                _account_id(db, project)
+                books.account_id(db, project)
             where, values = _where(project=project)
             beginning, ending = db.execute(
-                f"SELECT sum(amount * (time < ?)), sum(amount * (time < ?)) {source} WHERE {where}",
+                "SELECT sum(amount * (dated < ?)), sum(amount * (dated < ?))"
+                f" {_JOURNAL} WHERE {where}",
                 (start, end, *values),
             ).fetchone()
             where, values = _where(project=project, user=user)
             rows = db.execute(
-                f"SELECT {columns} {source} LEFT JOIN runs ON runs.id = j.run"
-                f" WHERE {where} AND time >= ? AND time < ? {order}",
+                f"SELECT {columns} {_JOURNAL} LEFT JOIN runs ON runs.id = j.run"
+                f" WHERE {where} AND dated >= ? AND dated < ? {order}",
                 (*values, start, end),
             )
             entries = [Entry(*row) for row in rows]
         credits = sum(entry.amount for entry in entries if entry.amount > 0)
         debits = sum(entry.amount for entry in entries) - credits
         return Statement(beginning or 0, credits, debits, ending or 0, entries)
+
+
+def check_settings(settings: dict[str, Any]) -> None:
+    """Refuse an unknown setting, or a value that it can't have."""
+    for name, value in settings.items():
+        if name not in DEFAULT_SETTINGS:
+            raise LedgerError(f"no setting {name}; there are {', '.join(DEFAULT_SETTINGS)}")
+        if name != "charge_by":
+            check_number(name.replace("_", " "), value, most=10**9)
+        elif value not in CHARGE_BY:
+            raise LedgerError(f"jobs are charged by {' or '.join(CHARGE_BY)}, not {value!r}")
 
 
 def _check(usage: Usage) -> None:
@@ -441,55 +426,5 @@ def _where(**names: str | None) -> tuple[str, list[object]]:
     return " AND ".join(["1", *(f"{column} = ?" for column in given)]), list(given.values())
 
 
-def _account_id(db: Connection, project: str) -> int:
-    check_name("project", project)
-    row = db.execute("SELECT id FROM accounts WHERE project = ?", (project,)).fetchone()
-    if row is None:
-        raise InsufficientFunds(f"project {project} has no account; a deposit creates one")
-    return int(row[0])
-
-
 def _rates(db: Connection) -> dict[str, int]:
     return {**pricing.DEFAULT_RATES, **dict(db.execute("SELECT name, millionths FROM rates"))}
-
-
-def _runs(db: Connection, job: str) -> list[_Run]:
-    return sorted(_Run(*row) for row in db.execute(_RUNS, (job,)))
-
-
-def _last_number(runs: list[_Run]) -> int:
-    return max((run.number for run in runs), default=0)
-
-
-def _find(runs: list[_Run], number: int, start: int | None) -> _Run | None:
-    """Return the run with this number, unless it is known to have started at another time."""
-    same = [r for r in runs if r.number == number and (not start or r.started in (0, start))]
-    return same[-1] if same else None
-
-
-def _infer_number(db: Connection, usage: Usage, runs: list[_Run]) -> int:
-    for run in runs:
-        if run.started and run.started == usage.start:
-            return run.number
-    if held := db.execute("SELECT run FROM holds WHERE job = ?", (usage.job,)).fetchone():
-        return int(held[0])
-    last = _last_number(runs)
-    return last if _find(runs, last, usage.start) else last + 1
-
-
-def _outstanding(db: Connection, run: _Run) -> int:
-    return sum(row[0] for row in db.execute("SELECT amount FROM debits WHERE run = ?", (run.id,)))
-
-
-def _add(db: Connection, allocation: int, amount: int) -> None:
-    db.execute("UPDATE allocations SET amount = amount + ? WHERE id = ?", (amount, allocation))
-
-
-def _move(db: Connection, run: int, allocation: int, amount: int) -> None:
-    """Move credits from an allocation to a run, or back if ``amount`` is negative."""
-    _add(db, allocation, -amount)
-    db.execute(
-        "INSERT INTO debits VALUES (?, ?, ?)"
-        " ON CONFLICT (run, allocation) DO UPDATE SET amount = amount + excluded.amount",
-        (run, allocation, amount),
-    )

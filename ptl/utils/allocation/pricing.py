@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .records import FOREVER, MAX_AMOUNT, LedgerError, check_name, check_number
@@ -80,8 +80,22 @@ def rated_resources(rates: Mapping[str, object]) -> list[str]:
     return [name for name in rates if name not in (FEE, "ncpus") and not name.startswith(QUEUE)]
 
 
-def price(usage: Usage, rates: Mapping[str, int]) -> int:
-    """Return (resources * rates * seconds) * the queue's factor + the fee, rounded half up."""
+def price(usage: Usage, rates: Mapping[str, int], phases: Sequence[Usage] | None = None) -> int:
+    """Return (resources * rates * seconds) * the queue's factor + the fee, rounded half up.
+
+    ``phases`` stand for the run's resources and seconds. A run that has none is free.
+    """
+    parts = [usage] if phases is None else phases
+    factor = rates.get(f"{QUEUE}{usage.queue}", ONE) if usage.queue else ONE
+    fee = rates.get(FEE, 0) if parts else 0
+    exact = sum(_worth(part, rates) for part in parts) * factor + fee * ONE**2
+    amount = (exact + ONE**3 // 2) // ONE**3
+    if amount > MAX_AMOUNT:
+        raise LedgerError(f"the job costs {amount} credits; the limit is {MAX_AMOUNT}")
+    return amount
+
+
+def _worth(usage: Usage, rates: Mapping[str, int]) -> int:
     check_number("duration", usage.seconds, most=FOREVER)
     check_number("processor count", usage.processors, most=10**9)
     held = {name.lower(): value for name, value in (usage.resources or {}).items()}
@@ -90,9 +104,4 @@ def price(usage: Usage, rates: Mapping[str, int]) -> int:
     per_second = rates["ncpus"] * usage.processors * ONE + sum(
         rates[name] * quantity(name, held[name]) for name in rated_resources(rates) if name in held
     )
-    factor = rates.get(f"{QUEUE}{usage.queue}", ONE) if usage.queue else ONE
-    exact = per_second * usage.seconds * factor + rates.get(FEE, 0) * ONE**2
-    amount = (exact + ONE**3 // 2) // ONE**3
-    if amount > MAX_AMOUNT:
-        raise LedgerError(f"the job costs {amount} credits; the limit is {MAX_AMOUNT}")
-    return amount
+    return per_second * usage.seconds

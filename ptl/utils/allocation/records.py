@@ -19,6 +19,14 @@ class InsufficientFunds(LedgerError):
     """The project has no account, or too few credits available."""
 
 
+class NotAMember(LedgerError):
+    """The project has members, and the user is not one of them."""
+
+
+class Unavailable(LedgerError):
+    """The file could not be opened, locked or written."""
+
+
 class Account(NamedTuple):
     """A project's credits. ``inactive`` is in expired and future allocations; the rest is not."""
 

@@ -1,4 +1,4 @@
-"""The ledger's SQLite file: its schema, its permissions and its transactions."""
+"""The ledger's SQLite file: its permissions and its transactions."""
 
 from __future__ import annotations
 
@@ -9,68 +9,9 @@ import sqlite3
 import stat
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
-from .records import LedgerError
-
-VERSION = 1
-_APPLICATION_ID = 0x50544C41  # "PTLA"
-
-_SCHEMA = """
-CREATE TABLE settings (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;
-CREATE TABLE rates (name TEXT PRIMARY KEY, millionths INTEGER NOT NULL) WITHOUT ROWID;
-CREATE TABLE accounts (id INTEGER PRIMARY KEY, project TEXT NOT NULL UNIQUE);
-CREATE TABLE allocations (
-    id INTEGER PRIMARY KEY,
-    account INTEGER NOT NULL REFERENCES accounts,
-    starts INTEGER NOT NULL,
-    ends INTEGER NOT NULL,
-    credit_limit INTEGER NOT NULL,
-    amount INTEGER NOT NULL
-        CONSTRAINT "an allocation holds at most 10^18 credits" CHECK (abs(amount) <= 1e18)
-);
-CREATE INDEX allocations_by_expiry ON allocations (account, ends);
--- The unique job is what makes a second hold impossible.
-CREATE TABLE holds (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    job TEXT NOT NULL UNIQUE,
-    run INTEGER NOT NULL,
-    account INTEGER NOT NULL REFERENCES accounts,
-    user TEXT NOT NULL,
-    amount INTEGER NOT NULL,
-    starts INTEGER NOT NULL,
-    ends INTEGER NOT NULL
-);
-CREATE INDEX holds_by_expiry ON holds (account, ends, amount);
--- A charged run. PBS reuses job ids, so the start (0 if unknown) is part of the key.
-CREATE TABLE runs (
-    id INTEGER PRIMARY KEY,
-    job TEXT NOT NULL,
-    number INTEGER NOT NULL,
-    started INTEGER NOT NULL,
-    account INTEGER NOT NULL REFERENCES accounts,
-    user TEXT NOT NULL,
-    charged INTEGER NOT NULL,
-    estimated INTEGER NOT NULL,
-    UNIQUE (job, number, started)
-);
--- What a run has taken from each allocation, less what was given back.
-CREATE TABLE debits (
-    run INTEGER NOT NULL REFERENCES runs,
-    allocation INTEGER NOT NULL REFERENCES allocations,
-    amount INTEGER NOT NULL,
-    PRIMARY KEY (run, allocation)
-) WITHOUT ROWID;
--- Every change to an account's total. Rows are only ever added.
-CREATE TABLE journal (
-    id INTEGER PRIMARY KEY,
-    time INTEGER NOT NULL,
-    account INTEGER NOT NULL REFERENCES accounts,
-    action TEXT NOT NULL,
-    run INTEGER REFERENCES runs,
-    amount INTEGER NOT NULL
-);
-"""
+from . import schema
+from .records import Unavailable
 
 
 class Store:
@@ -114,7 +55,7 @@ class Store:
                     db.execute(statement)
                 raise
         except sqlite3.Error as error:
-            raise LedgerError(f"{self.path}: {error}") from error
+            raise Unavailable(f"{self.path}: {error}") from error
 
     def _open(self, create: bool) -> sqlite3.Connection:
         try:
@@ -122,9 +63,9 @@ class Store:
                 _create(os.path.realpath(self.path))
             status = os.stat(self.path)
             if not stat.S_ISREG(status.st_mode) or not status.st_size:
-                raise LedgerError(f"{self.path} is not a ledger")
+                raise Unavailable(f"{self.path} is not a ledger")
             if not os.access(self.path, os.R_OK | os.W_OK):
-                raise LedgerError(f"{self.path}: permission denied; a ledger is its owner's alone")
+                raise Unavailable(f"{self.path}: permission denied; a ledger is its owner's alone")
             with contextlib.ExitStack() as on_error:
                 db = sqlite3.connect(
                     os.path.abspath(self.path),
@@ -133,7 +74,9 @@ class Store:
                     check_same_thread=False,
                 )
                 on_error.callback(db.close)
-                self._check_version(db)
+                check_version(db, self.path)
+                if not schema.is_migrated(db):
+                    schema.migrate(db)
                 if status.st_mode & 0o077:
                     for suffix in ("", "-wal", "-shm"):
                         with contextlib.suppress(FileNotFoundError):
@@ -144,16 +87,25 @@ class Store:
             return db
         except OSError as error:
             hint = "; a deposit creates it" if not create and error.errno == 2 else ""
-            raise LedgerError(f"cannot open {self.path}: {error.strerror}{hint}") from error
+            raise Unavailable(f"cannot open {self.path}: {error.strerror}{hint}") from error
 
-    def _check_version(self, db: sqlite3.Connection) -> None:
-        if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-            raise LedgerError(f"{self.path} is a database, but not a ledger")
-        version = db.execute("PRAGMA user_version").fetchone()[0]
-        if version != VERSION:
-            raise LedgerError(
-                f"{self.path} has schema version {version}; this PTL reads version {VERSION}"
-            )
+
+def check_version(db: sqlite3.Connection, path: str) -> None:
+    """Refuse a database that is no ledger, or one of a later version."""
+    if db.execute("PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID:
+        raise Unavailable(f"{path} is a database, but not a ledger")
+    version = schema.version(db)
+    if not 1 <= version <= schema.VERSION:
+        raise Unavailable(
+            f"{path} has schema version {version}; this PTL reads versions 1 to {schema.VERSION}"
+        )
+
+
+def remove(*paths: str) -> None:
+    """Delete those of the files that exist."""
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
 
 
 def _create(path: str) -> None:
@@ -168,15 +120,16 @@ def _create(path: str) -> None:
         try:
             with contextlib.closing(sqlite3.connect(draft, isolation_level=None)) as db:
                 db.executescript(
-                    f"BEGIN; {_SCHEMA} PRAGMA application_id = {_APPLICATION_ID};"
+                    f"BEGIN; {schema.FIRST} PRAGMA application_id = {schema.APPLICATION_ID};"
                     f"INSERT INTO settings VALUES ('created', {int(time.time())});"
-                    f"PRAGMA user_version = {VERSION}; COMMIT; PRAGMA journal_mode = WAL;"
+                    "COMMIT;"
                 )
+                schema.migrate(db)
+                db.execute("PRAGMA journal_mode = WAL")
             # SQLite would replay the log of a deleted ledger into the new one.
-            for suffix in ("-wal", "-shm"):
-                Path(path + suffix).unlink(missing_ok=True)
+            remove(f"{path}-wal", f"{path}-shm")
             os.replace(draft, path)
         finally:
-            Path(draft).unlink(missing_ok=True)
+            remove(draft)
     finally:
         os.close(folder)

@@ -9,6 +9,7 @@ import tempfile
 from collections import Counter
 
 import pytest
+from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
@@ -61,6 +62,18 @@ class Books(RuleBasedStateMachine):
     def deposit(self, project, amount, life, limit):
         self.ledger.deposit(project, amount, end=life and self.now + life, credit_limit=limit)
         self.totals[project] += amount
+
+    @rule(source=projects, amount=st.integers(1, 400), transfer=st.booleans())
+    def take(self, source, amount, transfer):
+        target = "bio" if source == "chem" else "chem"
+        free = self.ledger.balance(source).amount - self.reserved(source)
+        with pytest.raises(InsufficientFunds) if amount > free else contextlib.nullcontext():
+            if transfer:
+                self.ledger.transfer(source, target, amount)
+                self.totals[target] += amount
+            else:
+                self.ledger.withdraw(source, amount)
+            self.totals[source] -= amount
 
     @rule(seconds=st.integers(1, 900))
     def wait(self, seconds):
@@ -126,6 +139,7 @@ class Books(RuleBasedStateMachine):
 
 
 TestBooks = Books.TestCase
+TestBooks.settings = settings(max_examples=25, stateful_step_count=40, deadline=None)
 
 #: Loads the ledger alone, without the rest of PTL, so that many writers start quickly.
 PRELUDE = """

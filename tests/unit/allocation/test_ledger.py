@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ptl.utils.pbs_allocation import InsufficientFunds, Ledger, LedgerError, Usage
+from ptl.utils.pbs_allocation import InsufficientFunds, Ledger, LedgerError, NotAMember, Usage
 
 
 def test_a_job_from_quote_to_refund(ledger):
@@ -149,6 +149,13 @@ def test_a_statement_covers_its_period(ledger, clock):
         lambda ledger: ledger.charge(Usage("1.h", "bio", None)),
         lambda ledger: ledger.charge(Usage("1.h", "bio", 10**10, 10**9)),
         lambda ledger: ledger.charge(Usage("1.h", "other", 1)),
+        lambda ledger: ledger.withdraw("bio", 91),
+        lambda ledger: ledger.withdraw("bio", -1),
+        lambda ledger: ledger.transfer("bio", "bio", 1),
+        lambda ledger: ledger.transfer("bio", "typo", 1),
+        lambda ledger: ledger.set_members("bio", "amy"),
+        lambda ledger: ledger.set_members("bio", ["amy", ""]),
+        lambda ledger: ledger.configure(charge_by="user"),
         lambda ledger: ledger.refund("1.h"),
         lambda ledger: ledger.set_rate("ncpus", "nan"),
         lambda ledger: ledger.set_rate("ncpus", 1e-9),
@@ -166,7 +173,8 @@ def test_bad_input_changes_nothing(ledger, dump, call):
 
 
 def test_an_allocation_cannot_overflow(ledger):
-    with pytest.raises(LedgerError, match="at most 10"):
+    ledger.deposit("bio", 0)
+    with ledger.transaction(), pytest.raises(LedgerError, match="at most 10"):
         for _ in range(1001):
             ledger.deposit("bio", 10**15)
     assert ledger.balance("bio").amount == 10**18
@@ -187,7 +195,7 @@ def test_the_files_are_their_owners_alone(ledger, tmp_path):
     [
         (None, "not a database"),
         ("CREATE TABLE t (x)", "not a ledger"),
-        ("PRAGMA application_id = 1347701825; PRAGMA user_version = 2", "schema version 2"),
+        ("PRAGMA application_id = 1347701825; PRAGMA user_version = 3", "schema version 3"),
     ],
 )
 def test_other_files_are_left_alone(tmp_path, script, message):
@@ -203,9 +211,29 @@ def test_other_files_are_left_alone(tmp_path, script, message):
     assert (path.read_bytes(), path.stat().st_mode) == before
 
 
-def test_a_version_1_ledger_is_read(ledger):
-    with contextlib.closing(sqlite3.connect(ledger.path)) as db:
-        db.executescript(Path(__file__).with_name("ledger-v1.sql").read_text())
-    assert ledger.balance("bio")[2:7] == (940, 200, 740, 50, 790)
-    assert ledger.charge(Usage("1.h", "bio", 1)).repeated
-    assert ledger.refund("1.h") == 60
+def test_transferred_credits_keep_their_expiry(ledger, clock):
+    ledger.deposit("bio", 100, credit_limit=50)
+    ledger.deposit("bio", 30, end=clock.now + 10)
+    ledger.deposit("chem", 0)
+    ledger.transfer("bio", "chem", 40)
+    ledger.withdraw("bio", 90)
+    with pytest.raises(InsufficientFunds, match="has 0"):
+        ledger.withdraw("bio", 1)
+    clock.now += 10
+    assert [(each.amount, each.inactive) for each in ledger.accounts()] == [(0, 0), (10, 30)]
+    assert ledger.statement("bio")[:4] == (0, 130, -130, 0)
+
+
+def test_only_members_may_reserve_but_anybody_is_charged(ledger):
+    ledger.deposit("bio", 100)
+    ledger.set_members("bio", ["amy"])
+    usage = Usage("1.h", "bio", 10, user="bob")
+    with pytest.raises(NotAMember, match="bob is not a member of project bio"):
+        ledger.reserve(usage)
+    assert (len(ledger.accounts(user="amy")), ledger.accounts(user="bob")) == (1, [])
+    assert ledger.charge(usage).amount == 10
+    ledger.set_members("bio", [])
+    with pytest.raises(NotAMember):
+        ledger.quote(usage._replace(user="amy"))
+    ledger.set_members("bio", None)
+    assert ledger.quote(usage) == 10

@@ -69,6 +69,21 @@ def test_rates_and_awkward_names(run):
     assert "quoted 60 credits" in run("quote --cost-only -t 10 -X ngpus=2")
 
 
+def test_members_transfers_and_backups(run):
+    for project in ("bio", "chem"):
+        run(f"deposit -p {project} -z 100")
+    assert run("members -p bio") == "Anybody may draw on project bio\n"
+    assert run("members -p bio --add 'bob, amy' --add cy --drop cy", 1).endswith("project bio\n")
+    assert run("members -p bio --add 'bob, amy' --add cy") == "amy\nbob\ncy\n"
+    assert run("members -p bio --drop amy,bob,cy") == "Nobody may draw on project bio\n"
+    run("backup copy.db")
+    assert "transferred 30 credits" in run("transfer --from bio --to chem -z 30")
+    assert "withdrew 5 credits" in run("withdraw -p bio -z 5")
+    assert [each["amount"] for each in json.loads(run("balance --json"))] == [65, 130]
+    assert "What the ledger held is in" in run("restore copy.db")
+    assert [each["amount"] for each in json.loads(run("balance --json"))] == [100, 100]
+
+
 def test_reconcile_reads_a_folder_of_compressed_logs(run, tmp_path):
     run("deposit -p bio -z 100")
     (tmp_path / "logs").mkdir()
@@ -93,6 +108,11 @@ def test_reconcile_reads_a_folder_of_compressed_logs(run, tmp_path):
         ("deposit -p '' -z 1", 1, "project"),
         ("deposit -p bio -z 99999999999999999999", 1, "from 0 to"),
         ("rate ncpus", 1, "VALUE or --remove"),
+        ("install-hooks --sweep 10000", 1, "from 1 to 9999"),
+        ("install-hooks --charge-by user", 2, "invalid choice"),
+        ("mybalance", 2, "takes no --db"),
+        ("backup copy.db", 1, "a deposit creates it"),
+        ("withdraw -p bio", 2, "required"),
         ("rmres", 2, "required"),
         ("lsres -A -I", 2, "not allowed"),
     ],

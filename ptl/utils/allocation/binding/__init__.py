@@ -1,0 +1,1 @@
+"""What ties a ledger to a PBS server from outside it: its hooks, the sweep and repairs."""

@@ -1,0 +1,100 @@
+"""Keeps jobs that can't be paid for out of the scheduler's sight, and lets them back."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ptl.lib.formats.status import Status
+from ptl.utils.allocation import notes
+from ptl.utils.allocation.binding.holding import asked
+from ptl.utils.allocation.binding.server import Server
+from ptl.utils.allocation.hook import HOLD_TYPE, MARK, waiting_comment
+from ptl.utils.allocation.ledger import Ledger
+from ptl.utils.allocation.records import LedgerError, Unavailable
+
+
+@dataclass
+class _Moves:
+    hold: list[str] = field(default_factory=list)
+    release: list[str] = field(default_factory=list)
+    comments: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+
+def _is_held(job: Status) -> bool:
+    return HOLD_TYPE in job.get("Hold_Types", "")
+
+
+def _runs_to_come(job: Status) -> int:
+    if "[]" in job["id"]:
+        queued = re.search(r"Queued:(\d+)", job.get("array_state_count", ""))
+        return int(queued[1]) if queued else 1
+    return int("[" not in job["id"] and job.get("job_state") in ("Q", "H", "W"))
+
+
+def release_all(server: Server) -> None:
+    """Let go of every job that is held for funds."""
+    if held := [job["id"] for job in server.jobs() if _is_held(job)]:
+        server.on_jobs(held, "qrls", "-h", HOLD_TYPE)
+        server.start_cycle()
+
+
+def sort_jobs(ledger: Ledger, server: Server, jobs: Sequence[Status]) -> int:
+    """Hold the waiting jobs that lack funds, and release those that have them. Count the latter."""
+    moves = _decide(ledger, jobs)
+    server.on_jobs(moves.hold, "qhold", "-h", HOLD_TYPE)
+    server.on_jobs(moves.release, "qrls", "-h", HOLD_TYPE)
+    for comment, names in moves.comments.items():
+        # qalter would end the value at any of these.
+        server.on_jobs(names, "qalter", "-W", "comment=" + re.sub(r"""[,='"\\]""", " ", comment))
+    return len(moves.release)
+
+
+def _decide(ledger: Ledger, jobs: Sequence[Status]) -> _Moves:
+    moves = _Moves()
+    watches: dict[tuple[str, bool], list[int]] = defaultdict(list)
+    with ledger.transaction(write=False) as db:
+        settings, rates = ledger.settings(), ledger.rates()
+        needs = {row[0]: row[1:] for row in db.execute("SELECT job, asked, needed FROM needs")}
+        # These have started since they were listed.
+        begun = {hold.job for hold in ledger.holds()}
+        funds = {account.project: account.available for account in ledger.accounts()}
+        # One deposit releases only as many jobs as it pays for. The next sweep looks again.
+        spare = dict(funds)
+        for job in jobs:
+            name, runs, is_held = job["id"], _runs_to_come(job), _is_held(job)
+            if not runs and is_held and "[]" in name:
+                moves.release.append(name)
+            # A job in a routing queue has yet to get its defaults, and its owner's account.
+            if not runs or name in begun or not (is_held or job.get("queue_type", "E") == "E"):
+                continue
+            try:
+                usage = asked(job, settings, rates)
+                cost = ledger.quote(usage, cost_only=True)
+                if usage.project not in funds:
+                    ledger.balance(usage.project)
+                if usage.user:
+                    ledger.check_member(usage.project, usage.user)
+            except Unavailable:
+                raise
+            except (LedgerError, ValueError) as error:
+                reason: str | None = f"{MARK}{error}"
+            else:
+                cost = needs[name][1] if name in needs and needs[name][0] == cost else cost
+                is_short = cost > (spare if is_held else funds)[usage.project]
+                reason = waiting_comment(usage.project) if is_short else None
+                watches[usage.project, is_short].append(cost)
+                if is_held and not is_short:
+                    spare[usage.project] -= cost * runs
+                    moves.release.append(name)
+            if reason and not is_held:
+                moves.hold.append(name)
+            if reason and (not is_held or MARK not in job.get("comment", "")):
+                moves.comments[reason].append(name)
+    with ledger.transaction() as db:
+        gone = needs.keys() - {job["id"] for job in jobs}
+        db.executemany("DELETE FROM needs WHERE job = ?", [(name,) for name in gone])
+        db.execute("DELETE FROM watches")
+        for (project, held), costs in watches.items():
+            notes.watch(db, project, min(costs) if held else max(costs), held=held)
+    return moves

@@ -1,0 +1,90 @@
+"""Makes the ledger's holds those of the running jobs."""
+
+import time
+from collections.abc import Mapping, Sequence
+from sqlite3 import Connection
+from typing import Any
+
+from ptl.lib.core.units import duration_seconds
+from ptl.lib.formats.status import Status
+from ptl.utils.allocation import books, notes
+from ptl.utils.allocation.binding.charging import rated
+from ptl.utils.allocation.binding.repairs import Repairs, noting
+from ptl.utils.allocation.ledger import Ledger
+from ptl.utils.allocation.pricing import Usage, rated_resources
+from ptl.utils.allocation.records import FOREVER, Hold
+from ptl.utils.allocation.requests import DEFAULT_PROJECT, PAYER
+from ptl.utils.analysis.lives.model import request_in
+
+
+def is_running(job: Status) -> bool:
+    """Tell whether a job or a subjob is on its nodes, though perhaps suspended."""
+    return job.get("job_state") in ("R", "E", "S", "U") and "[]" not in job["id"]
+
+
+def started(job: Status) -> int | None:
+    """Return when a job last started."""
+    return int(time.mktime(time.strptime(job["stime"]))) if "stime" in job else None
+
+
+def asked(job: Status, settings: Mapping[str, Any], rates: Mapping[str, str]) -> Usage:
+    """Return a listed job's request."""
+    request = request_in(job)
+    walltime = request.get("walltime") or request.get("min_walltime")
+    return Usage(
+        job=job["id"],
+        project=job.get(PAYER[settings["charge_by"]]) or DEFAULT_PROJECT,
+        seconds=duration_seconds(walltime) if walltime else settings["default_walltime"],
+        processors=int(request.get("ncpus", 0)),
+        user=job.get("euser", ""),
+        queue=job.get("queue"),
+        resources=rated(request, rated_resources(rates)),
+    )
+
+
+def match_holds(
+    ledger: Ledger, before: Sequence[Hold], jobs: Sequence[Status], repairs: Repairs
+) -> None:
+    """Drop, make, resize and prolong holds.
+
+    ``before`` are the holds from before ``jobs`` were listed. Any other is newer than the listing,
+    and is left alone.
+    """
+    running = {job["id"]: job for job in jobs if is_running(job)}
+    settings, rates, known = ledger.settings(), ledger.rates(), set(before)
+    with ledger.transaction() as db:
+        for hold in before:
+            if hold.job not in running and ledger.remove_hold(hold.id):
+                repairs.released.append(hold)
+        holds = {hold.job: hold for hold in ledger.holds()}
+        had = {hold.job for hold in before}
+        for name, job in () if settings["charge_only"] else running.items():
+            if holds.get(name) in known or (name not in holds and name not in had):
+                with noting(repairs, f"job {name} has no hold"):
+                    usage = asked(job, settings, rates)
+                    if made := _renew(ledger, db, job, usage, holds.get(name), settings["grace"]):
+                        repairs.reserved.append(made)
+
+
+def _renew(
+    ledger: Ledger, db: Connection, job: Status, usage: Usage, hold: Hold | None, grace: int
+) -> Hold | None:
+    """Return a running job's new hold, or None if it needs none."""
+    run, start = int(job.get("run_count", 1)), started(job)
+    if hold is None and books.find(books.runs(db, usage.job), run, start):
+        return None
+    used = duration_seconds(job.get("resources_used.walltime", "0"))
+    seconds = usage.seconds
+    if "Resource_List.walltime" not in job and seconds:
+        seconds *= used // seconds + 1
+    # Suspension puts off a job's end.
+    due = ledger.now() + max(seconds - used, 0)
+    plan = notes.plan(db, usage.job)
+    if hold and plan and plan.seconds == seconds and hold.end > due:
+        return None
+    start = hold.start if hold else start
+    end = min(max(due, (start or 0) + seconds) + grace + 1, FOREVER)
+    usage = (plan or usage)._replace(seconds=seconds, run=run, start=start, end=end)
+    made = ledger.reserve(usage, force=True)
+    notes.keep_plan(db, made, usage)
+    return None if hold and hold.amount == made.amount else made
