@@ -59,6 +59,7 @@ setup(
             "pbs_lab = ptl.bin.pbs_lab:main",
             "pbs_loganalyzer = ptl.bin.pbs_loganalyzer:main",
             "pbs_replay = ptl.bin.pbs_replay:main",
+            "pbs_py_spawn = ptl.bin.pbs_py_spawn:main",
             "pbs_sandbox = ptl.bin.pbs_sandbox:main",
             "pbs_sys_report = ptl.bin.pbs_sys_report:main",
             "ptlreport = ptl.bin.ptlreport:main",

@@ -1,7 +1,6 @@
 """``pbs_cov``: the coverage of a PBS on this machine, and trace files to merge and show."""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 
 from ptl import __version__
 from ptl.utils.coverage import CoverageError, lcov
-from ptl.utils.coverage.tally import Tally
+from ptl.utils.coverage.counters import Counters
 from ptl.utils.runner.errors import Exit, UsageError, writing
 from ptl.utils.runner.inputs import split_list
 from ptl.utils.runner.settings import COVERAGE_FOLDER
@@ -60,14 +59,6 @@ def _check(args: Any) -> None:
         raise UsageError(unmet)
 
 
-def _counters(folder: str) -> list[Path]:
-    """configure leaves the notes of programs whose source has gone."""
-    notes = [path for path in Path(folder).resolve().rglob("*.gcno") if "conftest" not in path.name]
-    if not notes:
-        raise UsageError(f"there is no .gcno file in {folder}: compile PBS there with --coverage")
-    return [path.with_suffix(".gcda") for path in sorted(notes)]
-
-
 def _trace(path: Path) -> Path:
     if not path.is_file():
         raise UsageError(f"there is no trace file {path}")
@@ -75,25 +66,18 @@ def _trace(path: Path) -> Path:
 
 
 def _count(args: Any, tool: lcov.Lcov) -> None:
-    counters = _counters(args.data)
-    tally = Tally(map(str, counters))
+    counters = Counters(args.data)
     baseline, tests = args.out / lcov.BASELINE, args.out / lcov.TESTS
     if args.initialize:
-        for counter in counters:
-            handle = os.open(counter, os.O_CREAT | os.O_WRONLY | os.O_NOFOLLOW)
-            os.fchmod(handle, 0o666)
-            os.close(handle)
+        counters.create()
         with writing(baseline):
-            tool.capture(tally, baseline, counted=False)
-    written = [path for path in counters if path.is_file() and path.stat().st_size]
+            counters.baseline(tool, baseline)
     if args.capture:
-        tally.add({str(path): path.read_bytes() for path in written})
         with writing(tests), writing(args.out / lcov.TOTAL):
-            if not tool.capture(tally, tests):
-                raise UsageError(f"{args.data} has no counts: a program writes them as it ends")
+            counters.capture(tool, tests)
             tool.merge([tests, *[baseline] * baseline.exists()], args.out / lcov.TOTAL)
-    for path in written if args.zero else ():
-        os.close(os.open(path, os.O_WRONLY | os.O_TRUNC | os.O_NOFOLLOW))
+    if args.zero:
+        counters.zero()
 
 
 def _main(args: Any) -> None:
