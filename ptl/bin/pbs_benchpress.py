@@ -150,6 +150,8 @@ def _parser() -> _Parser:
     kinds = f"{', '.join(KINDS)} (default: the PBS that -p or pbs.conf names, else the sandbox)"
     option("--cluster", "KIND", kinds, choices=list(KINDS), type=str.lower)
     option("--lab", "NAME", "reset and use a private cluster that pbs_lab keeps")
+    cloned = "each test begins on a private clone of this snapshot, or folder of PBS's output"
+    option("--site", "SNAPSHOT", cloned, type=lambda text: os.path.abspath(_some(text)))
     several("-p", "KEY=VALUE,...", "hosts (servers=a,moms=a:b) and parameters", dest="pairs")
     option("--param-file", "FILE", "such pairs in a file; they override -p")
     option("-j --jobs", "N", "use N private clusters or sandboxes; auto: all that fit", type=_jobs)

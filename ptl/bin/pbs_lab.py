@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,15 @@ from ptl import __version__
 from ptl.lib.core.errors import ClusterError
 from ptl.utils.clusters.lab import life, records, returning, session
 from ptl.utils.clusters.lab.handle import SETTINGS, Lab
-from ptl.utils.clusters.private.cluster import MAX_HOSTS, is_system
+from ptl.utils.clusters.private.cluster import MAX_HOSTS, PrivateCluster, is_system
 from ptl.utils.clusters.private.login import tester
-from ptl.utils.runner import instruments
+from ptl.utils.runner import inputs, instruments
 from ptl.utils.runner.errors import Exit, UsageError
+from ptl.utils.site.model import describe_omissions
 
 _EPILOG = "exit status: that of the command or shell; else 0 success, 2 bad usage, 3 no cluster"
 #: The flags that say how a cluster is made, and their defaults.
-_MAKING: dict[str, Any] = SETTINGS | {"moms": 1, "ncpus": None, "show": []}
+_MAKING: dict[str, Any] = SETTINGS | {"moms": 1, "ncpus": None, "show": [], "site": None}
 
 
 def _count(most: int) -> Callable[[str], int]:
@@ -52,6 +53,7 @@ def _add_making(parser: argparse.ArgumentParser) -> None:
     option = add.add_argument
     option("--moms", type=_count(MAX_HOSTS), metavar="N", help="hosts that run jobs (1)")
     option("--ncpus", type=_count(10**6), metavar="N", help="CPUs of each (the machine's)")
+    option("--site", metavar="SNAPSHOT", help="clone this snapshot, or folder of PBS's output")
     option("--mock-mom", action="store_true", help="run every MoM as pbs_mom -m")
     option("--platform", choices=("linux", "craysim"))
     option("--pbs-exec", type=os.path.abspath, metavar="DIR", help="the PBS to run")
@@ -108,10 +110,19 @@ def _note(text: str) -> None:
     print(f"pbs_lab: {text}", file=sys.stderr)
 
 
-def _started(name: str, args: Any) -> Any:
+@contextlib.contextmanager
+def _started(name: str, args: Any) -> Iterator[tuple[Lab, PrivateCluster]]:
     given = _MAKING | vars(args)
     settings = {key: given[key] for key in SETTINGS}
-    return life.started(name, given["moms"], given["ncpus"], given["show"], settings)
+    if given["site"] is not None and given["ncpus"]:
+        raise UsageError("--ncpus cannot go with --site, whose nodes have their own")
+    if given["site"] == "":
+        raise UsageError("--site: expected a snapshot, or a folder")
+    site = given["site"] and inputs.read_site(given["site"])
+    with life.started(name, given["moms"], given["ncpus"], given["show"], settings, site) as made:
+        if omissions := made[1].cloned.omissions:
+            print(describe_omissions(omissions), file=sys.stderr)
+        yield made
 
 
 def _up(args: Any) -> int:
@@ -168,7 +179,7 @@ def _run(args: Any) -> int:
         return _enter_lab(args, command)
     with _started("the cluster", args) as (lab, _), contextlib.ExitStack() as afterwards:
         host, folder = _host(lab, args.host), Path.cwd()
-        lab.run(lab.server, "qmgr -c 'set server acl_roots = root'")
+        lab.run(lab.server, "qmgr -c 'set server acl_roots += root'")
         if is_system(folder, lab.settings["pbs_exec"]):
             _note(f"{folder} holds the cluster's own files, so what is written there is not kept")
         else:

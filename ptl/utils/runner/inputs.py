@@ -11,6 +11,8 @@ from ptl.lib.core.truth import to_bool
 from ptl.utils.clusters.base import ROLES
 from ptl.utils.clusters.requirements import PLACEMENT_FLAGS
 from ptl.utils.runner.errors import UsageError
+from ptl.utils.site import reading
+from ptl.utils.site.model import Site
 
 LARGEST_FILE = 2**20
 
@@ -162,3 +164,11 @@ def _check_values(params: Mapping[str, str]) -> None:
             raise UsageError(f"-p {key} names no host")
     if params.get("mode", PTL_CLI) not in (PTL_CLI, PTL_API):
         raise UsageError(f"-p mode={params['mode']}: expected {PTL_CLI} or {PTL_API}")
+
+
+def read_site(path: str) -> Site:
+    """Return the site that ``--site`` names."""
+    try:
+        return reading.read_site(path)
+    except ValueError as error:
+        raise UsageError(f"--site: {error}") from None

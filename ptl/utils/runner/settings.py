@@ -13,7 +13,7 @@ from ptl.utils.clusters import providers
 from ptl.utils.clusters.requirements import PLACEMENT_FLAGS
 from ptl.utils.runner import labs, room
 from ptl.utils.runner.errors import UsageError
-from ptl.utils.runner.inputs import flag_param
+from ptl.utils.runner.inputs import flag_param, read_site
 from ptl.utils.runner.instruments import standing
 from ptl.utils.suite.decorators import MINIMUM_TESTCASE_TIMEOUT
 
@@ -27,6 +27,7 @@ AUTO = 0
 _ONLY_FOR = {
     "against": ["private"],
     "dask": ["private", "sandbox"],
+    "site": ["private"],
     "pbs_exec": ["private"],
     "daemon_env": ["private"],
     "wrap": ["private"],
@@ -42,6 +43,7 @@ _RERUN = (
     "daemon_env",
     "wrap",
     "lab",
+    "site",
     "clock",
     "mock_mom",
     "use_current_setup",
@@ -91,6 +93,8 @@ class Settings:
     wrap: list[str] = field(default_factory=list)
     #: The name of a private cluster that ``pbs_lab`` keeps.
     lab: str | None = None
+    #: The snapshot, or the folder of files, that each cluster is a clone of.
+    site: str | None = None
     #: ``skip`` or ``real``, if one was asked for.
     clock: str | None = None
     jobs: int = 1
@@ -158,6 +162,8 @@ class Settings:
     limits: room.Room | None = None
     #: Once ``--keep-on-failure`` has kept a cluster: the lines that say how to enter it.
     kept: list[str] = field(default_factory=list)
+    #: What the user has been told that the site's clones lack.
+    omissions: set[str] = field(default_factory=set)
 
     def choose_cluster(self) -> None:
         """Fill in the kind of cluster, its clock and ``-j auto``; refuse flags that don't fit."""
@@ -183,12 +189,23 @@ class Settings:
             raise UsageError("--pdb needs the terminal to itself, so it cannot go with -j")
         if self.dask and self.pdb:
             raise UsageError("--pdb needs the test on this machine, so it cannot go with --dask")
+        if self.site:
+            self._check_site()
         self._choose_clock()
         if self.jobs == AUTO and (self.cluster == "existing" or self.pdb):
             self.jobs = 1
         elif self.jobs == AUTO and not self.dask:  # each of its workers measures its own
             self.limits = room.measure(self.cluster, self.skips)
             self.jobs = self.limits.skipping + self.limits.real
+
+    def _check_site(self) -> None:
+        clashes = {
+            "--dask: the site's files stay on this machine": self.dask,
+            "--lab: start the lab with --site, and its tests begin as the site": self.lab,
+            "--use-current-setup: each test begins as the site already": self.use_current_setup,
+        }
+        for clash in filter(clashes.get, clashes):
+            raise UsageError(f"--site cannot go with {clash}")
 
     def check_coverage(self, runs_tests: bool) -> None:
         """Refuse flags of coverage that would do nothing, or with which counts would be wrong."""
@@ -300,6 +317,7 @@ class Settings:
                 "daemon_env": tuple(self.daemon_env),
                 "wrap": tuple(self.wrap),
                 **platform,
+                **({"site": read_site(self.site)} if self.site else {}),
             },
             "sandbox": platform,
         }

@@ -3,12 +3,15 @@
 import base64
 import binascii
 import re
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
 from ptl.lib.core import constants as c
 from ptl.lib.core.attributes import ATTRIBUTES, type_of
 from ptl.utils.site.model import DEFAULT, Attributes, Hook, Scheduler, Site
+
+_Lines = deque[tuple[int, str]]
 
 _VERBS = ("create", "delete", "set", "unset", "import")
 _KINDS = {
@@ -58,10 +61,11 @@ def take_printed(site: Site, text: str) -> list[str]:
 
 
 def _run_all(site: Site, text: str, printed: bool) -> Iterator[str]:
-    lines = enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), 1)
-    for number, line in lines:
-        while line.endswith("\\"):
-            line = line[:-1] + next(lines, (0, ""))[1]
+    lines = deque(enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), 1))
+    while lines:
+        number, line = lines.popleft()
+        while line.endswith("\\") and lines:
+            line = line[:-1] + lines.popleft()[1]
         for statement in map(str.strip, _STATEMENT.findall(line)):
             try:
                 if statement and not statement.startswith("#"):
@@ -82,7 +86,7 @@ def _spelt_out(word: str, choices: Any, what: str) -> str:
     raise ValueError(f"{word!r} is not {what}")
 
 
-def _run(site: Site, statement: str, lines: Iterator[tuple[int, str]], printed: bool) -> None:
+def _run(site: Site, statement: str, lines: _Lines, printed: bool) -> None:
     word, rest = _first(statement)
     verb = _spelt_out(word, _VERBS, "create, delete, set, unset or import")
     word, rest = _first(rest)
@@ -184,17 +188,15 @@ def _assign(site: Site, attributes: Attributes, key: str, sign: str, value: str)
         attributes.pop(key, None)
 
 
-def _import(hook: object, text: str, lines: Iterator[tuple[int, str]]) -> None:
+def _import(hook: object, text: str, lines: _Lines) -> None:
     content, encoding, source, *_ = *text.split(), "", "", ""
     if not isinstance(hook, Hook) or content not in _CONTENTS:
         raise ValueError(f"only a hook's {' or '.join(_CONTENTS)} can be imported")
     if (encoding, source) != ("base64", "-"):
         raise ValueError("the content must follow in base64, as `print hook` writes it")
     coded = []
-    for _, line in lines:
-        if not line.strip():
-            break
-        coded.append(line.strip())
+    while lines and len(words := lines[0][1].split()) == 1 and words[0][0] != "#":
+        coded.append(lines.popleft()[1].strip())
     try:
         data = b"".join(base64.b64decode(line, validate=True) for line in coded)
     except (binascii.Error, ValueError):

@@ -24,6 +24,12 @@ class Omission(NamedTuple):
         return f"{self.what}: {self.why}"
 
 
+def describe_omissions(omissions: Iterable[Omission]) -> str:
+    """Return the lines that tell a user of these. What a site wrote can't drive the terminal."""
+    lines = ("".join(each if each.isprintable() else "?" for each in str(one)) for one in omissions)
+    return "\n  ".join(["The clone differs from the site:", *lines])
+
+
 @dataclass
 class Scheduler:
     """A scheduler. It has PBS's default for each file of ``sched_priv`` that is not named."""

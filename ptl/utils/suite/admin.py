@@ -14,13 +14,17 @@ from typing import Any
 from ptl.lib.cluster.cluster import Cluster
 from ptl.lib.cluster.current import current, get_host, use
 from ptl.lib.cluster.options import Options
+from ptl.lib.cluster.process.mom import MomDaemon
 from ptl.lib.cluster.reset.saved import SavedCluster
 from ptl.lib.core.caller import making
 from ptl.lib.core.errors import ClusterError
+from ptl.lib.hosts.base import ROOT
 from ptl.sandbox.layout import ROOT_VARIABLE
 from ptl.utils.clusters.existing import ExistingCluster, keep_configuration
 from ptl.utils.clusters.providers import provider, role_params, topology_of
+from ptl.utils.site import reading
 from ptl.utils.suite.handles import Handles
+from ptl.utils.suite.mimicking import mimic
 
 LARGEST_FILE = 256 << 20
 _ROLES = {"servers": "PBS_START_SERVER", "moms": "PBS_START_MOM", "comms": "PBS_START_COMM"}
@@ -131,3 +135,41 @@ def vnodify(roles: Mapping[str, str], force: bool, **arguments: Any) -> None:
         for mom in Handles(cluster).moms.values():
             mom.create_vnodes(**arguments)
             arguments["delall"] = False
+
+
+def snap(
+    roles: Mapping[str, str], force: bool, path: Path, logs: Path | None, with_jobs: bool
+) -> None:
+    """Make the cluster like a snapshot's. With its jobs, or accounting ``logs``, add accounts."""
+    site = reading.read_site(path)
+    queued = reading.read_jobs(path) if with_jobs else None
+    if logs:
+        reading.add_logged_accounts(site, logs)
+    with _alone_on(roles, force) as cluster:
+        mimic(cluster, site, queued, with_jobs or bool(logs), print)
+
+
+def add_moms(roles: Mapping[str, str], force: bool, hosts: list[str], **arguments: Any) -> None:
+    """Start lasting MoMs on these hosts, as ``Server.create_moms`` does with these arguments."""
+    for name in hosts:
+        paths = [
+            f"{arguments[prefix]}{index}"
+            for index in range(arguments["num"])
+            for prefix in ("conf_prefix", "home_prefix")
+        ]
+        if taken := get_host(name).existing(paths, user=ROOT):
+            raise ValueError(f"{name} has {min(taken)} already: give other prefixes and ports")
+    with _alone_on(roles, force) as cluster:
+        if not Handles(cluster).servers.values()[0].create_moms(momhosts=hosts, **arguments):
+            raise ClusterError("the server's nodes cannot be deleted: keep them with -d n")
+        for server in cluster.daemons.servers.values():
+            server.extra_moms.clear()  # Else they would end with this process.
+
+
+def control_moms(hosts: list[str], conf_files: list[str], restart: bool) -> None:
+    """Stop or restart the MoMs that have these ``pbs.conf`` files."""
+    moms = [current().daemons.get(MomDaemon, host, path) for host in hosts for path in conf_files]
+    for mom in moms:
+        mom.load_conf()
+    for mom in moms:
+        (mom.restart if restart else mom.stop)()

@@ -17,6 +17,7 @@ from ptl.lib.cluster.reset.jobs.cleanup import Cleanup
 from ptl.lib.cluster.reset.jobs.qsubs import BackgroundQsubs
 from ptl.lib.cluster.reset.nodes import Nodes
 from ptl.lib.cluster.reset.objects import Objects, admins, disable
+from ptl.lib.cluster.reset.saved import SavedCluster
 from ptl.lib.cluster.reset.settings import Settings, plan, settable
 from ptl.lib.cluster.waiting.delivery import give_files_time
 from ptl.lib.core import constants as c
@@ -39,6 +40,11 @@ _DISABLED_BY = {c.HOOK: "revert-hooks", c.QUEUE: "revert-queues"}
 Reverters = Mapping[Daemon, Callable[[], object]]
 
 
+def _place(daemon: Daemon) -> object:
+    """Return what a daemon has in common with one that is made in its stead."""
+    return daemon.label, daemon.host, daemon.conf_file
+
+
 class Baseline:
     """The state that tests begin in, as the first reset has made it, and the way back to it."""
 
@@ -52,12 +58,17 @@ class Baseline:
         self._starts: list[starts.Starts] = []
         self._qsubs = BackgroundQsubs(context, ())
         # What --use-current-setup keeps in place of the defaults.
-        self._files: dict[Daemon, files.Setup] = {}
+        self._files: dict[object, files.Setup] = {}
 
     def _learn(self) -> None:
         """Note, once, what of the present state is to be kept."""
         if self._confs:
             return
+        if origin := self._options.origin:
+            self._daemons.wake_servers()
+            for server in self._daemons.servers.values():
+                Cleanup(server).everything()
+            SavedCluster(origin.configuration).restore(self._daemons)
         comms = {comm.shortname: comm for comm in self._daemons.comms.values()}
         confs = {}
         for key, group in self._daemons.by_installation().items():
@@ -95,7 +106,13 @@ class Baseline:
             own = self._settings[server][c.SERVER][""]
             for name, users in admins(server).items():
                 own[name] = ",".join(sorted({*own.get(name, users).split(","), *users.split(",")}))
-        self._files = {daemon: files.read(daemon) for daemon in self._daemons.every()}
+            if self._options.origin and own.get("acl_user_enable") == "True":
+                admitted = [
+                    *own.get("acl_users", "").split(","),
+                    f"{server.context.hosts.get().login}@*",
+                ]
+                own["acl_users"] = ",".join(dict.fromkeys(filter(None, admitted)))
+        self._files = {_place(daemon): files.read(daemon) for daemon in self._daemons.every()}
 
     def pbs_conf(self) -> None:
         """Put back every ``pbs.conf``. Daemons that ran on another are left stopped."""
@@ -150,7 +167,9 @@ class Baseline:
             if own and name in settings[c.SCHED] and (found := scheduler.refresh()):
                 now, wanted = settable(c.SCHED, found), settings[c.SCHED][name]
                 server.connection.qmgr(plan({c.SCHED: {name: now}}, {c.SCHED: {name: wanted}}))
-        kept = self._files.get(scheduler)
+        kept = self._files.get(_place(scheduler))
+        if kept is not None and scheduler.name != DEFAULT:
+            files.create_folders(scheduler)  # A test may have deleted it.
         files.apply(scheduler, files.scheduler_defaults(scheduler) if kept is None else kept)
         scheduler.remove_scripts()
 
@@ -161,7 +180,8 @@ class Baseline:
         if config is not None:
             found = files.read(mom).items() if keep_vnodes else ()
             vnodes = {path: file for path, file in found if path.startswith(f"{mom.configd}/")}
-            files.apply(mom, self._files.get(mom, files.mom_defaults(mom, config)) | vnodes)
+            kept = self._files.get(_place(mom), files.mom_defaults(mom, config))
+            files.apply(mom, kept | vnodes)
         else:
             mom.wake()
         mom.match_mode()
@@ -201,6 +221,8 @@ class Baseline:
         at_once(repairs.unstick, [server.scheduler(DEFAULT) for server in servers])
         for server in servers:
             server.changes.had_resources = False
+            if self._options.origin:
+                self._options.origin.finish(server)
         self._qsubs.end()
         for some in self._starts:
             some.accept()

@@ -74,6 +74,8 @@ def apply(daemon: Daemon, wanted: Setup) -> None:
     """Write and remove what differs from ``wanted``, and leave the daemon running on it."""
     found, rewritten = read(daemon), _rewritten(daemon)
     changed = {path for path in {*found, *wanted} if found.get(path) != wanted.get(path)}
+    if f"{daemon.priv_dir}/usage" in changed & set(wanted):
+        daemon.stop()  # A last cycle would write the usage again.
     daemon.host.remove(changed - set(wanted), user=ROOT)
     for path in changed & set(wanted):
         daemon.host.write(path, wanted[path].data, user=ROOT, mode=wanted[path].mode)

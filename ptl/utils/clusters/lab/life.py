@@ -14,6 +14,7 @@ from ptl.utils.clusters.lab import records, stopping
 from ptl.utils.clusters.lab.handle import Lab
 from ptl.utils.clusters.private import PrivateCluster
 from ptl.utils.clusters.private.cluster import USED
+from ptl.utils.site.model import Site
 
 _NODE_SECONDS = 120
 
@@ -37,11 +38,16 @@ def describe(lab: Lab) -> list[str]:
 
 @contextlib.contextmanager
 def started(
-    name: str, moms: int, ncpus: int | None, visible: Sequence[str], settings: dict[str, Any]
+    name: str,
+    moms: int,
+    ncpus: int | None,
+    visible: Sequence[str],
+    settings: dict[str, Any],
+    site: Site | None = None,
 ) -> Iterator[tuple[Lab, PrivateCluster]]:
     """Yield a new cluster whose nodes are up. Unless it is kept, it ends with the block."""
     topology = requirements.shape(requirements.REQUIREMENTS_INFO | {"num_moms": moms})
-    cluster = PrivateCluster(topology, visible=visible, **settings)
+    cluster = PrivateCluster(topology, visible=visible, site=site, **settings)
     try:
         cluster.start()
         lab = Lab.of(name, cluster, settings)
@@ -49,7 +55,7 @@ def started(
         def free() -> bool:
             return lab.run(lab.server, "pbsnodes -a").count(" state = free\n") == moms
 
-        if not give_time(free, _NODE_SECONDS):
+        if not site and not give_time(free, _NODE_SECONDS):
             raise ClusterError(f"The nodes did not come up:\n{lab.run(lab.server, 'pbsnodes -l')}")
         for host in topology.moms if ncpus else ():
             request = f"set node {host} resources_available.ncpus={ncpus}"

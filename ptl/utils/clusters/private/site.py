@@ -11,6 +11,7 @@ from typing import Any
 from ptl.lib.cluster.cluster import Cluster
 from ptl.lib.cluster.context import Context
 from ptl.lib.cluster.options import Options, Origin
+from ptl.lib.core import constants as c
 from ptl.lib.core.errors import ClusterError, PtlException
 from ptl.lib.hosts.base import ROOT
 from ptl.utils.site.cloning import Cloned, clone
@@ -49,7 +50,12 @@ def inside() -> None:
             cluster.open()
             [server] = cluster.daemons.servers.values()
             omissions = clone(server, site, isolated=True)
-            kept = {"configuration": cluster.save(), "reservations": site.reservations}
+            nodes = reversed(server.connection.look(c.NODE, names=["Mom"]))
+            kept = {
+                "configuration": cluster.save(),
+                "reservations": site.reservations,
+                "naturals": {node["Mom"]: node["id"] for node in nodes},
+            }
             server.host.write(_KEPT, json.dumps(kept).encode(), user=ROOT)
             reservations = Reservations(server)
             reservations.make(site.reservations)
@@ -68,5 +74,5 @@ def begin_tests_there(context: Context) -> None:
     def reserve(server: Any) -> None:
         Reservations(server).make(kept["reservations"])
 
-    options.origin = Origin(kept["configuration"], reserve)
+    options.origin = Origin(kept["configuration"], reserve, kept["naturals"])
     options.use_current_setup = True

@@ -20,6 +20,7 @@ _NO_CLUSTER = (
 SETTINGS: dict[str, dict[str, Any]] = {
     "platform": {"choices": ("linux", "craysim"), "help": "for a sandbox or a private cluster"},
     "pbs_exec": {"metavar": "FOLDER", "help": "the PBS that private clusters run"},
+    "site": {"metavar": "SNAPSHOT", "help": "make each private cluster a clone of this site"},
     "clock": {"choices": ("skip", "real"), "help": "a private cluster's clock (default: skip)"},
     "mock_mom": {"action": "store_true", "help": "use MoMs that run no job scripts"},
     "use_current_setup": {"action": "store_true", "help": "test on the cluster's own setup"},

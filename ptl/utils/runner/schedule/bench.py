@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ from ptl.utils.clusters import providers
 from ptl.utils.clusters.base import Cluster
 from ptl.utils.clusters.existing import keep_configuration
 from ptl.utils.clusters.lab.cluster import KeptCluster
+from ptl.utils.clusters.private import PrivateCluster
 from ptl.utils.runner.errors import UsageError, writing
 from ptl.utils.runner.reports import evidence
 from ptl.utils.runner.reports.outputs import Outputs
@@ -23,11 +25,13 @@ from ptl.utils.runner.select.loading import import_root
 from ptl.utils.runner.settings import Settings
 from ptl.utils.runner.worker.channel import Message
 from ptl.utils.runner.worker.parcels import unpack
+from ptl.utils.site.model import describe_omissions
 
 _STAMPED = "%(asctime)s %(levelname)-8s %(message)s"
 #: On the skipping clock ``@timeout`` may be weeks. A step is then killed after the run's own limit,
 #: or the first number if that is more, and the second for ending in good order.
 _LEAST_PATIENCE, _TIME_TO_END = 600.0, 130.0
+_telling = threading.Lock()
 
 
 def cluster_maker(settings: Settings, tests: Iterable[Planned]) -> Callable[[Venue], Cluster]:
@@ -114,6 +118,8 @@ class Bench:
         if not self._cluster:
             self._cluster, self.venue = self._make_cluster(venue), venue
             self._cluster.start()
+            if isinstance(self._cluster, PrivateCluster):
+                self._tell_omissions(self._cluster)
         patience = max(settings.time_limit, _LEAST_PATIENCE) + _TIME_TO_END
         self._worker = self._start_worker(
             self._cluster, settings.pdb, patience if venue.clock.skips else math.inf
@@ -149,6 +155,13 @@ class Bench:
             folder, server = self._settings.logs_path, topology.servers[0]
             self._say(keep_configuration(folder, server, answer["configuration"]))
             self._configuration_kept = True
+
+    def _tell_omissions(self, cluster: PrivateCluster) -> None:
+        with _telling:
+            told = self._settings.omissions
+            if new := [each for each in cluster.cloned.omissions if str(each) not in told]:
+                told.update(map(str, new))
+                self._say(describe_omissions(new))
 
     def run(self, test: Planned) -> Outcome:
         """Run a test on the prepared cluster. Any other suite must have been left."""

@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo
 
 from ptl.lib.cluster.process.server import ServerDaemon
 from ptl.lib.core import constants as c
-from ptl.lib.core.attributes import RESOURCES
 from ptl.lib.hosts.base import ROOT
+from ptl.utils.site.cloning.requests import resource_flags
 from ptl.utils.site.model import Attributes, Omission
 
 #: One that has begun is asked for this far ahead, which the scheduler has to confirm it in.
@@ -24,8 +24,6 @@ _FLAGS = {
 }
 _PERIODS = {"MINUTELY": 60, "HOURLY": 3600, "DAILY": 86400, "WEEKLY": 604800}
 _DAYS = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
-#: What PBS works out from the times and from ``select``.
-_DERIVED = ("walltime", "nodect", "nodes", "mpiprocs")
 
 
 class _Refused(Exception):
@@ -169,14 +167,11 @@ class Reservations:
         if name.startswith("M"):
             hosts = re.findall(r"host=([^:+]+)", reservation["Resource_List.select"])
             return [*argv, "--hosts", *dict.fromkeys(hosts)]
-        chunked = set(re.findall(r"(\w+)=", reservation.get("schedselect", "")))
-        chunked |= set(re.findall(r"(\w+)=", reservation.get("Resource_List.select", "")))
-        for key, value in reservation.items():
-            base, _, resource = key.partition(".")
-            hosted = resource in RESOURCES and "h" in RESOURCES[resource].flags
-            if base == "Resource_List" and resource not in (*_DERIVED, *chunked) and not hosted:
-                argv += ["-l", f"{resource}={value}"]
-        return argv
+        # Its walltime is its duration.
+        asked = {
+            key: value for key, value in reservation.items() if key != "Resource_List.walltime"
+        }
+        return argv + resource_flags(asked)
 
     def _ask(self, name: str, reservation: Attributes) -> Attributes:
         """Return the reservation, once it is confirmed."""

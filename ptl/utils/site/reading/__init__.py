@@ -1,12 +1,17 @@
 """Reading a ``Site`` from a snapshot, or from the plain files that an admin has saved."""
 
+import gzip
 import os
+import zlib
 from pathlib import Path
 
-from ptl.utils.site.model import Site
-from ptl.utils.site.reading import plain, snapshot
+from ptl.lib.core import constants as c
+from ptl.lib.formats.status import parse_status
+from ptl.lib.hosts.archived import members
+from ptl.utils.site.model import Attributes, Site
+from ptl.utils.site.reading import listings, plain, snapshot
 
-__all__ = ["read_site"]
+__all__ = ["add_logged_accounts", "read_jobs", "read_site"]
 
 
 def read_site(path: str | os.PathLike[str]) -> Site:
@@ -32,3 +37,32 @@ def read_site(path: str | os.PathLike[str]) -> Site:
         if "sched_config" not in scheduler.files:
             site.omit(f"sched {name} sched_config", "it was not given, so it is PBS's default")
     return site
+
+
+def read_jobs(path: Path) -> dict[str, Attributes]:
+    """Return the unfinished jobs in a snapshot, by id. Raise ``ValueError`` if it lists none."""
+    for _, data in members(path, snapshot.JOBS.__eq__) if snapshot.is_one(path) else ():
+        jobs = {job["id"]: job for job in parse_status(listings.text_of(data), c.JOB)}
+        for id, job in jobs.items():
+            needed = {"job_state", "queue", "Job_Owner"}
+            if lacking := (needed | ({"exec_vnode"} if job.get("job_state") == "R" else set())) - {
+                *job
+            }:
+                raise ValueError(f"{path}: job {id} has no {min(lacking)}")
+        return jobs
+    raise ValueError(f"{path} is not a snapshot with jobs: it has no {snapshot.JOBS}")
+
+
+def add_logged_accounts(site: Site, logs: Path) -> None:
+    """Give a site the users and groups in an accounting log, or in a folder of them."""
+    seen = Site()
+    for path in sorted(filter(Path.is_file, logs.iterdir())) if logs.is_dir() else [logs]:
+        data = path.read_bytes()
+        try:
+            listings.accounts(seen, gzip.decompress(data) if path.suffix == ".gz" else data)
+        except (OSError, EOFError, zlib.error) as error:
+            raise ValueError(f"cannot read {path}: {error}") from None
+    if not seen.users:
+        raise ValueError(f"{logs} holds no accounting record that names a user")
+    for user, groups in seen.users.items():
+        site.add_user(user, groups)

@@ -5,6 +5,7 @@ import contextlib
 import json
 import re
 import textwrap
+from collections import Counter
 from datetime import datetime, tzinfo
 from typing import Any
 
@@ -127,12 +128,13 @@ def drop_queues_of_reservations(site: Site) -> None:
 
 def owners(site: Site, text: str) -> None:
     """Take the accounts in ``qstat -f``."""
-    for job in parse_status(text, c.JOB):
+    # A job that names no group has its owner's primary one.
+    for job in sorted(parse_status(text, c.JOB), key=lambda job: "group_list" in job):
         if user := job.get("euser") or job.get("Job_Owner", "").partition("@")[0]:
             site.add_user(user, [job["egroup"]] if "egroup" in job else [])
 
 
 def accounts(site: Site, log: bytes) -> None:
-    """Take the accounts in an accounting log."""
-    for user, group in dict.fromkeys(_ACCOUNT.findall(log)):
+    """Take the accounts in an accounting log. A user's commonest group comes first."""
+    for user, group in dict(Counter(_ACCOUNT.findall(log)).most_common()):
         site.add_user(decode(user), [] if group == b"-default-" else [decode(group)])

@@ -153,8 +153,8 @@ def _settle_zone(site: Site, files: _Files, offset: float | None) -> tzinfo | No
     hours, rest = divmod(int(offset), 3600)
     site.timezone = None if rest else f"Etc/GMT{-hours:+}" if hours else "UTC"
     fixed = timezone(timedelta(seconds=offset))
-    used = f"{site.timezone}, which has no summer time" if site.timezone else "this machine's"
-    site.omit("time zone", f"the snapshot shows only that it was {fixed}, so it is {used}")
+    used = "keeps that all year" if site.timezone else "has this machine's"
+    site.omit("time zone", f"the snapshot shows only its offset, {fixed}; the clone {used}")
     return fixed
 
 

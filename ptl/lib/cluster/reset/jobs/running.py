@@ -67,16 +67,31 @@ class Running:
         self._server = server
         self._look = look or server.connection.look
         self._context = server.context
+        #: The MoM of each name that ``exec_host`` has begun with.
+        self._moms = {mom.shortname: mom.shortname for mom in server.moms}
 
     def jobs(self, ids: Sequence[str] | None = None) -> list[Status]:
         """Return where these unfinished jobs, or all, are running; subjobs too."""
+        return list(map(self._with_its_mom, self._jobs(ids)))
+
+    def _with_its_mom(self, job: Status) -> Status:
+        """``exec_host`` names a MoM by its first vnode, which in a site's clone is the site's."""
+        if not host_of(job):
+            return job
+        first = re.split("[/:]", job["exec_host"])[0]
+        if first not in self._moms:
+            nodes = self._look(c.NODE, first, ["Mom"])
+            self._moms[first] = nodes[0].get("Mom", first).partition(",")[0] if nodes else first
+        return job | {"exec_host": self._moms[first] + job["exec_host"].removeprefix(first)}
+
+    def _jobs(self, ids: Sequence[str] | None) -> list[Status]:
         look = self._look
         if ids is None:
             return look(c.JOB, names=_READ, extend="t")
         singly = [id for id in ids if len(ids) <= FEW_IDS or re.search(r"\[\d+[-,]", id)]
         found = [job for id in singly for job in look(c.JOB, id, _READ, "t")]
         if rest := set(map(number, ids)) - set(map(number, singly)):
-            found += [job for job in self.jobs() if family(job["id"]) & rest]
+            found += [job for job in self._jobs(None) if family(job["id"]) & rest]
         return found
 
     def mocks(self) -> dict[MomDaemon, Process]:
