@@ -179,7 +179,8 @@ def _run(args: Any) -> int:
         return _enter_lab(args, command)
     with _started("the cluster", args) as (lab, _), contextlib.ExitStack() as afterwards:
         host, folder = _host(lab, args.host), Path.cwd()
-        lab.run(lab.server, "qmgr -c 'set server acl_roots += root'")
+        if "site" not in args:
+            lab.run(lab.server, "qmgr -c 'set server acl_roots = root'")
         if is_system(folder, lab.settings["pbs_exec"]):
             _note(f"{folder} holds the cluster's own files, so what is written there is not kept")
         else:

@@ -44,7 +44,7 @@ def snapshots(tmp_path_factory):
     folder = tmp_path_factory.mktemp("original")
     script = Path(__file__).with_name("varied.sh").read_text()
     ptl("pbs_lab", "run", "--moms", 2, "--", "bash", "-c", script, cwd=folder)
-    return next(folder.glob("plain/*.tgz")), next(folder.glob("obfuscated/*_obf.tgz"))
+    return next(folder.glob("plain/*.tgz")), next(folder.glob("obfuscated/*.tgz"))
 
 
 def shown(archive):
@@ -65,12 +65,9 @@ def shown(archive):
 @pytest.mark.parametrize("moms", [1, 3])
 def test_a_snapshot_of_a_clone_shows_the_same_configuration(snapshots, tmp_path, moms):
     site = ["--site", snapshots[0], "--moms", moms]
-    # `pbs_lab run` lets root submit jobs.
-    script = "qmgr -c 'unset server acl_roots'; pbs_snapshot -o ."
-    done = ptl("pbs_lab", "run", *site, "--", "sh", "-c", script, cwd=tmp_path)
+    done = ptl("pbs_lab", "run", *site, "--", "pbs_snapshot", "-o", ".", cwd=tmp_path)
     assert "differs" not in done.stderr
     original, clone = shown(snapshots[0]), shown(next(tmp_path.glob("*.tgz")))
-    original["server/qmgr_ps.out"].remove("set server acl_roots = root")
     assert len(original) == 16
     for name in original:
         assert clone[name] == original[name], name
@@ -79,8 +76,7 @@ def test_a_snapshot_of_a_clone_shows_the_same_configuration(snapshots, tmp_path,
 def test_an_obfuscated_snapshot_clones(snapshots, tmp_path):
     site = read_site(snapshots[1])
     assert "alice" not in site.users
-    script = "qmgr -c 'unset server acl_roots'; pbs_snapshot -o ."
-    done = ptl("pbs_lab", "run", "--site", snapshots[1], "--", "sh", "-c", script, cwd=tmp_path)
+    done = ptl("pbs_lab", "run", "--site", snapshots[1], "--", "pbs_snapshot", "-o.", cwd=tmp_path)
     assert "refuses" not in done.stderr and "reservation" not in done.stderr
     clone = read_site(next(tmp_path.glob("*.tgz")))
     assert list(clone.nodes) == list(site.nodes) and len(site.nodes) == 7
@@ -150,7 +146,7 @@ def test_pbs_config_mimics_a_snapshot_with_its_jobs_and_adds_moms(snapshots, tmp
         qstat -f | grep -E 'Job_Name|job_state|exec_vnode|euser' | xargs
         qmgr -c 'list server mailer'
         qmgr -c 'list hook defaults enabled'
-        qselect | xargs qdel -Wforce; pbs_rstat -B | cut -d' ' -f2 | xargs pbs_rdel
+        qselect | tac | xargs qdel -Wforce; pbs_rstat -B | cut -d' ' -f3 | xargs pbs_rdel
         pbs_config --multi-mom --create 2
         pbs_config --multi-mom --stop 0-1; pbs_config --multi-mom --restart '[1]'
         pgrep -c pbs_mom; pbsnodes -av | grep ^ptl | xargs

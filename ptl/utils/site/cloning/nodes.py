@@ -13,20 +13,25 @@ from ptl.lib.core.threads import at_once
 from ptl.lib.formats.mom_config import format_vnodes
 from ptl.lib.formats.text import encode
 from ptl.lib.hosts.base import ROOT
-from ptl.utils.site.adapting import some
 from ptl.utils.site.cloning.asking import send
 from ptl.utils.site.model import Attributes, Site
 
 _FILE = "ptl_site"
 _PLAIN = re.compile(r"[\w.,+\[\]-]+", re.ASCII)
 #: What a MoM reports for its first vnode, and cannot be unset.
-_SIZES = ("resources_available.ncpus", "resources_available.mem")
+_SIZES = {"resources_available.ncpus", "resources_available.mem"}
 
 
 def _spread(site: Site, moms: list[MomDaemon]) -> dict[str, MomDaemon]:
     """Give each MoM an equal run of the hosts. A MoM reports the node of its own name itself."""
-    hosts = list(dict.fromkeys(map(site.host_of, site.nodes)))
-    owners = {host: moms[place * len(moms) // len(hosts)] for place, host in enumerate(hosts)}
+    firsts: dict[str, Attributes] = {}
+    for name, node in site.nodes.items():
+        firsts.setdefault(site.host_of(name), node)
+    owners, mom = {}, moms[0]
+    for place, (host, node) in enumerate(firsts.items()):
+        if node.keys() >= _SIZES:  # Only such a vnode can be a MoM's first, and stay as it is.
+            mom = moms[place * len(moms) // len(firsts)]
+        owners[host] = mom
     owners |= {site.host_of(mom.shortname): mom for mom in moms if mom.shortname in site.nodes}
     return {name: owners[site.host_of(name)] for name in site.nodes}
 
@@ -66,6 +71,9 @@ def make(server: ServerDaemon, site: Site) -> dict[str, str]:
         if own:
             # The server takes what a MoM says of itself to be about its first node.
             first = mom.shortname if mom.shortname in own else next(iter(own))
+            for key in sorted(_SIZES - site.nodes[first].keys()):
+                site.omit(f"node {first} {key}", "unset at the site, and 0 in the clone")
+            own[first] = dict.fromkeys(_SIZES, "0") | own[first]
             own = {mom.shortname if n == first else n: node for n, node in own.items()}
             mom.run(["mkdir", "-p", "--", mom.configd], ROOT)
             mom.host.write(f"{mom.configd}/{_FILE}", encode(format_vnodes(own)), user=ROOT)
@@ -74,7 +82,4 @@ def make(server: ServerDaemon, site: Site) -> dict[str, str]:
     at_once(MomDaemon.wake, server.moms)
     wanted = {name: found[name] | node for name, node in site.nodes.items()}
     steps = plan({c.NODE: {name: found[name] for name in wanted}}, {c.NODE: wanted})
-    for key in _SIZES:
-        if given := [name for name, node in site.nodes.items() if key in found[name].keys() - node]:
-            site.omit(f"{some(given, 'node')} {key}", "unset at the site; here it is the MoM's own")
     return send(server, steps)

@@ -20,7 +20,7 @@ _FLAGS = {
     "Reserve_Name": "-N",
     "Authorized_Users": "-U",
     "Authorized_Groups": "-G",
-    "egroup": "-g",
+    "group_list": "-g",
 }
 _PERIODS = {"MINUTELY": 60, "HOURLY": 3600, "DAILY": 86400, "WEEKLY": 604800}
 _DAYS = ("MO", "TU", "WE", "TH", "FR", "SA", "SU")
@@ -92,28 +92,36 @@ class Reservations:
 
     def make(self, reservations: dict[str, Attributes]) -> None:
         """Make these, or list them. Maintenance comes last, since it may overlap the others."""
-        if not reservations:
-            return
-        with self._scheduling():
-            for id in sorted(reservations, key=lambda id: id.startswith("M")):
-                name = id.partition(".")[0]
-                try:
+        for id in sorted(reservations, key=lambda id: id.startswith("M")):
+            name = id.partition(".")[0]
+            try:
+                with self._scheduling(reservations[id].get("partition")):
                     self.queues[name] = self._make(name, reservations[id]).partition(".")[0]
-                except _Refused as reason:
-                    self._omit(name, str(reason))
-                except (KeyError, ValueError, OverflowError) as error:
-                    self._omit(name, f"its description is incomplete: {error}")
+            except _Refused as reason:
+                self._omit(name, str(reason))
+            except (KeyError, ValueError, OverflowError) as error:
+                self._omit(name, f"its description is incomplete: {error}")
 
     def _omit(self, name: str, why: str) -> None:
         self.omissions.append(Omission(f"reservation {name}", why))
 
     @contextlib.contextmanager
-    def _scheduling(self) -> Iterator[None]:
+    def _scheduling(self, partition: str | None) -> Iterator[None]:
+        """Have just this partition's scheduler at work, or all: any may confirm a reservation."""
         found = self._connection.look(c.SCHED, user=ROOT)
-        off = [each["id"] for each in found if each.get("scheduling") != "True"]
-        self._connection.qmgr([f"set sched {name} scheduling=True" for name in off])
-        yield
-        self._connection.qmgr([f"set sched {name} scheduling=False" for name in off])
+        chosen = [each for each in found if each.get("partition") == partition] or found
+        changed = {
+            each["id"]: each in chosen
+            for each in found
+            if (each.get("scheduling") == "True") != (each in chosen)
+        }
+        self._connection.qmgr([f"set sched {id} scheduling={on}" for id, on in changed.items()])
+        try:
+            yield
+        finally:
+            self._connection.qmgr(
+                [f"set sched {id} scheduling={not on}" for id, on in changed.items()]
+            )
 
     @contextlib.contextmanager
     def _only_on(self, names: set[str]) -> Iterator[None]:

@@ -167,5 +167,5 @@ def _list_the_rest(site: Site, files: _Files) -> None:
             site.omit(f"MoM {name}", "it is for the site's machines")
     for line in filter(str.strip, files.text("left_out.txt").splitlines()):
         what, _, why = line.partition(": ")
-        if _WANTED.fullmatch(what) or not re.match(r"[\w.-]+/", what):
+        if not re.search(r"\(\d+ files?\)$", what):  # Those are logs and the like.
             site.omit(what, f"the snapshot leaves it out: {why}")
