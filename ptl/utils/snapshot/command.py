@@ -5,6 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from ptl.utils.snapshot.obfuscation.snapshot import obfuscate
 
 logger = logging.getLogger(__name__)
 
+_HOSTS_AT_ONCE = 8
 _PREFIX = ".pbs_snapshot."
 
 
@@ -43,16 +45,20 @@ def _capturing(request: Request, folder: Path, host: str | None, **how: Any) -> 
 
 
 def _capture(request: Request, scratch: Path, log: Path) -> Path:
+    def add(host: str) -> None:
+        own = Path(tempfile.mkdtemp(dir=scratch))
+        try:
+            with _capturing(request, own, host, create_tar=True, ask_server=False) as other:
+                other.capture_all()
+        except ClusterError as error:
+            main.leave_out(host + HOST_SUFFIX, str(error))
+        else:
+            Path(other.outtar_path).rename(Path(main.snapdir, host + HOST_SUFFIX))
+
     with _capturing(request, scratch, request.primary, log_path=log) as main:
         main.capture_all()
-        for host in dict.fromkeys(request.others):
-            try:
-                with _capturing(request, scratch, host, create_tar=True, ask_server=False) as other:
-                    other.capture_all()
-            except ClusterError as error:
-                main.leave_out(host + HOST_SUFFIX, str(error))
-            else:
-                Path(other.outtar_path).rename(Path(main.snapdir, host + HOST_SUFFIX))
+        with ThreadPoolExecutor(_HOSTS_AT_ONCE) as pool:
+            list(pool.map(add, dict.fromkeys(request.others)))
     return Path(main.snapdir)
 
 

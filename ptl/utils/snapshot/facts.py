@@ -12,7 +12,11 @@ from ptl.utils.snapshot.reader import Reader
 
 VERSION = 1
 #: The name of a zone in the tz database.
-ZONE = re.compile(r"[A-Z][A-Za-z0-9_+-]*(/[A-Z][A-Za-z0-9_+-]*){0,2}")
+ZONE = re.compile(
+    r"(?:(?:Africa|America|Antarctica|Arctic|Asia|Atlantic|Australia|Europe|Indian|Pacific|Etc|US"
+    r"|Canada|Brazil|Chile|Mexico)(?:/[A-Z][A-Za-z0-9_+-]*){1,2}|UTC|GMT|[CEMW]ET"
+    r"|[ECMP]ST\d[ECMP]DT|Japan|Israel|Singapore|Turkey|Poland|Portugal|Hongkong|PRC|ROK|GB|NZ)"
+)
 _NAME = r"[^\s,@:;=\"'\[\]+-][^\s,@:;=\"'\[\]]*"
 _LISTS = re.compile(
     r"^\s*(?:managers|operators|acl_roots|acl_(?:resv_)?users|Authorized_Users|Reserve_Owner"

@@ -78,13 +78,13 @@ class Reader:
     def copy_file(self, source: str, target: str) -> None:
         """Copy one file, if there is one."""
         try:
-            self._folder.write(target, self.host.read(source, user=self._user))
+            data = self.host.read(source, user=self._user)
         except FileNotFoundError:
             logger.info("%s has no %s", self.host.name, source)
         except OSError as error:
-            if (self._folder.path / target).exists():  # The fault is in the writing.
-                raise
             self.leave_out(target, f"{error.strerror}{self._advice}")
+        else:
+            self._folder.write(target, data)
 
     def copy_folder(
         self, source: str, target: str, wanted: Callable[[Found], object], *tests: str
