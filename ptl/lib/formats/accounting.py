@@ -11,7 +11,10 @@ from typing import Any, NamedTuple
 from ptl.lib.formats.logs import parse_stamp
 from ptl.lib.formats.usage import BUILT_IN_TYPES, USED, typed_resources, typed_usage, typed_value
 
-_HEAD = re.compile(r"\d\d/\d\d/\d{4} \d\d:\d\d:\d\d(?:\.\d+)?;([A-Za-z]);([^;\n]*);")
+#: A year before 1970 or after 2199 is damage.
+_HEAD = re.compile(
+    r"\d\d/\d\d/(?:19[7-9]|2[01]\d)\d \d\d:\d\d:\d\d(?:\.\d+)?;([A-Za-z]);([^;\n]*);"
+)
 _NAME = r"[A-Za-z_][\w.-]*"
 _KEY = re.compile(rf"(?<![^ ])({_NAME})=")
 _CLOSING = {quote: re.compile(rf"{quote}(?= +{_NAME}=|$)") for quote in "\"'"}

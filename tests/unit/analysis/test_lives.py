@@ -182,6 +182,19 @@ def test_other_zones_and_changes_of_clocks(zone, reader, before, after):
     assert (shape(jobs["1.h"].runs[0]), lives.warnings()) == ([(600, 2), (300, 0), (100, 2)], [])
 
 
+def test_the_hour_that_autumn_repeats(zone):
+    zone("EST5EDT,M3.2.0,M11.1.0")
+    first = 1730609400  # 00:50, summer time.
+    rows = [
+        ("00:50", "S", f"{PLACE} start={first}"),
+        *(("01:50", "z", ""), ("01:10", "r", ""), ("01:55", "z", ""), ("02:05", "r", "")),
+        ("02:10", "E", f"{PLACE} start={first} end={first + 140 * 60}"),
+    ]
+    lives, jobs = follow(*(f"11/03/2024 {at}:00;{kind};1.h;{text}" for at, kind, text in rows))
+    assert [phase.seconds / 60 for phase in jobs["1.h"].runs[0].phases] == [60, 20, 45, 10, 5]
+    assert lives.timeline.last - lives.timeline.first == 140 * 60
+
+
 @pytest.mark.parametrize(
     ("place", "sharing", "cpus"),
     [

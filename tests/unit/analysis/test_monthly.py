@@ -103,6 +103,8 @@ def test_missing_days_are_named_and_left_out(analyzer, write_log):
         assert analyzer("-a", log, *flags) == 0
         assert "left out 2024-05-07 to 2024-08-12" in analyzer.err
     assert re.findall("== (.*) ==", analyzer.out) == ["2024-05", "2024-08", "total"]
+    found = analyzer.json("-a", log, "-b", "2024-08-13", "--monthly")
+    assert (found["total"]["summary"]["cpu_hours"], found["warnings"]) == (8, [])
 
 
 def test_an_impossible_figure_has_a_warning(analyzer, write_log):

@@ -1,5 +1,6 @@
 """``Lives`` follows jobs through accounting records, and hands each over when it is done."""
 
+import math
 import re
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -62,7 +63,7 @@ class Lives:
         #: The jobs that were just handed over, as PBS may tell of an end twice.
         self._left: OrderedDict[str, tuple[str, str]] = OrderedDict()
         self._done: list[Job] = []
-        self._lost: list[str] = []
+        self._lost: list[tuple[str, float, float]] = []
         self._begun: dict[str, Reservation] = {}
         self._takers: dict[str, Callable[[Record, float], None]] = {
             "Q": self._queued,
@@ -102,13 +103,13 @@ class Lives:
         done, self._done = self._done, []
         return done
 
-    def warnings(self) -> list[str]:
-        """Return what the log lacks, and what was done about it."""
-        found = self.timeline.warnings()
-        if self._lost:
+    def warnings(self, start: float = -math.inf, end: float = math.inf) -> list[str]:
+        """Return what the log lacks between these times, and what was done about it."""
+        found = self.timeline.warnings(start, end)
+        if lost := [name for name, began, ended in self._lost if began < end and ended > start]:
             found.append(
-                f"{len(self._lost)} run(s) have no end in the log, and are taken to end at their "
-                f"walltime, their next start or a gap, whichever is first: {some(self._lost)}"
+                f"{len(lost)} run(s) have no end in the log, and are taken to end at their "
+                f"walltime, their next start or a gap, whichever is first: {some(lost)}"
             )
         return found
 
@@ -212,7 +213,7 @@ class Lives:
         run = run or OpenRun()
         run.start = run.start or start
         if not run.start and ("start" not in fields or _walltime(fields)):
-            run.start = end - (_walltime(fields) or 0)
+            run.start = max(end - (_walltime(fields) or 0), 0)
         life.run = None
         if run.start and (run.fields or "exec_host" in fields or _has_usage(fields)):
             self._close(life, run, end, ending, fields)
@@ -312,7 +313,7 @@ class Lives:
         if limits and min(limits) < latest:
             latest, ending = min(limits), LOST
         if ending == LOST and latest > run.start:
-            self._lost.append(job.id)
+            self._lost.append((job.id, run.start, latest))
         fields = {key: text for key, text in job.fields.items() if not _is_result(key)}
         self._close(life, run, latest, ending, fields)
         return ending
@@ -339,7 +340,7 @@ class Lives:
 def _epoch(fields: Fields, key: str, skew: float = 0) -> float | None:
     """PBS writes a time that it has not set as 0."""
     text = fields.get(key, "")
-    if text.isdecimal() and len(text) < 12 and (value := int(text)):
+    if text.isdecimal() and len(text) <= 10 and (value := int(text)):
         return value + skew
     return None
 

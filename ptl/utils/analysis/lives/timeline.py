@@ -16,6 +16,11 @@ def midnight(day: date) -> float:
     return datetime.combine(day, time()).timestamp()
 
 
+def _is_repeated(when: float) -> bool:
+    """Return whether the local clock shows this time for the second time, as in autumn."""
+    return bool(datetime.fromtimestamp(when).fold)
+
+
 class Gap(NamedTuple):
     """Whole days without a record: their files are missing, or else nothing happened."""
 
@@ -53,13 +58,15 @@ class Timeline:
     def place(self, stamp: float, epoch: float | None) -> float:
         """Return the true time of the next record. ``epoch`` is that time, if it may say so."""
         before = self.shift
+        if 60 < self._previous - before - stamp <= _HOUR and _is_repeated(stamp + _HOUR):
+            stamp += _HOUR
         when = stamp + before
         if epoch != when or not self._anchored:
             shift = round((epoch - stamp) / _QUARTER) * _QUARTER if epoch else math.inf
             if epoch and abs(shift) <= FURTHEST and abs(epoch - stamp - shift) <= 2:
                 self._anchor(stamp, shift)
             elif _QUARTER < self._previous - when <= _HOUR:
-                # The clocks went back.
+                # Another zone's clocks went back.
                 self._move(stamp, before + _HOUR)
             when = stamp + self.shift
         if stamp >= self._day_ends:
@@ -96,12 +103,12 @@ class Timeline:
             self.gaps.append(Gap(start, end, self._day + one, day - one))
         self._day, self._day_ends = day, midnight(day + one) if day < date.max else math.inf
 
-    def warnings(self) -> list[str]:
-        """Name the gaps, and say if the records were out of order."""
+    def warnings(self, start: float = -math.inf, end: float = math.inf) -> list[str]:
+        """Name the gaps between these times, and say if the records were out of order."""
         found = []
-        if self.gaps:
+        if gaps := self.gaps_in(start, end):
             found.append(
-                f"left out {', '.join(map(str, self.gaps))}, for which the accounting log has no "
+                f"left out {', '.join(map(str, gaps))}, for which the accounting log has no "
                 "records: either files are missing or nothing happened"
             )
         if self.steps_back:
@@ -118,6 +125,10 @@ class Timeline:
     def shown(self, when: float) -> float:
         """Return the local time that the log's clock showed at a true time."""
         return when - (self.true(when - self.shift) - (when - self.shift))
+
+    def gaps_in(self, start: float, end: float) -> list[Gap]:
+        """Return the gaps that touch a span."""
+        return [gap for gap in self.gaps if gap.start < end and gap.end > start]
 
     def gap_after(self, when: float) -> Gap | None:
         """Return the first gap that ends after this time."""

@@ -130,7 +130,7 @@ class AccountingTally(Tally):
         history = self._whole_history()
         if history and history.utilization:
             figures |= history.utilization.figures(history.covered())
-        if gaps := (history.timeline if history else self._timeline).gaps:
+        if gaps := history.timeline.gaps_in(*history.limits()) if history else self._timeline.gaps:
             figures["gaps"] = list(map(str, gaps))
         if warnings := (history or self._timeline).warnings():
             figures["warnings"] = warnings

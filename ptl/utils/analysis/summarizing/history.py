@@ -82,7 +82,7 @@ class History:
 
     def warnings(self) -> list[str]:
         """Return what the log lacks, and why a figure is impossible if one is."""
-        found = self.lives.warnings()
+        found = self.lives.warnings(*self.limits())
         if self.utilization:
             found += self.utilization.warnings(self.covered(), self.timeline)
         return found

@@ -61,7 +61,7 @@ class Load:
     def __init__(self) -> None:
         self._amounts = {CPUS: array("d"), GPUS: array("d")}
         #: The starts and the ends of the phases on each host.
-        self.hosts: dict[str, array[float]] = defaultdict(lambda: array("d"))
+        self._hosts: dict[str, array[float]] = defaultdict(lambda: array("d"))
 
     def take(self, job: Job) -> None:
         """Add all that a job held."""
@@ -72,7 +72,15 @@ class Load:
                     if held := phase.held.get(name):
                         rows.extend((*span, held))
                 for host in phase.hosts:
-                    self.hosts[host].extend(span)
+                    self._hosts[host].extend(span)
+
+    def hosts(self, start: float, end: float) -> list[str]:
+        """Return the hosts that had a job between these times."""
+        return [
+            host
+            for host, times in self._hosts.items()
+            if any(a < end and b > start for a, b in zip(times[::2], times[1::2], strict=True))
+        ]
 
     def level(self, what: str) -> Level:
         """Return how many ``CPUS``, ``GPUS`` or ``HOSTS`` were held, over time."""
@@ -81,7 +89,7 @@ class Load:
         if what != HOSTS:
             return Level(*np.array(self._amounts[what]).reshape(-1, 3).T)
         starts, ends = [np.empty(0)], [np.empty(0)]
-        for spans in self.hosts.values():
+        for spans in self._hosts.values():
             # Sorted apart, the starts and the ends still show when the host had no job.
             began, ended = np.sort(np.array(spans).reshape(-1, 2), axis=0).T
             idle = began[1:] > ended[:-1]

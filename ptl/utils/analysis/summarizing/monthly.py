@@ -8,7 +8,7 @@ from datetime import date, timedelta
 
 from ptl.lib.formats.figures import format_moment
 from ptl.utils.analysis.lives.holdings import amount
-from ptl.utils.analysis.lives.model import ENDED, UNFINISHED, Fields, Job, Run
+from ptl.utils.analysis.lives.model import ENDED, UNFINISHED, Fields, Job, Run, some
 from ptl.utils.analysis.lives.timeline import midnight
 from ptl.utils.analysis.reading.sources import AnalysisError
 from ptl.utils.analysis.summarizing.endings import ending
@@ -252,7 +252,7 @@ class Monthly:
     ) -> Iterator[str]:
         others = {m: p.total()[_CPU] for m, p in self._periods.items() if m not in months}
         if hours := round(sum(others.values()) / 3600, 2):
-            names = ", ".join(f"{month:%Y-%m}" for month in sorted(others) if others[month])
+            names = some([f"{month:%Y-%m}" for month in sorted(others) if others[month]])
             yield f"left out {hours:,} CPU hours of {names}, for which the log has no records"
         inside = self.utilization.level(CPUS).area(self._history.covered())
         if (hours := round((every.total()[_CPU] - inside) / 3600, 2)) > 0:

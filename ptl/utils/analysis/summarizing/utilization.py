@@ -75,10 +75,11 @@ class Utilization:
 
     def warnings(self, spans: Sequence[Span], timeline: Timeline) -> Iterator[str]:
         """Say where the jobs held more than the cluster has, and what can have caused that."""
-        if not self.nodes:
+        if not self.nodes or not spans:
             return
         listed = {short_name(name).lower() for name in (*self.nodes.hosts, *self.nodes.vnodes)}
-        if strangers := sorted(host for host in self._load.hosts if host.lower() not in listed):
+        used = self._load.hosts(spans[0][0], spans[-1][1])
+        if strangers := sorted(host for host in used if host.lower() not in listed):
             yield (
                 f"utilization is too high: jobs ran on {len(strangers)} host(s) that the list of "
                 f"nodes lacks: {some(strangers)}"
