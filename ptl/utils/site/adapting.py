@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ptl.lib.cluster.reset.settings import settable
 from ptl.lib.core import constants as c
-from ptl.lib.core.attributes import custom_resource
+from ptl.lib.core.attributes import RESOURCES, custom_resource
 from ptl.lib.core.hostnames import short_name
 from ptl.utils.site.accounts import USER_LISTS
 from ptl.utils.site.directives import items
@@ -24,6 +24,11 @@ _HOST_LISTS = {
 }
 _KINDS = {"server": c.SERVER, "queue": c.QUEUE, "sched": c.SCHED, "node": c.NODE, "hook": c.HOOK}
 _NAME = re.compile(r"\w[\w.\[\]/:-]*", re.ASCII)
+#: The words of a formula that are not resources.
+_OF_FORMULAS = re.compile(
+    r"eligible_time|(queue|job)_priority|fair_?share_\w+|accrue_type|if|else|and|or|not|in|is"
+    r"|True|False|e|pi"
+)
 _TYPES = {
     "long": r"-?\d+",
     "size": r"(?i)\d+[kmgtp]?[bw]?",
@@ -130,23 +135,38 @@ def _route_within(site: Site, name: str, queue: Attributes) -> None:
         queue["route_destinations"] = ",".join(kept)
 
 
-def _define_resources(site: Site) -> None:
-    """Define the resources that are used but not defined, such as those that PBS Pro comes with."""
-    values: dict[str, set[str]] = {}
-    hosted = set()
+def _uses(site: Site) -> Iterator[tuple[str, str, list[str]]]:
+    """Yield each use of a resource: its name, the flags that it then needs, and its values."""
     for kind, _, attributes in _objects(site):
         for key, value in attributes.items():
-            if (name := custom_resource(key)) and name not in site.resources:
+            if name := custom_resource(key):
+                hosted = kind == "node" or key.startswith("default_chunk")
+                flag = "hn" if hosted else "q" * key.startswith("resources_available")
                 found = re.findall(r"=\s*([^]\s]+)", value) if value[0] == "[" else [value]
-                values.setdefault(name, set()).update(v for v in found if not v.startswith("@"))
-                hosted |= {name} if kind == "node" or key.startswith("default_chunk") else set()
-    defined = {name.lower() for name in site.resources}
-    for name, seen in values.items():
-        if name.lower() in defined:
-            continue
-        sort = next(t for t, form in _TYPES.items() if all(re.fullmatch(form, v) for v in seen))
-        counted = sort in ("long", "size", "float")
-        flag = ("hn" if counted else "h") if name in hosted else "q" * counted
+                yield name, flag, [each for each in found if not each.startswith("@")]
+            elif key == "node_group_key":
+                yield from ((name, "h", ["a,b"]) for name in items(value))
+            elif key == "job_sort_formula":
+                names = re.findall(r"(?<![\w.])[A-Za-z]\w*\b(?!\s*[(.])", value)
+                yield from ((name, "", []) for name in names if not _OF_FORMULAS.fullmatch(name))
+
+
+def _define_resources(site: Site) -> None:
+    """Define the resources that are used but not defined, such as those that PBS Pro comes with."""
+    defined = {name.lower() for name in (*site.resources, *RESOURCES)}
+    uses: dict[str, tuple[set[str], set[str]]] = {}
+    for name, flag, values in _uses(site):
+        if name.lower() not in defined:
+            flags, seen = uses.setdefault(name, (set(), set()))
+            flags.update(flag)
+            seen.update(values)
+    guesses: dict[str, list[str]] = {}
+    for name, (flags, seen) in uses.items():
+        fitting = (t for t, form in _TYPES.items() if all(re.fullmatch(form, v) for v in seen))
+        sort = next(fitting) if seen else "float"
+        flag = "".join(sorted(flags if sort in ("long", "size", "float") else flags & {"h"}))
         site.resources[name] = {"type": sort} | ({"flag": flag} if flag else {})
         guess = ", ".join(f"{key}={value}" for key, value in site.resources[name].items())
-        site.omit(f"resource {name}", f"the site does not define it, so it is guessed: {guess}")
+        guesses.setdefault(guess, []).append(name)
+    for guess, names in guesses.items():
+        site.omit(f"resource {', '.join(names)}", f"used but not defined, and taken to be {guess}")

@@ -20,10 +20,10 @@ SHOWN = re.compile(
     r"|reservation/pbs_rstat_f.out"
     r"|sched_priv\w*/(sched_config|holidays|resource_group|dedicated_time|usage)"
 )
-#: What depends on the hosts, the moment, the jobs or the order in which ids are given out.
+#: What depends on the hosts, the moment, the jobs or the ids; and that a clone sends no mail.
 PASSING = re.compile(
-    r"\s*(Mom|pcpus|jobs|resv|last_\w+_time|resources_assigned\.\w+|state = (idle|scheduling)"
-    r"|Resv ID:|queue = [RS]\d|[cm]time|Variable_List)"
+    r"\s*((Mom|pcpus|jobs|resv) =|last_\w+_time|resources_assigned\.\w+|state = (idle|scheduling)"
+    r"|Resv ID:|queue = [RS]\d|[cm]time|Variable_List|interactive|Mail_Points)"
 )
 
 

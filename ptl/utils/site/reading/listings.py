@@ -6,6 +6,7 @@ import json
 import re
 import textwrap
 from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime, tzinfo
 from typing import Any
 
@@ -19,7 +20,17 @@ _ATTRIBUTE = re.compile(r"(?m)^[ \t]*([\w.-]+) =(?: |$)")
 _ACCOUNT = re.compile(rb"[; ]user=\"?([^\s\"]+)\"? group=\"?([^\s\"]+)")
 #: PBS writes some values into its JSON as they are.
 _BAD_JSON = re.compile(r'(?m)^(\s*"[^"]*":\s*)(?!-?(?:0|[1-9]\d*)(?:\.\d+)?,?$)([-+.\w]+)(,?)$')
+_JSON_KEYS = {c.SERVER: "Server", c.QUEUE: "Queue", c.NODE: "nodes"}
 _SHOWN = 5
+
+
+@contextlib.contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Have a ``ValueError`` name its file."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{name}: {error}") from None
 
 
 def text_of(data: bytes) -> str:
@@ -29,8 +40,19 @@ def text_of(data: bytes) -> str:
     return re.sub(r"\r\n?", "\n", text)
 
 
+def _in_json(text: str, key: str) -> dict[str, Attributes]:
+    try:
+        reader = json.JSONDecoder(strict=False, parse_float=str, parse_int=str)
+        whole, _ = reader.raw_decode(_BAD_JSON.sub(r'\1"\2"\3', text))
+        return {name: _flat(each) for name, each in whole.get(key, {}).items()}
+    except (ValueError, AttributeError, RecursionError) as error:
+        raise ValueError(f"its {key} is not the JSON that PBS writes: {error}") from None
+
+
 def objects(text: str, kind: int) -> dict[str, Attributes]:
-    """Return a listing's objects by name, even if its indentation has been changed."""
+    """Return a listing's objects by name. It may be JSON, or have had its indentation changed."""
+    if kind in _JSON_KEYS and (opening := re.search(r'(?m)^[ \t]*(?=\{\s*")', text)):
+        return _in_json(text[opening.end() :], _JSON_KEYS[kind])
     text = re.sub(r"(?m)^[ \t]+$", "", textwrap.dedent(text))
     text = _ATTRIBUTE.sub(("" if kind == c.RESV else "    ") + r"\1 = ", text)
     text = re.sub(r"(?m)^([^\s=][^=\n]*?)[ \t]*$", r"\n\1", re.sub(r"\n {8,}", "\n\t", text))
@@ -91,20 +113,11 @@ def _flat(attributes: dict[str, Any], prefix: str = "") -> Attributes:
     return flat
 
 
-def nodes(site: Site, name: str, text: str) -> None:
+def nodes(site: Site, text: str) -> None:
     """Take ``pbsnodes -av``, as text or JSON."""
-    if opening := re.search(r"(?m)^\s*\{", text):
-        try:
-            reader = json.JSONDecoder(strict=False, parse_float=str, parse_int=str)
-            whole, _ = reader.raw_decode(_BAD_JSON.sub(r'\1"\2"\3', text[opening.end() - 1 :]))
-            found = {node: _flat(each) for node, each in whole.get("nodes", {}).items()}
-        except (ValueError, AttributeError, RecursionError) as error:
-            raise ValueError(f"{name} is not the JSON that pbsnodes writes: {error}") from None
-        site.name = site.name or str(whole.get("pbs_server", ""))
-    else:
-        found = objects(text, c.NODE)
+    found = objects(text, c.NODE)
     if any("<various>" in node.values() for node in found.values()):
-        raise ValueError(f"{name} sums up hosts, and lacks their vnodes: use pbsnodes -av, with -v")
+        raise ValueError("it sums up hosts, and lacks their vnodes: use pbsnodes -av, with -v")
     site.nodes |= found
 
 
@@ -122,8 +135,13 @@ def reservations(site: Site, text: str, zone: tzinfo | None) -> None:
 
 def drop_queues_of_reservations(site: Site) -> None:
     """A reservation makes its own."""
-    for id in site.reservations:
-        site.queues.pop(id.partition(".")[0], None)
+    known = {id.partition(".")[0] for id in site.reservations}
+    for name, queue in list(site.queues.items()):
+        if name in known:
+            del site.queues[name]
+        elif re.fullmatch(r"[RSM]\d+", name) and {"acl_users", "partition"} <= queue.keys():
+            del site.queues[name]
+            site.omit(f"queue {name}", "it is a reservation's, which pbs_rstat -f does not show")
 
 
 def owners(site: Site, text: str) -> None:

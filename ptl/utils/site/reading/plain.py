@@ -16,8 +16,8 @@ LARGEST = 256 << 20
 #: The kinds of file in the order in which they are taken, each with a line that shows it.
 _SIGNS = {
     "resourcedef": r"^\w+[ \t]+type[ \t]*=[ \t]*\w+([ \t]+flag[ \t]*=[ \t]*\w+)?[ \t]*$",
-    "server": r"^\s*Server:? \S+\s*\n\s*server_state = ",
-    "queues": r"^\s*Queue:? \S+\s*\n\s*queue_type = ",
+    "server": r"^\s*Server:? \S+\s*\n\s*server_state = " + r'|"Server"\s*:\s*\{',
+    "queues": r"^\s*Queue:? \S+\s*\n\s*queue_type = " + r'|"Queue"\s*:\s*\{',
     "schedulers": r"^\s*Sched \S+\s*\n\s*\w+ = ",
     "hooks": r"^\s*Hook \S+\s*\n\s*type = ",
     "reservations": r"^\s*Resv ID: ",
@@ -102,16 +102,19 @@ def _take_listings(site: Site, kinds: dict[str, dict[Path, str]]) -> None:
     _only(kinds["server"], "the server")
     for text in kinds["resourcedef"].values():
         listings.resources(site, text)
-    for text in kinds["server"].values():
-        site.server = listings.server(site, text)
-    for text in kinds["queues"].values():
-        site.queues |= listings.objects(text, c.QUEUE)
+    for path, text in kinds["server"].items():
+        with listings.reading(path):
+            site.server = listings.server(site, text)
+    for path, text in kinds["queues"].items():
+        with listings.reading(path):
+            site.queues |= listings.objects(text, c.QUEUE)
     for kind, take in (("schedulers", listings.schedulers), ("hooks", listings.hooks)):
         for text in kinds[kind].values():
             take(site, text)
     for path, text in kinds["nodes"].items():
         before = dict(site.nodes)
-        listings.nodes(site, str(path), text)
+        with listings.reading(path):
+            listings.nodes(site, text)
         if any(node is not site.nodes[name] for name, node in before.items()):
             site.omit(f"file {path.name}", "it lists nodes again, and replaces the earlier file's")
     for path, text in printed.items():

@@ -62,7 +62,8 @@ def read(path: Path) -> Site:
     _take_schedulers(site, files)
     _take_hooks(site, files)
     name = _NODES if files.text(_NODES).strip() else _JSON_NODES
-    listings.nodes(site, f"{path}: {name}", files.text(name))
+    with listings.reading(f"{path}: {name}"):
+        listings.nodes(site, files.text(name))
     zone = _settle_zone(site, files, offset)
     listings.reservations(site, files.text("reservation/pbs_rstat_f.out"), zone)
     listings.drop_queues_of_reservations(site)
