@@ -103,6 +103,8 @@ def test_missing_days_are_named_and_left_out(analyzer, write_log):
         assert analyzer("-a", log, *flags) == 0
         assert "left out 2024-05-07 to 2024-08-12" in analyzer.err
     assert re.findall("== (.*) ==", analyzer.out) == ["2024-05", "2024-08", "total"]
+    assert analyzer("-a", log, "--usage-by", "user") == 0
+    assert "the usage totals lack 1 run(s)" in analyzer.err
     found = analyzer.json("-a", log, "-b", "2024-08-13", "--monthly")
     assert (found["total"]["summary"]["cpu_hours"], found["warnings"]) == (8, [])
 
@@ -135,7 +137,7 @@ def test_refusals(analyzer, log):
         assert cause in analyzer.refusal("-a", log, *args)
 
 
-@pytest.mark.parametrize("ending", [b"\n", b"\r", b"\r\n"])
+@pytest.mark.parametrize("ending", [b"\n", b"\r", b" \r\n"])
 def test_released_nodes(analyzer, ending):
     for name in ("released-nodes.acct", "nodes.txt"):
         Path(name).write_bytes((DATA / name).read_bytes().replace(b"\n", ending))

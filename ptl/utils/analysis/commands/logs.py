@@ -186,6 +186,8 @@ def analyse(args: Namespace) -> int:
         write_logs_page(args.html, logs, summary)
     if "-" not in (args.export, args.html):
         _print(summary, args.json)
+    if totals and totals[0].unended:
+        warn(f"warning: the usage totals lack {totals[0].unended} run(s) with no E or R record")
     for text in (*_doubts(logs), *logs.accounting.warnings()):
         warn(f"warning: {text}")
     return 0

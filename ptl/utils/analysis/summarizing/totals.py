@@ -41,6 +41,8 @@ class UsageTotals:
 
     def __init__(self, by: str, history: History) -> None:
         self.by = by
+        #: Runs that are left out, as no record gives their usage.
+        self.unended = 0
         self._history = history
         history.listeners.append(self._take)
         self._jobs: dict[str, int] = defaultdict(int)
@@ -54,8 +56,12 @@ class UsageTotals:
         if job.outcome == ENDED and not job.is_array and start <= (job.end or 0) < end:
             self._jobs[job.fields.get(self.by, UNSET)] += 1
         for run in job.runs:
-            if run.ending in (ENDED, REQUEUED, CHECKPOINTED) and start <= run.end < end:
+            if not start <= run.end < end:
+                continue
+            if run.ending in (ENDED, REQUEUED, CHECKPOINTED):
                 self._take_run(run)
+            else:
+                self.unended += 1
 
     def _take_run(self, run: Run) -> None:
         group = run.fields.get(self.by, UNSET)

@@ -108,7 +108,8 @@ def read_nodes(hostname: str | None, path: str | None) -> Nodes:
 
 
 def _text(path: str) -> str:
-    return decode(b"".join(LogFile(path, 0).blocks()))[1:]
+    lines = decode(b"".join(LogFile(path, 0).blocks())).split("\n")[1:]
+    return "\n".join(line.rstrip(" ") for line in lines)
 
 
 def _ask_pbsnodes(hostname: str | None) -> str:
