@@ -49,6 +49,10 @@ class _Cycle:
         world = self.world
         running = [(j, j.run) for j in world.running.values() if j.run and j.state == "R"]
         running.sort(key=lambda each: -each[1].sent)
+        if forced and all(order.is_express(world, other) for other, _ in running):
+            if running and order.is_express(world, job):
+                raise Unmodelled("qrun of an express job while only express jobs run")
+            raise obstacle  # PBS's count of the jobs that qrun outranks leaves these out.
         candidates = [
             (other, run)
             for other, run in running

@@ -117,6 +117,12 @@ CASES = {
         "root qsig -s resume %S0",
         "pbsuser1 qsub -lhost=headnode",
     ],
+    "qrun preempts nothing while only express jobs run": [
+        "set queue fast Priority=150\n" + ONE_CPU,
+        "pbsuser2 qsub -qfast",
+        "pbsuser1 qsub",
+        "root qrun %N0",
+    ],
     "output goes back to the host that a script came from": [
         HISTORY,
         "pbsuser1@headnode-m1 qsub -kn -",
