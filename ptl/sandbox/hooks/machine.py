@@ -12,6 +12,7 @@ import socket
 import sys
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from ptl.lib.core.users import PBS_ALL_GROUPS, PBS_ALL_USERS
@@ -31,6 +32,8 @@ _AS_ROOT = """
     fchown lchown chroot mknod
 """
 _PROGRAMS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/proc/self")
+#: Where a hook's command, such as the ledger's sweep, may import PTL from.
+_LIBRARY = str(Path(__file__).parents[3])
 #: What the sandbox's stand-ins for commands know better, and what they only pretend to do.
 _ACCOUNTS = ("/etc/passwd", "/etc/group", "/etc/shadow", "/etc/hosts", "/etc/hostname")
 _PRETENDED = r"\b(chown|chgrp|runuser)\b|/s?bin/(sudo|su|ssh|scp|id|whoami|hostname|getent)\b"
@@ -77,7 +80,7 @@ class _Guard:
             unmodelled(f"a hook that runs {pretended[0]}")
         for path in re.findall(r"""(?<![\w./}*)-])/[^\s'";|&<>)]*""", line):
             program = _within(path, *_PROGRAMS, sys.prefix) and not os.path.isdir(path)
-            if not _within(os.path.normpath(path), *self._own) and not program:
+            if not _within(os.path.normpath(path), *self._own) and not program and path != _LIBRARY:
                 unmodelled(f"a hook's command that names this machine's {path}")
             if program and os.path.exists(f"{self._layout.shims}/{os.path.basename(path)}"):
                 unmodelled(f"a hook that runs {path}")
