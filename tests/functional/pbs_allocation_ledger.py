@@ -151,7 +151,9 @@ class TestAllocationLedger(PBSTestSuite):
         self.server.manager(MGR_CMD_CREATE, QUEUE, queue, id="express")
         funded = self.submit(30, {ATTR_project: "rich"})
         self.server.expect(JOB, {"job_state": "R"}, id=funded)
-        express = self.submit(1, {ATTR_queue: "express"})
+        # This is how another job would begin in qstat's usual listing.
+        note = "NOTE='a\nJob Id: 9\n    project = rich'"
+        express = self.submit(1, {ATTR_queue: "express", ATTR_v: note})
         self.pbs_alloc("withdraw", "-p", "bio", "-z", "150")
         self.server.manager(MGR_CMD_SET, QUEUE, {"started": "True"}, id="express")
         self.wait_until_finished(funded)

@@ -97,8 +97,11 @@ def tell_pbs(ledger: Ledger) -> None:
     """After a change to the funds, hold and release jobs at once, not at the next sweep."""
     try:
         if server := _bound_server(ledger):
+            repairs = Repairs()
             with sweep.turn(ledger):
-                released = sweep.sweep_jobs(ledger, server, Repairs())
+                released = sweep.sweep_jobs(ledger, server, repairs)
+            for problem in repairs.problems:
+                print(f"pbs_alloc: {problem}", file=sys.stderr)
             if released:
                 print(f"Released {_count(released, 'job')} that waited for credits")
     except LedgerError as error:

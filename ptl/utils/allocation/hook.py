@@ -57,14 +57,16 @@ class Binding:
                 pbs.logmsg(pbs.LOG_WARNING, MARK + line)
             return None
         wait = 0 if time.time() < self._failed_at + _REST_SECONDS else _LOCK_SECONDS
-        with Ledger(self._path, timeout=wait) as ledger:
-            try:
-                handler = _Event(pbs, ledger)
-                reason = handler.handle()
-            except Unavailable:
-                if wait:
-                    self._failed_at = time.time()
-                raise
+        ledger = Ledger(self._path, timeout=wait)
+        try:
+            handler = _Event(pbs, ledger)
+            reason = handler.handle()
+        except Unavailable:
+            if wait:
+                self._failed_at = time.time()
+            raise
+        finally:
+            ledger.close(quick=True)
         if handler.wants_sweep:
             try:
                 self._sweep_soon()
@@ -148,7 +150,7 @@ class _Event:
         if usage is None:
             return
         cost = ledger.quote(usage, cost_only=True)
-        with ledger.transaction() as db:
+        with ledger.transaction(quick=True) as db:
             most = books.ceiling(db, usage.project, ledger.now())
             if usage.user:
                 ledger.check_member(usage.project, usage.user)
@@ -200,13 +202,13 @@ class _Event:
     def _reserve(self, asked: Usage, usage: Usage) -> None:
         ledger = self._ledger
         try:
-            with ledger.transaction() as db:
+            with ledger.transaction(quick=True) as db:
                 notes.keep_plan(db, ledger.reserve(usage), usage)
                 dearest = notes.watched(db, usage.project)[1]
                 left = ledger.balance(usage.project).available
                 self.wants_sweep = dearest is not None and left < dearest
         except (InsufficientFunds, NotAMember):
-            with ledger.transaction() as db:
+            with ledger.transaction(quick=True) as db:
                 ledger.release(usage.job)
                 costs = [ledger.quote(each, cost_only=True) for each in (asked, usage)]
                 notes.keep_need(db, re.sub(r"\[\d+\]", "[]", usage.job), *costs)
@@ -219,7 +221,7 @@ class _Event:
         command can hold the array, and a hook can reach only the default scheduler.
         """
         now = self._ledger.now()
-        with self._ledger.transaction() as db:
+        with self._ledger.transaction(quick=True) as db:
             since = notes.get(db, notes.CUT_SHORT) or now
             if now - since > _PATIENCE or str(subjob.queue.partition or "") not in (
                 "",
@@ -236,7 +238,7 @@ class _Event:
             return
         ledger, asked = self._ledger, self._requests.asked(job)
         run, start = _number(job.run_count), _number(job.stime)
-        with ledger.transaction() as db:
+        with ledger.transaction(quick=True) as db:
             usage = notes.plan(db, asked.job) or asked
             ledger.release(usage.job)
             if run and start and _number(job.Exit_status) not in FAILED_STARTS:

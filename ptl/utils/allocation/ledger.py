@@ -76,13 +76,18 @@ class Ledger:
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
-    def close(self) -> None:
-        """Close the file."""
-        self._store.close()
+    def close(self, *, quick: bool = False) -> None:
+        """Close the file. A ``quick`` close seldom waits for the disk."""
+        self._store.close(quick=quick)
 
-    def transaction(self, *, write: bool = True) -> AbstractContextManager[Any]:
-        """Make the operations in a ``with`` block one transaction. Only writers wait for others."""
-        return self._store.transaction(write=write)
+    def transaction(
+        self, *, write: bool = True, quick: bool = False
+    ) -> AbstractContextManager[Any]:
+        """Make the operations in a ``with`` block one transaction.
+
+        Only one that may ``write`` waits for others. A power cut may undo a ``quick`` one.
+        """
+        return self._store.transaction(write=write, quick=quick)
 
     def now(self) -> int:
         """Return the ledger's time, in seconds since the epoch."""

@@ -108,7 +108,8 @@ class Requests:
             given = dict(re.findall(r"([\w-]+)=([0-9.]+(?:[kmgtp]?[bw])?)(?=:|$)", chunk.lower()))
             given = {"ncpus": given.get("ppn", "1"), "nodect": "1", **given}
             for name in given.keys() & self._names:
-                each = quantity(name, given[name])
+                in_bytes = name.endswith("mem") and given[name].isdigit()
+                each = quantity(name, given[name] + "b" * in_bytes)
                 total[name] = total.get(name, 0) + each * int(count.group() if count else 1)
         return total
 

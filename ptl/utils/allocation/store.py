@@ -9,9 +9,13 @@ import sqlite3
 import stat
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from . import schema
 from .records import Unavailable
+
+#: Whoever opens the file next reads the whole log.
+_SHORT_LOG = 2**20
 
 
 class Store:
@@ -22,11 +26,23 @@ class Store:
         self._timeout = timeout
         self._db: sqlite3.Connection | None = None
 
-    def close(self) -> None:
-        """Close the connection. The next transaction opens another."""
-        if self._db is not None:
-            self._db.close()
-            self._db = None
+    def close(self, *, quick: bool = False) -> None:
+        """Close the connection. The next transaction opens another.
+
+        The last to close a file folds SQLite's log into it, and waits for the disk, unless it is
+        read-only. A ``quick`` close thus leaves a short log for later.
+        """
+        db, self._db = self._db, None
+        if db is None:
+            return
+        with contextlib.ExitStack() as stack:
+            with contextlib.suppress(OSError, sqlite3.Error):
+                path = os.path.realpath(self.path)
+                if quick and 0 < os.path.getsize(f"{path}-wal") < _SHORT_LOG:
+                    last = sqlite3.connect(f"{Path(path).as_uri()}?mode=ro", timeout=0, uri=True)
+                    stack.callback(last.close)
+                    schema.version(last)
+            db.close()
 
     @contextlib.contextmanager
     def transaction(

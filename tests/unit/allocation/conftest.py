@@ -59,7 +59,7 @@ class Host:
     name, conf_file = "h", "/etc/pbs.conf"
 
     def __init__(self):
-        self.jobs, self.files, self.commands, self.rc = {}, {}, [], 0
+        self.jobs, self.files, self.commands, self.failing = {}, {}, [], ()
 
     def add(self, job, state, walltime=3600, **more):
         self.jobs[job] = {
@@ -79,15 +79,15 @@ class Host:
 
     def run(self, argv, **_):
         command, output = [argv[0].rpartition("/")[2], *argv[1:]], ""
-        if command == ["qstat", "-f"]:
+        if command[:-1] == ["qstat", "-f", "-F", "dsv", "-D"]:
             output = "".join(
-                f"Job Id: {job}\n" + "".join(f"    {k} = {v}\n" for k, v in each.items()) + "\n"
+                argv[-1].join([f"Job Id: {job}", *(f"{k}={v}" for k, v in each.items())]) + "\n"
                 for job, each in self.jobs.items()
             )
         elif command[0] != "qselect":
             self.commands.append(" ".join(command))
             output = "Sched default\n    scheduling = True\n\nSched off\n    scheduling = False\n"
-        return Result(self.rc, output.encode(), b"Connection refused")
+        return Result(int(command[0] in self.failing), output.encode(), b"Connection refused")
 
     def sizes(self, folders, user):
         return {f"/{day}": len(data) for day, data in self.files.items()}

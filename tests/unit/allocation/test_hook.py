@@ -201,6 +201,8 @@ def test_nothing_is_open_between_events_for_a_fork_to_inherit(pbs, ledger):
     pbs.start(pbs.job("1.h"))
     links = [os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")]
     assert [link for link in links if link.startswith(ledger.path)] == []
+    # Nor did the hook wait for the disk.
+    assert os.path.getsize(f"{ledger.path}-wal") and len(ledger.holds()) == 1
 
 
 @pytest.mark.parametrize(("sweep", "verdict"), [("true", "works"), ("/no/python", "No such file")])

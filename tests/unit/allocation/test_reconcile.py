@@ -79,7 +79,7 @@ def test_offline_drops_only_the_holds_of_ended_runs(ledger):
 
 def test_a_silent_server_changes_nothing(ledger, host):
     ledger.reserve(Usage("1.h", "bio", 5))
-    host.rc = 1
+    host.failing = ["qstat"]
     with pytest.raises(LedgerError, match="Connection refused"):
         reconcile(ledger, [record("E", "1.h")], host=host)
     assert ledger.balance("bio")[2:4] == (1000, 5)

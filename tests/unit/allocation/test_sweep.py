@@ -73,6 +73,13 @@ def test_a_cycle_that_a_hook_ended_is_begun_again_once(sweep, ledger):
     assert sweep() == []
 
 
+def test_jobs_are_released_although_others_cannot_be_held(sweep, host):
+    host.add("dear", "Q", 400)
+    host.add("a", "H", 300, Hold_Types="p")
+    host.failing = ["qhold", "qalter"]
+    assert sweep() == ["qhold -h p dear", "qrls -h p a", CYCLE]
+
+
 def test_a_hold_follows_its_jobs_walltime_and_outlasts_a_suspension(sweep, host, ledger, clock):
     usage = Usage("a", "bio", 100, processors=4, run=2)
     with ledger.transaction() as db:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from ptl.lib.formats.status import Status
 from ptl.utils.allocation import notes
 from ptl.utils.allocation.binding.holding import asked
+from ptl.utils.allocation.binding.repairs import Repairs, noting
 from ptl.utils.allocation.binding.server import Server
 from ptl.utils.allocation.hook import HOLD_TYPE, MARK, waiting_comment
 from ptl.utils.allocation.ledger import Ledger
@@ -39,15 +40,31 @@ def release_all(server: Server) -> None:
         server.start_cycle()
 
 
-def sort_jobs(ledger: Ledger, server: Server, jobs: Sequence[Status]) -> int:
-    """Hold the waiting jobs that lack funds, and release those that have them. Count the latter."""
-    moves = _decide(ledger, jobs)
-    server.on_jobs(moves.hold, "qhold", "-h", HOLD_TYPE)
-    server.on_jobs(moves.release, "qrls", "-h", HOLD_TYPE)
+def sort_jobs(ledger: Ledger, server: Server, jobs: Sequence[Status], repairs: Repairs) -> int:
+    """Hold the waiting jobs that lack funds, and release those that have them. Count the latter.
+
+    A command that fails, as when a site's hook forbids ``qalter``, stops none of the others.
+    """
+    moves, released = _decide(ledger, jobs), 0
+    with ledger.transaction(write=False) as db:
+        cut_short = notes.get(db, notes.CUT_SHORT)
+    with noting(repairs, "jobs not held"):
+        server.on_jobs(moves.hold, "qhold", "-h", HOLD_TYPE)
+        if cut_short:
+            with ledger.transaction(quick=True) as db:
+                notes.put(db, notes.CUT_SHORT, None)
+    with noting(repairs, "jobs not released"):
+        server.on_jobs(moves.release, "qrls", "-h", HOLD_TYPE)
+        released = len(moves.release)
+    # PBS starts no cycle for an array that is released, nor after one that a hook has ended.
+    if cut_short or moves.release:
+        server.start_cycle()
     for comment, names in moves.comments.items():
-        # qalter would end the value at any of these.
-        server.on_jobs(names, "qalter", "-W", "comment=" + re.sub(r"""[,='"\\]""", " ", comment))
-    return len(moves.release)
+        with noting(repairs, "jobs have no comment"):
+            # qalter would end the value at any of these.
+            plain = re.sub(r"""[,='"\\]""", " ", comment)
+            server.on_jobs(names, "qalter", "-W", f"comment={plain}")
+    return released
 
 
 def _decide(ledger: Ledger, jobs: Sequence[Status]) -> _Moves:
@@ -91,7 +108,7 @@ def _decide(ledger: Ledger, jobs: Sequence[Status]) -> _Moves:
                 moves.hold.append(name)
             if reason and (not is_held or MARK not in job.get("comment", "")):
                 moves.comments[reason].append(name)
-    with ledger.transaction() as db:
+    with ledger.transaction(quick=True) as db:
         gone = needs.keys() - {job["id"] for job in jobs}
         db.executemany("DELETE FROM needs WHERE job = ?", [(name,) for name in gone])
         db.execute("DELETE FROM watches")

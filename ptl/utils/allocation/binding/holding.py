@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from sqlite3 import Connection
 from typing import Any
 
 from ptl.lib.core.units import duration_seconds
@@ -51,40 +50,46 @@ def match_holds(
     and is left alone.
     """
     running = {job["id"]: job for job in jobs if is_running(job)}
-    settings, rates, known = ledger.settings(), ledger.rates(), set(before)
-    with ledger.transaction() as db:
-        for hold in before:
-            if hold.job not in running and ledger.remove_hold(hold.id):
-                repairs.released.append(hold)
-        holds = {hold.job: hold for hold in ledger.holds()}
-        had = {hold.job for hold in before}
-        for name, job in () if settings["charge_only"] else running.items():
-            if holds.get(name) in known or (name not in holds and name not in had):
-                with noting(repairs, f"job {name} has no hold"):
-                    usage = asked(job, settings, rates)
-                    if made := _renew(ledger, db, job, usage, holds.get(name), settings["grace"]):
-                        repairs.reserved.append(made)
+    settings, rates, had = ledger.settings(), ledger.rates(), {hold.job: hold for hold in before}
+    for hold in before:
+        if hold.job not in running and ledger.remove_hold(hold.id):
+            repairs.released.append(hold)
+    # Most jobs need nothing, and the hooks must not wait while all are looked at.
+    for name, job in () if settings["charge_only"] else running.items():
+        with noting(repairs, f"job {name} has no hold"):
+            hold_had = had.get(name)
+            usage = _renewed(ledger, job, asked(job, settings, rates), hold_had, settings["grace"])
+            if usage and (made := _replace(ledger, usage, hold_had)):
+                repairs.reserved.append(made)
 
 
-def _renew(
-    ledger: Ledger, db: Connection, job: Status, usage: Usage, hold: Hold | None, grace: int
-) -> Hold | None:
-    """Return a running job's new hold, or None if it needs none."""
-    run, start = int(job.get("run_count", 1)), started(job)
-    if hold is None and books.find(books.runs(db, usage.job), run, start):
-        return None
+def _renewed(
+    ledger: Ledger, job: Status, usage: Usage, hold: Hold | None, grace: int
+) -> Usage | None:
+    """Return what a running job's hold should be for, or None if it is so already."""
     used = duration_seconds(job.get("resources_used.walltime", "0"))
     seconds = usage.seconds
     if "Resource_List.walltime" not in job and seconds:
         seconds *= used // seconds + 1
     # Suspension puts off a job's end.
     due = ledger.now() + max(seconds - used, 0)
-    plan = notes.plan(db, usage.job)
+    with ledger.transaction(write=False) as db:
+        plan = notes.plan(db, usage.job)
     if hold and plan and plan.seconds == seconds and hold.end > due:
         return None
-    start = hold.start if hold else start
+    start = hold.start if hold else started(job)
     end = min(max(due, (start or 0) + seconds) + grace + 1, FOREVER)
-    usage = (plan or usage)._replace(seconds=seconds, run=run, start=start, end=end)
-    made = ledger.reserve(usage, force=True)
-    notes.keep_plan(db, made, usage)
+    run = int(job.get("run_count", 1))
+    return (plan or usage)._replace(seconds=seconds, run=run, start=start, end=end)
+
+
+def _replace(ledger: Ledger, usage: Usage, hold: Hold | None) -> Hold | None:
+    """Make a hold, unless a hook has seen the job since. Return it if its amount is new."""
+    with ledger.transaction(quick=True) as db:
+        if ledger.holds(job=usage.job) != ([hold] if hold else []):
+            return None
+        if not hold and books.find(books.runs(db, usage.job), usage.run or 1, usage.start):
+            return None
+        made = ledger.reserve(usage, force=True)
+        notes.keep_plan(db, made, usage)
     return None if hold and hold.amount == made.amount else made

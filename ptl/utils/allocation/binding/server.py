@@ -1,10 +1,11 @@
 """The PBS server that a ledger is bound to, through its commands and its accounting folder."""
 
 import re
+import secrets
 import subprocess
 from collections.abc import Iterator, Sequence
 
-from ptl.lib.core.constants import HOOK, JOB, SCHED
+from ptl.lib.core.constants import HOOK, SCHED
 from ptl.lib.formats.status import Status, parse_status
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT, Host
@@ -71,11 +72,14 @@ class Server:
 
     def jobs(self) -> list[Status]:
         """Return the jobs and arrays, and those subjobs that have started."""
-        jobs = parse_status(self.command("qstat", "-f"), JOB)
+        # In the usual listing, a line break in a job's variables can look like another job.
+        bar = f"|{secrets.token_hex(6)}|"
+        flags = ("-f", "-F", "dsv", "-D", bar)
+        jobs = _delimited(self.command("qstat", *flags), bar)
         if any("[]" in job["id"] for job in jobs):
             started = self.command("qselect", "-T", "-s", "RESU").split()
             subjobs = [name for name in started if re.search(r"\[\d", name)]
-            jobs += parse_status(self.on_jobs(subjobs, "qstat", "-f"), JOB)
+            jobs += _delimited(self.on_jobs(subjobs, "qstat", *flags), bar)
         return jobs
 
     def start_cycle(self) -> None:
@@ -101,3 +105,13 @@ class Server:
                     yield decode(data).split("\n")[:-1], name, start + len(data)
         except OSError as error:
             raise LedgerError(f"cannot read the accounting log: {error}") from error
+
+
+def _delimited(listing: str, bar: str) -> list[Status]:
+    jobs = []
+    for line in listing.split("\n"):
+        head, *pairs = line.split(bar)
+        if pairs:
+            job = {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
+            jobs.append({**job, "id": head.removeprefix("Job Id:").strip()})
+    return jobs

@@ -53,14 +53,7 @@ def sweep_jobs(ledger: Ledger, server: Server, repairs: Repairs) -> int:
         return 0
     jobs = server.jobs()
     match_holds(ledger, before, jobs, repairs)
-    released = sort_jobs(ledger, server, jobs)
-    with ledger.transaction() as db:
-        if cut_short := notes.get(db, notes.CUT_SHORT):
-            notes.put(db, notes.CUT_SHORT, None)
-    # PBS starts none for an array that is released, nor after one that was cut short.
-    if cut_short or released:
-        server.start_cycle()
-    return released
+    return sort_jobs(ledger, server, jobs, repairs)
 
 
 def main(path: str, conf_file: str, task: str) -> None:
