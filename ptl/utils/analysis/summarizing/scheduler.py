@@ -167,7 +167,7 @@ def _ctime(text: str) -> float:
     """Read ``Mon May  6 12:00:00 2024``. PBS can estimate a year of more than four digits."""
     rest, _, year = text.strip().rpartition(" ")
     parts = time.strptime(f"{rest} 2000")
-    return time.mktime((int(year), *parts[1:]))  # type: ignore[arg-type]
+    return time.mktime((int(year), *parts[1:]))
 
 
 def _totals(cycles: Sequence[PBSCycleInfo]) -> Counter[str]:
