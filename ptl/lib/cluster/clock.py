@@ -115,6 +115,14 @@ class SkippingClock(RealClock):
             keeper.recv(_REQUEST.size)
         self.rest()
 
+    def pin(self, date: int) -> None:
+        """Have C's ``time``, by which PBS goes, give this date until it is pinned to another.
+
+        The other clocks run on. If they are behind it, they jump to it.
+        """
+        with self._tell(_LEAP, date + 0.5, span=max(date - time.time(), 0)) as keeper:
+            keeper.recv(_REQUEST.size)
+
 
 if __name__ == "__main__":
     with SkippingClock().running():

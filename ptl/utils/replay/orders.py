@@ -21,6 +21,8 @@ class Orders:
     cycle: int
     #: The clone's queue for each of the site's reservations.
     queues: Mapping[str, str]
+    #: When each of the site's schedulers last decayed its fairshare usage, if that is known.
+    decays: Mapping[str, int | None]
 
 
 @dataclass

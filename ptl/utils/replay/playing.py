@@ -23,6 +23,7 @@ from ptl.utils.clusters.private.cluster import PrivateCluster
 from ptl.utils.clusters.private.installation import SYSTEM_PATH, has_server, usual_execs
 from ptl.utils.clusters.private.machine import host_command
 from ptl.utils.clusters.providers import role_params, topology_of
+from ptl.utils.replay.driver.fairshare import last_decay
 from ptl.utils.replay.orders import FAILED, News, Orders, ReplayError
 from ptl.utils.replay.report.run import CRASHED, INTERRUPTED
 from ptl.utils.replay.scenario import Scenario
@@ -77,7 +78,10 @@ def play(what: Play, stopped: Callable[[], bool]) -> Iterator[News]:
         check(what.pbs_exec)
         cluster.start()
         yield News(omissions=list(map(str, cluster.cloned.omissions)))
-        orders = Orders(workload, what.scenario.qmgr, what.cycle, cluster.cloned.reservations)
+        schedulers = what.site.schedulers.items()
+        decays = {name: last_decay(each.files.get("usage", b"")) for name, each in schedulers}
+        queues = cluster.cloned.reservations
+        orders = Orders(workload, what.scenario.qmgr, what.cycle, queues, decays)
         yield from _drive(cluster, orders, stopped)
     except (ClusterError, ReplayError) as error:
         yield News(status=FAILED, detail=str(error))

@@ -97,4 +97,6 @@ def replay(
     for journal in made:
         if journal.sum.status == FAILED:
             raise ReplayError(journal.sum.detail)
+        if journal.sum.status == INTERRUPTED:
+            raise KeyboardInterrupt
     return runs(made)

@@ -16,7 +16,7 @@ from ptl.utils.site.model import Hook, Site
 #: Monday 6 January 2025, 08:00 UTC.
 START = 1736150400
 HOUR = 3600
-TOLERANCE = 10
+TOLERANCE = 0
 
 
 @pytest.fixture(autouse=True)
@@ -103,7 +103,7 @@ def test_first_in_first_out(replay):
     )
     result.check_starts(a=0, b=600, overruns=600, unlimited=1300, late=30 * HOUR)
     held = [result.held(id) for id in ("a", "b", "overruns", "unlimited")]
-    assert held == pytest.approx([600, 0, 700, 20 * HOUR], abs=1)
+    assert held == pytest.approx([600, 0, 700, 20 * HOUR], abs=0)
     first = result.records["E"]["a"].fields
     assert [first[key] for key in ("user", "group", "project", "account", "jobname")] == [
         *("bob", "chem", "p1", "A 1", "first")
@@ -153,6 +153,12 @@ def test_fairshare_counts_what_jobs_used(replay, resource, first, second):
     result.check_starts(a1=0, b1=0, **{first: 3000, second: 3100})
     assert result.records["E"]["b1"].fields["resources_used.cput"] == "02:13:20"
     assert not any("replay" in key for key in result.records["E"]["b1"].fields)
+
+
+def test_a_job_is_placed_before_the_next_of_its_second_arrives(replay):
+    made = site(job_sort_key='"ncpus HIGH"')
+    result = replay(made, job("small", 5, 100, select="1:ncpus=1"), job("large", 5, 100))
+    result.check_starts(small=5, large=105)
 
 
 def test_usage_from_a_later_snapshot_still_decays(replay):
@@ -245,7 +251,7 @@ def test_a_job_waits_for_its_time_of_day(replay):
 def test_cycles_kept_apart_delay_only_starts(replay):
     result = replay(site(), job("a", 0, 30), job("b", 20, 250), job("c", 40, 10), cycle=100)
     result.check_starts(a=0, b=100, c=350)
-    assert result.times("ctime") == pytest.approx({"a": 0, "b": 20, "c": 40}, abs=1)
+    assert result.times("ctime") == pytest.approx({"a": 0, "b": 20, "c": 40}, abs=0)
     assert "100 s apart" in result.run.notes[0]
 
 

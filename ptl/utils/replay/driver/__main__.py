@@ -9,6 +9,7 @@ import time
 from ptl.lib.cluster.clock import SkippingClock
 from ptl.utils.replay.driver.health import Crash
 from ptl.utils.replay.driver.jobs import Jobs
+from ptl.utils.replay.driver.mom import Mom
 from ptl.utils.replay.driver.pacing import Pacer
 from ptl.utils.replay.driver.pbs import Pbs, Refused
 from ptl.utils.replay.driver.setting_up import set_up
@@ -31,16 +32,17 @@ def drive(orders: Orders) -> None:
     except (ReplayError, Refused) as error:
         _send(News(status=FAILED, detail=str(error)))
         return
-    jobs = Jobs(pbs, orders, setup.counts_cput, first)
+    mom = Mom(pbs)
+    jobs = Jobs(pbs, orders, setup, mom, first)
     gc.freeze()
 
-    def tell() -> None:
-        jobs.news.time = int(time.time())
+    def tell(now: int) -> None:
+        jobs.news.time = now
         _send(jobs.news)
         jobs.news = News()
 
-    tell()
-    pacer = Pacer(pbs, orders, setup, jobs, tell)
+    pacer = Pacer(pbs, orders, setup, mom, jobs, tell)
+    tell(pacer.now)
     try:
         try:
             waiting = pacer.play()
@@ -51,7 +53,7 @@ def drive(orders: Orders) -> None:
     except Crash as crash:
         jobs.news.status, jobs.news.detail = CRASHED, str(crash)
     jobs.news.notes += jobs.notes()
-    tell()
+    tell(pacer.now)
 
 
 if __name__ == "__main__":

@@ -3,19 +3,19 @@
 import heapq
 import itertools
 import re
-import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
-from ptl.lib.core.units import duration_seconds, format_duration
+from ptl.lib.core.units import duration_seconds
 from ptl.lib.formats.commands import QSUB_DEFAULTS
+from ptl.utils.replay.driver import records
 from ptl.utils.replay.driver.health import Crash
 from ptl.utils.replay.driver.mom import SLOWER, Mom
 from ptl.utils.replay.driver.pbs import Pbs, Refused
-from ptl.utils.replay.driver.setting_up import BUSY, FOREVER
+from ptl.utils.replay.driver.setting_up import Setup
 from ptl.utils.replay.driver.tails import Tail
 from ptl.utils.replay.orders import News, Orders
 from ptl.utils.replay.workload.model import Submission, Task
@@ -33,11 +33,9 @@ _ALWAYS = {
 _OPPOSITE = {"afterok": "afternotok", "afternotok": "afterok"}
 _START = re.compile(r" start=(\d+)")
 _WALLTIME = re.compile(r" Resource_List\.walltime=([\d:]+)")
-_OURS = re.compile(rf" Resource_List\.(?:{BUSY}=\S*|walltime={FOREVER})")
-_TOLD = re.compile(r" (Exit_status|resources_used\.(?:cput|walltime))=(\S+)")
-#: The status of a job that SIGTERM has ended.
-_KILLED = 271
 _ENDING_SECONDS = 600
+#: Of one second's jobs, so many are each seen by a cycle before the next arrives.
+_APART = 3
 _NOTES = {
     "displaced": "{} jobs that were running at the start could not be put on their nodes. "
     "They waited, and ran from their beginning.",
@@ -57,6 +55,9 @@ class _Step(IntEnum):
     #: These only stop the clock: for a job's start time, and to see a job go.
     WAKE = 4
     ENDED = 5
+
+
+_Group = list[tuple[_Step, Any]]
 
 
 @dataclass(eq=False)
@@ -94,9 +95,9 @@ def _busy(job: Submission) -> str | None:
 class Jobs:
     """Adds to ``news`` as things happen."""
 
-    def __init__(self, pbs: Pbs, orders: Orders, counts_cput: bool, news: News) -> None:
-        self._pbs, self._orders, self._counts_cput, self.news = pbs, orders, counts_cput, news
-        self._mom = Mom(pbs)
+    def __init__(self, pbs: Pbs, orders: Orders, setup: Setup, mom: Mom, news: News) -> None:
+        self._pbs, self._orders, self._setup, self.news = pbs, orders, setup, news
+        self._mom = mom
         self._accounting = Tail(pbs.home / "server_priv" / "accounting")
         self._agenda: list[tuple[int, _Step, int, Any]] = []
         self._serial = itertools.count()
@@ -111,8 +112,9 @@ class Jobs:
         self._ending: dict[str, int] = {}
         self._woken = 0
         self._counts: Counter[str] = Counter()
-        #: When a job last started.
+        #: When a job last started, and when the last arrives.
         self.last_start = 0
+        self.last_arrival = max([orders.workload.start, *(j.arrival for j in self._by_id.values())])
         for job in orders.workload.jobs:
             self._plan(job.arrival, _Step.SUBMIT, job)
 
@@ -136,28 +138,34 @@ class Jobs:
             heapq.heappop(self._agenda)
         return None
 
-    def take_due(self, now: int) -> list[tuple[_Step, Any]]:
-        """Return what is due in the earliest second that has come, for ``carry_out``."""
-        first, due = self.next_due(), []
-        while first is not None and first <= now and self.next_due() == first:
+    def take_due(self, now: int) -> list[_Group]:
+        """Return what is due, in groups for ``carry_out``. Each would start a cycle of its own."""
+        due = []
+        while (when := self.next_due()) is not None and when <= now:
             due.append(heapq.heappop(self._agenda)[1::2])
-        return due
+        arrivals = [each for each in due if each[0] == _Step.SUBMIT]
+        others = [each for each in due if each[0] != _Step.SUBMIT]
+        groups = [others, *([each] for each in arrivals[:_APART]), arrivals[_APART:]]
+        return list(filter(None, groups))
 
-    def carry_out(self, due: list[tuple[_Step, Any]]) -> None:
-        """Do what ``take_due`` gave."""
-        self._stop([subject.id for step, subject in due if step == _Step.END])
+    def carry_out(self, due: _Group, now: int) -> None:
+        """Do one group of what is due."""
+        self._stop([subject.id for step, subject in due if step == _Step.END], now)
         actions = {_Step.SUBMIT: self._submit, _Step.PLACE: self._place, _Step.DELETE: self._delete}
         for step, subject in due:
             if step in actions:
                 actions[step](subject)
+            elif step == _Step.WAKE:
+                self._pbs.wake()
 
     def follow(self, now: int, rests: bool) -> bool:
         """Take in what PBS has done, and return whether it has been given more to do."""
         for file, line in self._accounting.read():
             _, kind, id, *_ = [*line.split(";", 3), "", ""]
-            self.news.records.append((file, self._follow(kind, id, _OURS.sub("", line), now)))
+            plain = records.plain(line, self._setup.hosts)
+            self.news.records.append((file, self._follow(kind, id, plain, now)))
         if unwanted := self._mom.unwanted():
-            self._stop(unwanted)
+            self._stop(unwanted, now)
             return True
         if not (rests and self._ending):
             return False
@@ -205,7 +213,7 @@ class Jobs:
             "Execution_Time": job.eligible and str(job.eligible),
             "depend": ",".join(self._dependencies(job)),
             **{f"Resource_List.{name}": value for name, value in job.resources.items()},
-            f"Resource_List.{BUSY}": self._counts_cput and _busy(job),
+            f"Resource_List.{records.BUSY}": self._setup.counts_cput and _busy(job),
         }
         return {**_ALWAYS, **{name: value for name, value in own.items() if value}}
 
@@ -254,10 +262,11 @@ class Jobs:
         current = self._running.get(_short(run.id)) is run and _short(run.id) not in self._ending
         return current and run.since is not None and run.used(when) >= run.length
 
-    def _stop(self, ids: list[str]) -> None:
+    def _stop(self, ids: list[str], now: int) -> None:
         for id in map(_short, ids):
             if id in self._running:
-                self._ending.setdefault(id, int(time.time()))
+                self._ending.setdefault(id, now)
+                self._woken = 0
         self._mom.end(ids)
 
     def _forget(self, id: str) -> None:
@@ -280,7 +289,10 @@ class Jobs:
         elif run and kind == "E":
             del self._running[id]
             self.news.done += 1
-            return self._ended(run, line, now)
+            ran = min(run.used(now), run.length)
+            if not self._ending.pop(id, None) and ran < run.length:
+                self._counts["cut"] += 1
+            return records.ended(line, run.task, ran)
         elif kind in ("A", "D") and id in self._submitted:
             for each, _ in self._tasks(self._submitted[id]):
                 self._forget(_short(each))
@@ -298,18 +310,6 @@ class Jobs:
                 self._counts["killed"] += 1
         self._running[_short(id)] = run = _Running(id, task, length, start)
         self._plan(start + length, _Step.END, run)
-
-    def _ended(self, run: _Running, line: str, now: int) -> str:
-        """Put into an E record what the job would have told a real MoM."""
-        task, used = run.task, min(run.used(now), run.length)
-        if not self._ending.pop(_short(run.id), None) and used < run.length:
-            self._counts["cut"] += 1
-        told = {
-            "Exit_status": str(task.exit_status if used == task.run_time else _KILLED),
-            "resources_used.walltime": format_duration(used),
-            "resources_used.cput": format_duration((task.cput or 0) * used / (task.run_time or 1)),
-        }
-        return _TOLD.sub(lambda found: f" {found[1]}={told[found[1]]}", line)
 
 
 def _reason(job: dict[str, str]) -> str:

@@ -1,4 +1,8 @@
-"""Moving the clock from one event to the next, and saying when the schedulers may run."""
+"""Moving the clock from one event to the next, and saying when the schedulers run.
+
+PBS's time stands at each event's second until all that follows from the event is done. So a replay
+does not depend on how fast or how busy the machine is.
+"""
 
 import re
 import time
@@ -7,7 +11,7 @@ from collections.abc import Callable
 from ptl.lib.cluster.clock import SkippingClock
 from ptl.utils.replay.driver.health import Health
 from ptl.utils.replay.driver.jobs import Jobs
-from ptl.utils.replay.driver.mom import HOLD
+from ptl.utils.replay.driver.mom import HOLD, Mom
 from ptl.utils.replay.driver.pbs import SCHED, Pbs
 from ptl.utils.replay.driver.setting_up import Setup
 from ptl.utils.replay.orders import Orders
@@ -15,47 +19,50 @@ from ptl.utils.replay.orders import Orders
 #: The reasons for waiting that time alone may remove, and how long it is given to.
 _PASSING = re.compile("prime|dedicated|reserv|threshold|state is W", re.IGNORECASE)
 _PATIENCE = 8 * 24 * 3600
-#: The clock lands this far into a second, which leaves the rest of it for PBS's work.
-_MARGIN = 0.002
 _DYING_SECONDS = 60
-_LONGEST_JUMP = 365 * 24 * 3600
 
 
 class Pacer:
-    """Plays the jobs until nothing more can start. ``tell`` is called as time passes."""
+    """Plays the jobs until nothing more can start. ``tell`` is given the time as it passes."""
 
     def __init__(
-        self, pbs: Pbs, orders: Orders, setup: Setup, jobs: Jobs, tell: Callable[[], None]
+        self,
+        pbs: Pbs,
+        orders: Orders,
+        setup: Setup,
+        mom: Mom,
+        jobs: Jobs,
+        tell: Callable[[int], None],
     ) -> None:
-        self._pbs, self._setup, self._jobs, self._tell = pbs, setup, jobs, tell
-        self._cycle = orders.cycle
+        self._pbs, self._setup, self._mom, self._jobs, self._tell = pbs, setup, mom, jobs, tell
+        self._apart = orders.cycle
         self._clock = SkippingClock()
         self._health = Health(pbs, setup.schedulers)
-        self._scheduling = False
+        self.now = int(time.time())
         #: No cycle is to begin before then.
         self._allowed = orders.workload.start
-        #: When the server will start a cycle unasked; None while one may be under way.
-        self._iteration: int | None = None
-        self._reservation: int | None = 0
+        #: Whether something has happened that calls for one; and when there is one in any case.
+        self._wanted, self._iteration = True, 0
+        #: When a reservation next begins or ends, and when the periodic hooks next run.
+        self._reservation = self._next_reservation()
+        self._hooks = setup.period and self.now + setup.period
 
     def play(self) -> dict[str, str]:
         """Return why each job that is left can't start. Raises ``Crash``."""
-        while True:
-            self._play_events()
-            if not self._jobs.any_waiting:
-                return {}
+        self._play_events()
+        if self._jobs.any_waiting:
             for name in self._setup.schedulers:
                 self._pbs.set(SCHED, name, {"attr_update_period": "0"})
-            self._switch(True)
-            self._settle()
-            if self._jobs.next_due() is None:
-                reasons = self._jobs.reasons()
-                since = max(self._jobs.last_start, self._allowed - self._cycle)
-                if time.time() > since + _PATIENCE or not any(
-                    map(_PASSING.search, reasons.values())
-                ):
-                    return reasons
-                self._advance(self._next_of_pbs())
+            self._cycle()
+            self._play_events()
+        while self._jobs.any_waiting:
+            reasons = self._jobs.reasons()
+            hope = self.now < max(self._jobs.last_start, self._jobs.last_arrival) + _PATIENCE
+            if not (hope and any(map(_PASSING.search, reasons.values()))):
+                return reasons
+            self._step()
+            self._play_events()
+        return {}
 
     def check(self) -> None:
         """Raise ``Crash`` if a daemon has crashed, or is just doing so."""
@@ -64,62 +71,75 @@ class Pacer:
         self._health.check()
 
     def _play_events(self) -> None:
-        while True:
+        while self._jobs.next_due() is not None or (self._wanted and self._cycles_matter()):
+            self._step()
+
+    def _cycles_matter(self) -> bool:
+        """With nothing to start and nothing to count, a cycle changes nothing."""
+        counting = self._setup.accrues and self._jobs.any_running
+        return counting or self._jobs.any_waiting or self._reservation is not None
+
+    def _step(self) -> None:
+        """Go to the next second in which anything happens, and do all of it."""
+        cycle = max(self._allowed, 0 if self._wanted else self._iteration)
+        timers = [self._reservation, self._hooks, cycle if self._cycles_matter() else None]
+        self._advance(min(filter(None, [self._jobs.next_due(), *timers])))
+        if self._reservation and self._reservation <= self.now:
+            self._reservation, self._wanted = self._next_reservation(), True
+        if self._hooks and self._hooks <= self.now:
+            self._hooks, self._wanted = self.now + (self._setup.period or 0), True
+        for group in self._jobs.take_due(self.now):
+            self._jobs.carry_out(group, self.now)
             self._settle()
-            due = self._jobs.next_due()
-            if not self._scheduling and time.time() >= self._allowed:
-                self._switch(True)
-                self._allowed = int(time.time()) + self._cycle
-            elif due is None and self._scheduling:
-                return
-            else:
-                own = self._next_of_pbs() if self._scheduling else self._allowed
-                self._advance(own if due is None else min(due, own), own)
+            self._wanted = True
+            if not self._apart:
+                self._cycle_if_due()
+        self._cycle_if_due()
+        self._tell(self.now)
+
+    def _cycle_if_due(self) -> None:
+        due = self._wanted or self.now >= self._iteration
+        if due and self.now >= self._allowed and self._cycles_matter():
+            self._cycle()
+
+    def _cycle(self) -> None:
+        self._switch(True)
+        self._settle()
+        self._switch(False)
+        self._allowed = self.now + self._apart
+        self._wanted, self._iteration = False, self.now + self._setup.iteration
 
     def _switch(self, scheduling: bool) -> None:
-        """Turn the schedulers off; or on, which starts a cycle."""
         for name in self._setup.schedulers:
             self._pbs.set(SCHED, name, {"scheduling": str(scheduling)})
-        self._scheduling, self._iteration = scheduling, None
 
     def _settle(self) -> None:
-        """Do all that is due, or comes due, until PBS has done all that follows from it."""
+        """Wait until PBS has done all that it can do in this second."""
         while True:
             rests = self._clock.rest()
             self._health.check()
-            now = int(time.time())
-            stirred = self._jobs.follow(now, rests)
-            if due := self._jobs.take_due(now):
-                # One cycle is to see all that happens within a second.
-                if self._scheduling and (len(due) > 1 or now < self._allowed):
-                    self._switch(False)
-                elif self._scheduling:
-                    self._allowed, self._iteration = now + self._cycle, None
-                self._jobs.carry_out(due)
-            elif rests and not stirred:
-                break
-        if self._iteration is None or self._iteration <= now:
-            self._iteration = now + self._setup.iteration
-        self._tell()
+            if not self._jobs.follow(self.now, rests) and rests:
+                return
 
-    def _next_of_pbs(self) -> int:
-        """Return when PBS next has something of its own to do that may matter."""
-        now = int(time.time())
-        if self._reservation is not None and self._reservation <= now:
-            found = self._pbs.status("resv", "reserve_start", "reserve_end").values()
-            times = [int(value) for each in found for value in each.values()]
-            self._reservation = min((when for when in times if when > now), default=None)
-        idle = not (self._jobs.any_running or self._jobs.any_waiting)
-        period = self._setup.period
-        timers = [self._reservation, None if idle else self._iteration, period and now + period]
-        return min(filter(None, timers), default=now + _LONGEST_JUMP)
+    def _next_reservation(self) -> int | None:
+        found = self._pbs.status("resv", "reserve_start", "reserve_end").values()
+        times = (int(value) for each in found for value in each.values())
+        return min((when for when in times if when > self.now), default=None)
 
-    def _advance(self, to: int, own: int = 0) -> None:
-        """Move the clock, stopping just short for the MoM to say how long jobs have run."""
-        cycle_follows = to == own or (self._scheduling and to >= self._allowed)
-        if cycle_follows and self._jobs.any_running and to - time.time() > 2 * HOLD:
-            self._jump(to - HOLD)
-        self._jump(to)
+    def _advance(self, to: int) -> None:
+        """Move the clock. Before a cycle, stop just short for the MoM to tell jobs' use."""
+        if to <= self.now:
+            return
+        watched = to >= self._allowed and self._jobs.any_running
+        if watched and to - HOLD > self.now:
+            self._pin(to - HOLD)
+            self._settle()
+        self._pin(to)
+        if to >= self._allowed or to in (self._reservation, self._hooks):
+            self._pbs.wake()
+            self._settle()
 
-    def _jump(self, to: int) -> None:
-        self._clock.jump(min(max(to + _MARGIN - time.time(), 0), _LONGEST_JUMP))
+    def _pin(self, to: int) -> None:
+        self._clock.pin(to)
+        self.now = to
+        self._mom.wake()

@@ -65,6 +65,10 @@ class Pbs:
         rows = (decode(each).split("\0") for each in answer[2])
         return {name: dict(line.partition(" = ")[::2] for line in lines) for name, *lines in rows}
 
+    def wake(self) -> None:
+        """Have the server look at the time, and do what has come due."""
+        self.status("sched", "state")
+
     def set(self, kind: int, name: str, values: Mapping[str, str]) -> None:
         """Set an object's attributes."""
         _granted(_renewed(lambda: self._session.set(kind, encode(name), _attributes(values))))

@@ -1,23 +1,23 @@
 """Making a site's clone ready for a replay. Nothing here changes what the scheduler decides."""
 
+import os
 import re
+import signal
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from ptl.lib.core.units import duration_seconds, format_duration
-from ptl.lib.formats.sched_config import format_sched_config, parse_sched_config
-from ptl.lib.formats.text import decode, encode
+from ptl.lib.core.units import duration_seconds
 from ptl.utils.replay.driver import mom
+from ptl.utils.replay.driver.fairshare import Fairshare
 from ptl.utils.replay.driver.pbs import QUEUE, SCHED, SERVER, Objects, Pbs, Refused
+from ptl.utils.replay.driver.records import BUSY, FOREVER
 from ptl.utils.replay.orders import News, Orders, ReplayError
 
-#: The resource that holds how many CPUs a job kept busy. A mock job uses no ``cput``.
-BUSY = "replay_busy_cpus"
-#: What the scheduler assumes of a job with no walltime. A mock job with none ends at once.
-FOREVER = format_duration(5 * 365 * 24 * 3600)
 #: How often the scheduler rewrites the comments of jobs that can't run.
 _COMMENT_SECONDS = 24 * 3600
+#: PostgreSQL does its chores by the cluster's clock, and keeps its files in memory.
+_DATABASE = "autovacuum_naptime = 2h\ncheckpoint_timeout = 1d\nmax_wal_size = 128MB\n"
 _MOM_SECONDS = 300
 _UNUSABLE = re.compile("down|offline|unknown|stale|unresolvable", re.IGNORECASE)
 
@@ -31,8 +31,11 @@ class Setup:
     #: The seconds between cycles when nothing happens; and between periodic hooks, if any.
     iteration: int
     period: int | None
-    #: Whether jobs must say how ``BUSY`` they are.
+    #: Whether cycles add to fairshare usage; and whether jobs must say how ``BUSY`` they are.
+    accrues: bool
     counts_cput: bool
+    #: Each vnode's host.
+    hosts: dict[str, str]
 
 
 def set_up(pbs: Pbs, orders: Orders, news: News) -> Setup:
@@ -47,13 +50,18 @@ def set_up(pbs: Pbs, orders: Orders, news: News) -> Setup:
     if any(not {"walltime", "min_walltime"} & set(job.resources) for job in orders.workload.jobs):
         _default_walltime(pbs)
     schedulers = {name: each for name, each in pbs.status("sched").items() if _runs(name, each)}
-    counts_cput = _count_cput(pbs, schedulers)
     for name in schedulers:
-        quiet = {"log_events": "0", "attr_update_period": str(_COMMENT_SECONDS)}
-        pbs.set(SCHED, name, {"scheduling": "False", **quiet})
-    news.ncpus = _new_mom(pbs, orders.cycle)
+        pbs.set(SCHED, name, {"scheduling": "False"})
+    time.sleep(1)  # The clock skips it once the last cycle, which may save the usage, is over.
+    accrues, counts_cput = _fairshare(pbs, orders, schedulers)
+    for name in schedulers:
+        pbs.set(SCHED, name, {"log_events": "0", "attr_update_period": str(_COMMENT_SECONDS)})
+    _quiet_database(pbs)
+    nodes = _new_mom(pbs, orders.cycle)
+    news.ncpus = sum(int(node.get("resources_available.ncpus", 0)) for node in nodes.values())
+    hosts = {name: node.get("resources_available.host", name) for name, node in nodes.items()}
     iteration = min(duration_seconds(each["scheduler_iteration"]) for each in schedulers.values())
-    return Setup(schedulers, max(iteration, 1), period, counts_cput)
+    return Setup(schedulers, max(iteration, 1), period, accrues, counts_cput, hosts)
 
 
 def _runs(name: str, scheduler: dict[str, str]) -> bool:
@@ -86,29 +94,29 @@ def _default_walltime(pbs: Pbs) -> None:
             pbs.set(QUEUE, name, {"resources_default.walltime": FOREVER})
 
 
-def _count_cput(pbs: Pbs, schedulers: Objects) -> bool:
-    """Have fairshare work ``cput`` out from ``BUSY``; return whether any scheduler needs that."""
+def _quiet_database(pbs: Pbs) -> None:
+    folder = pbs.home / "datastore"
+    with open(folder / "postgresql.conf", "a") as config:
+        config.write(_DATABASE)
+    os.kill(int((folder / "postmaster.pid").read_text().split()[0]), signal.SIGHUP)
+
+
+def _fairshare(pbs: Pbs, orders: Orders, schedulers: Objects) -> tuple[bool, bool]:
+    """Return whether any scheduler goes by jobs' use, and whether by their ``cput``."""
     (server,) = pbs.status("server").values()
-    needed = False
-    for scheduler in schedulers.values():
-        path = Path(scheduler["sched_priv"], "sched_config")
-        config = parse_sched_config(text := decode(path.read_bytes()))
-        usage = config.get("fairshare_usage_res", "cput")
-        usage = (usage if isinstance(usage, str) else usage[-1]).strip("\"'")
-        shares = re.search("true|yes|on\\b|1", str(config.get("fair_share")), re.IGNORECASE)
+    counts = []
+    for name, scheduler in schedulers.items():
         formula = scheduler.get("job_sort_formula", "") + server.get("job_sort_formula", "")
-        counted = re.sub(r"\bcput\b", f"(walltime*({BUSY} or ncpus))", usage)
-        if counted != usage and (shares or "fair" in formula):
-            config["fairshare_usage_res"] = f'"{counted}"'
-            path.write_bytes(encode(format_sched_config(config, text)))
-            needed = True
-    if needed:
+        if (shares := Fairshare(Path(scheduler["sched_priv"]), formula)).matters:
+            shares.begin_at(orders.workload.start, orders.decays.get(name))
+            counts.append(shares.count_cput())
+    if any(counts):
         pbs.qmgr(f"create resource {BUSY} type=float")
-    return needed
+    return bool(counts), any(counts)
 
 
-def _new_mom(pbs: Pbs, cycle: int) -> int:
-    """Restart the MoM, and return the CPUs of the usable nodes."""
+def _new_mom(pbs: Pbs, cycle: int) -> Objects:
+    """Restart the MoM, and return the usable nodes."""
 
     def usable() -> Objects:
         nodes = pbs.status("vnode", "state", "resources_available")
@@ -122,4 +130,4 @@ def _new_mom(pbs: Pbs, cycle: int) -> int:
         if time.time() > deadline:
             raise ReplayError(f"the node {min(before.keys() - after.keys())} did not come up")
         time.sleep(mom.SLOWER)
-    return sum(int(node.get("resources_available.ncpus", 0)) for node in after.values())
+    return after

@@ -24,6 +24,7 @@ struct page {
 	int64_t born;            /* the machine's date when the clock began */
 	int64_t shift;           /* added to dates, to begin at a chosen one */
 	_Atomic int64_t skipped; /* added to every clock; it only grows */
+	_Atomic int64_t pinned;  /* the date that time() gives, unless this is 0 */
 	_Atomic int64_t jumps;   /* the number of records in JUMPS */
 	struct jump latest;      /* the last of them */
 	struct jump marks[];     /* the first of each STRIDE. All of JUMPS would swell a job's vmem */
@@ -42,7 +43,7 @@ enum kind {
 	HOLD,  /* don't jump before `when`, while the caller lives: it has a timer of the kernel's */
 	RUN,   /* time is skipped only while such a connection is open */
 	REST,  /* answer at the first rest from `when` on; hang up at `until`, or after a real `span` */
-	LEAP,  /* at the next rest move the clock by `span`, past any deadline, and answer */
+	LEAP,  /* at the next rest move the clock by `span`, past any deadline; pin the date `when`; answer */
 };
 struct request {
 	int64_t kind, when, until, span;

@@ -207,6 +207,8 @@ static int tell_rest(int rests)
 		struct request *asked = &entry->asked;
 		int overdue = entry->patience <= machine(CLOCK_MONOTONIC);
 		int leaps = asked->kind == LEAP && ((rests && births_dated()) || overdue) && jump(asked->span);
+		if (leaps)
+			page->pinned = asked->when;
 		struct entry *limit = leaps ? alarm_of(entry->pid) : 0;
 		if (limit && limit->asked.when != NEVER) /* a leap is not held against a test's limit */
 			limit->asked.when += asked->span;

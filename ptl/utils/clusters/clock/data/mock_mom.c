@@ -9,8 +9,9 @@ static time_t slower = 1, begun;
 
 __attribute__((constructor)) static void read_pace(void)
 {
-	begun = time(0);
+	time_t at = time(0);
 	slower = MAX(atoi(getenv("PTL_SLOWER") ?: ""), 1);
+	begun = at - at % slower; /* so that it ticks at the same dates in every replay */
 }
 
 time_t time(time_t *out)

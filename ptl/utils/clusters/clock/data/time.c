@@ -53,7 +53,7 @@ int64_t now(clockid_t id)
 
 time_t time(time_t *out)
 {
-	time_t t = now(CLOCK_REALTIME) / NS;
+	time_t t = (page()->pinned ?: now(CLOCK_REALTIME)) / NS;
 	return out ? *out = t : t;
 }
 

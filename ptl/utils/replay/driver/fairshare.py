@@ -1,0 +1,58 @@
+"""Making fairshare accrue and decay as it did at the site."""
+
+import re
+import struct
+from pathlib import Path
+
+from ptl.lib.core.units import duration_seconds
+from ptl.lib.formats.sched_config import format_sched_config, parse_sched_config
+from ptl.lib.formats.text import decode, encode
+from ptl.utils.replay.driver.records import BUSY
+
+#: How a ``usage`` file begins: a tag, a version, and the time of the last decay.
+_USAGE = struct.Struct("9sdq")
+_TAG, _VERSION = b"PBS_MAG!", 2
+_DEFAULTS = {"fairshare_usage_res": "cput", "fairshare_decay_time": "24:00:00"}
+_TRUE = re.compile(r"\b(?:true|yes|on|1)\b", re.IGNORECASE)
+
+
+def last_decay(usage: bytes) -> int | None:
+    """Return when the usage in a file last decayed, if it says."""
+    if len(usage) < _USAGE.size or not usage.startswith(_TAG):
+        return None
+    _, version, decayed = _USAGE.unpack_from(usage)
+    return decayed if version == _VERSION and decayed else None
+
+
+class Fairshare:
+    """One scheduler's files. It reads the changes when it is next reconfigured."""
+
+    def __init__(self, folder: Path, formula: str) -> None:
+        self._folder = folder
+        self._text = decode((folder / "sched_config").read_bytes())
+        self._config = parse_sched_config(self._text)
+        #: Whether jobs' use bears on their order.
+        self.matters = bool(_TRUE.search(str(self._config.get("fair_share")))) or "fair" in formula
+
+    def _setting(self, name: str) -> str:
+        value = self._config.get(name, _DEFAULTS[name])
+        return (value if isinstance(value, str) else value[-1]).strip("\"'")
+
+    def count_cput(self) -> bool:
+        """Have ``cput`` worked out from ``BUSY``; return whether it is counted at all."""
+        usage = self._setting("fairshare_usage_res")
+        counted = re.sub(r"\bcput\b", f"(walltime*({BUSY} or ncpus))", usage)
+        config = {**self._config, "fairshare_usage_res": f'"{counted}"'}
+        (self._folder / "sched_config").write_bytes(encode(format_sched_config(config, self._text)))
+        return counted != usage
+
+    def begin_at(self, start: int, decayed: int | None) -> None:
+        """Keep the usage whole until ``start``, and then decay it in step with the site's."""
+        try:
+            period = duration_seconds(self._setting("fairshare_decay_time")) or 1
+        except ValueError:
+            return  # The scheduler has complained of it.
+        path = self._folder / "usage"
+        entities = path.read_bytes()[_USAGE.size :] if path.exists() else b""
+        last = start - (start - (decayed or start)) % period
+        path.write_bytes(_USAGE.pack(_TAG, _VERSION, last) + entities)
