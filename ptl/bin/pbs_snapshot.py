@@ -14,6 +14,7 @@ from ptl import __version__
 from ptl.lib.core.errors import ClusterError, NotModelled
 from ptl.lib.core.snapshots import LOG_PATH
 from ptl.utils.snapshot import command
+from ptl.utils.snapshot.folder import create_private
 
 _LEVELS = ("DEBUG2", "DEBUG", "INFOCLI2", "INFOCLI", "INFO", "WARNING", "ERROR", "FATAL")
 _CAPTURING = ("primary", "others", "basic", "acct_logs", "daemon_logs")
@@ -82,8 +83,8 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
 def _logging(path: Path, level: str) -> Iterator[None]:
     """Log to a file, and show the warnings too."""
     logger = logging.getLogger("ptl")
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW, 0o600)
-    with open(descriptor, "w", errors="backslashreplace") as file:
+    path.unlink(missing_ok=True)  # An earlier run's may be root's.
+    with open(create_private(path), "w", errors="backslashreplace") as file:
         written, shown = logging.StreamHandler(file), logging.StreamHandler()
         written.setFormatter(logging.Formatter("%(asctime)s %(levelname)-8s %(message)s"))
         written.setLevel(level)

@@ -69,6 +69,8 @@ def format_status(objects: Iterable[Status], kind: int) -> str:
 
 
 def _parse(text: str, kind: int, path: str) -> list[Status]:
+    # As an editor may have saved it. Only where qstat has wrapped a line does a last blank count.
+    text = re.sub(r"[ \t]+(?=\n(?!\t)|\Z)", "", re.sub(r"\r\n?", "\n", text))
     if path == s.RSCDEF_PATH:
         rows = filter(None, (line.partition("#")[0].split() for line in text.splitlines()))
         return [{"id": name, **dict(w.partition("=")[::2] for w in rest)} for name, *rest in rows]

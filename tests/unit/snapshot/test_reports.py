@@ -168,7 +168,7 @@ def test_the_command(snap, capsys, flags, printed):
 
 
 def test_a_listing_as_windows_saves_it(snap, capsys):
-    text = (snap / "node/pbsnodes_va.out").read_text().replace("\n", "\r\n")
+    text = (snap / "node/pbsnodes_va.out").read_text().replace("\n", " \r\n")
     (snap / "saved").write_bytes(text.encode("utf-8-sig"))
     assert main(["--nodes-file", str(snap / "saved"), "--id", "a", "-r", "ncpus", "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == [{"id": "a", "resources_available.ncpus": 4}]
