@@ -33,7 +33,7 @@ def _pid(pbs: Pbs) -> int:
 def restart(pbs: Pbs, cycle: int) -> None:
     """Start the MoM again, to report jobs' use about once for each scheduling cycle."""
     private = pbs.home / "mom_priv"
-    poll = max((cycle - HOLD) // SLOWER - 1, 3)
+    poll = 2 * max(cycle // HOLD - 2, 1)
     settings = {
         "wallmult": SLOWER,
         "min_check_poll": poll,

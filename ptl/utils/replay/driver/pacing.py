@@ -19,6 +19,8 @@ from ptl.utils.replay.orders import Orders
 #: The reasons for waiting that time alone may remove, and how long it is given to.
 _PASSING = re.compile("prime|dedicated|reserv|threshold|state is W", re.IGNORECASE)
 _PATIENCE = 8 * 24 * 3600
+#: A real MoM's report on a long job is this old, on average.
+_STALE = 60
 _DYING_SECONDS = 60
 
 
@@ -130,9 +132,10 @@ class Pacer:
         """Move the clock. Before a cycle, stop just short for the MoM to tell jobs' use."""
         if to <= self.now:
             return
-        watched = to >= self._allowed and self._jobs.any_running
-        if watched and to - HOLD > self.now:
-            self._pin(to - HOLD)
+        before = max(to, self._allowed) - HOLD
+        stale = self._apart or before > self.now + _STALE
+        if stale and self._jobs.any_running and self.now < before < to:
+            self._pin(before)
             self._settle()
         self._pin(to)
         if to >= self._allowed or to in (self._reservation, self._hooks):

@@ -4,19 +4,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Its time counts one second in PTL_SLOWER, so that its own timer doesn't end a job at the walltime. */
+/* Its time counts one second in PTL_SLOWER, so that its own timer doesn't end a job at the walltime.
+ * It moves two at a time. The MoM then always finds that a poll of two seconds is due, though each
+ * job's start puts that off, and that its last report has been held for long enough. */
 static time_t slower = 1, begun;
 
 __attribute__((constructor)) static void read_pace(void)
 {
 	time_t at = time(0);
 	slower = MAX(atoi(getenv("PTL_SLOWER") ?: ""), 1);
-	begun = at - at % slower; /* so that it ticks at the same dates in every replay */
+	begun = at - at % (2 * slower); /* so that it ticks at the same dates in every replay */
 }
 
 time_t time(time_t *out)
 {
-	time_t t = begun + (REAL(time)(0) - begun) / slower;
+	time_t t = begun + (REAL(time)(0) - begun) / (2 * slower) * 2;
 	return out ? *out = t : t;
 }
 
