@@ -286,7 +286,7 @@ class PBSSnapUtils:
                     self._folder.write(f"{s.CORE_DIR}/{name}/{core.name}", encode(whole or summary))
 
     def capture_all(self) -> str:
-        """Capture all of the above, backtraces of core files, and ``site.json``."""
+        """Capture every part, backtraces of core files, and ``site.json``."""
         self.capture_server()
         self.capture_scheduler()
         self.capture_jobs()

@@ -250,6 +250,8 @@ elif str(event.job.queue) == "lab":
         ("import ldap", "imports a module"),
         ("import re", "regular expressions"),
         ("import os; os.system('true')", "does not know"),
+        ("import os; system = 1; os.system('true')", "does not know"),
+        ("from os import system", "does not know"),
         ("eval('1')", "runs text"),
         ("print 1", "not Python 3"),
         ("e.requestor.startswith('ali')", "parts of names"),

@@ -13,6 +13,7 @@ import math
 import re
 import time
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 from ptl.lib.formats.text import decode, encode
@@ -58,7 +59,12 @@ _PIECE = re.compile(
 )
 #: A number of this many digits is taken for a name, if there is such a name.
 _NAME_DIGITS = 4
+_UNKNOWN = "it uses a function or field that PTL does not know"
 _LARGEST = 1 << 20
+
+
+def _is_public(name: str) -> bool:
+    return name in _PUBLIC or is_pbs_word(name)
 
 
 class _Rewriter:
@@ -70,9 +76,7 @@ class _Rewriter:
         self.renamed: set[str] = set()
 
     def identifier(self, name: str) -> str:
-        if self._values.is_resource(name):
-            return self._values.resource(name)
-        return name if name in _PUBLIC or is_pbs_word(name) else self._names.pseudonym(name)
+        return name if _is_public(name) else self._names.pseudonym(name)
 
     def _word(self, word: str, whole: str, message: bool) -> str:
         number = re.fullmatch(AMOUNT, word, re.ASCII | re.IGNORECASE)
@@ -159,34 +163,52 @@ def _works_on_parts(node: ast.AST) -> bool:
 _IDENTIFIERS = ("id", "attr", "arg", "name", "asname")
 
 
-def _vet(tree: ast.AST, values: Values) -> None:
-    """Refuse a script that uses anything whose names are not known."""
-    bound: set[str | None] = set()
-    used: set[str | None] = set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            modules = [getattr(node, "module", None) or each.name for each in node.names]
-            if "re" in modules:
-                raise Unsafe("it uses regular expressions, which would not match pseudonyms")
-            if not _MODULES.issuperset(modules) or getattr(node, "level", False):
-                raise Unsafe("it imports a module that may depend on names")
-        elif isinstance(node, ast.alias):
-            used.add(node.name)
-            bound.add(node.asname)
-        elif type(node).__name__.startswith(("Match", "Template", "Type")):
-            raise Unsafe("it uses syntax that is newer than Python 3.9")
-        else:
-            reads = isinstance(getattr(node, "ctx", None), ast.Load) or isinstance(
-                node, ast.keyword
-            )
-            (used if reads else bound).update(getattr(node, field, None) for field in _IDENTIFIERS)
-        if isinstance(node, ast.Call) and _called(node) == "dict" and node.keywords:
-            raise Unsafe("it makes keys out of identifiers")
-    if used & _REFLECTIVE:
+def _vet_syntax(node: ast.AST) -> None:
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        modules = [getattr(node, "module", None) or each.name for each in node.names]
+        if "re" in modules:
+            raise Unsafe("it uses regular expressions, which would not match pseudonyms")
+        if not _MODULES.issuperset(modules) or getattr(node, "level", False):
+            raise Unsafe("it imports a module that may depend on names")
+        if not all(each.name == "*" or _is_public(each.name) for each in node.names):
+            raise Unsafe(_UNKNOWN)
+    if type(node).__name__.startswith(("Match", "Template", "Type")):
+        raise Unsafe("it uses syntax that is newer than Python 3.9")
+    if isinstance(node, ast.Call) and _called(node) == "dict" and node.keywords:
+        raise Unsafe("it makes keys out of identifiers")
+    if isinstance(node, ast.Name) and node.id in _REFLECTIVE:
         raise Unsafe("it runs text as code, or looks up variables by name")
-    for name in used - bound - _PUBLIC - {None, "*"}:
-        if not (is_pbs_word(str(name)) or values.is_resource(str(name))):
-            raise Unsafe("it uses a function or field that PTL does not know")
+
+
+def _vet(tree: ast.AST, values: Values) -> None:
+    """Refuse a script in which a renamed identifier might no longer find what it did."""
+    nodes = list(ast.walk(tree))
+    for node in nodes:
+        _vet_syntax(node)
+
+    def defined(within: Iterable[ast.AST]) -> set[str | None]:
+        stores = (x for x in within if not isinstance(getattr(x, "ctx", None), ast.Load))
+        own = (x for x in stores if not isinstance(x, ast.keyword))
+        return {getattr(x, field, None) for x in own for field in _IDENTIFIERS}
+
+    classes = (node for node in nodes if isinstance(node, ast.ClassDef))
+    variables, members = defined(nodes), defined(x for each in classes for x in ast.walk(each))
+    parameters = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    for node in nodes:
+        if isinstance(node, ast.Name):
+            known = node.id in variables or _is_public(node.id)
+        elif isinstance(node, ast.Attribute) and values.is_resource(node.attr):
+            kept = node.attr if _is_public(node.attr) else values.names.pseudonym(node.attr)
+            known = values.resource(node.attr) == kept
+        elif isinstance(node, ast.Attribute):
+            known = node.attr in members or _is_public(node.attr)
+        elif isinstance(node, ast.Call) and _called(node) != "format":
+            given = filter(None, (each.arg for each in node.keywords))
+            known = all(name in parameters or _is_public(name) for name in given)
+        else:
+            continue
+        if not known:
+            raise Unsafe(_UNKNOWN)
 
 
 def _rewrite(tree: ast.AST, rewriter: _Rewriter, messages: set[ast.AST]) -> None:
