@@ -13,7 +13,7 @@ from ptl.lib.core.units import duration_seconds
 from ptl.lib.formats.commands import QSUB_DEFAULTS
 from ptl.utils.replay.driver import records
 from ptl.utils.replay.driver.health import Crash
-from ptl.utils.replay.driver.mom import SLOWER, Mom
+from ptl.utils.replay.driver.mom import SLOWEST, Mom
 from ptl.utils.replay.driver.pbs import Pbs, Refused
 from ptl.utils.replay.driver.setting_up import Setup
 from ptl.utils.replay.driver.tails import Tail
@@ -40,7 +40,7 @@ _NOTES = {
     "displaced": "{} jobs that were running at the start could not be put on their nodes. "
     "They waited, and ran from their beginning.",
     "killed": "{} jobs were killed at a walltime that is shorter than the one they had.",
-    "cut": f"{{}} jobs ended early: a mock job can't last more than {SLOWER} times its walltime, "
+    "cut": f"{{}} jobs ended early: a mock job can't last more than {SLOWEST} times its walltime, "
     "with any time that it is suspended.",
 }
 
@@ -290,7 +290,7 @@ class Jobs:
             del self._running[id]
             self.news.done += 1
             ran = min(run.used(now), run.length)
-            if not self._ending.pop(id, None) and ran < run.length:
+            if not self._ending.pop(id, None) and ran < run.length - 1:
                 self._counts["cut"] += 1
             return records.ended(line, run.task, ran)
         elif kind in ("A", "D") and id in self._submitted:

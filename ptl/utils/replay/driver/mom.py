@@ -6,6 +6,7 @@ reports. It also ignores the server's requests to stop a job, which the driver r
 """
 
 import contextlib
+import math
 import os
 import re
 import signal
@@ -14,14 +15,14 @@ import time
 from collections.abc import Sequence
 
 from ptl.lib.cluster.clock import SHARED
+from ptl.lib.formats.usage import typed_value
 from ptl.utils.clusters.clock.build import MOCK_MOM
 from ptl.utils.replay.driver.pbs import Pbs, Refused
 from ptl.utils.replay.driver.tails import Tail
+from ptl.utils.replay.workload.model import Workload
 
-#: How many of the cluster's seconds make one of the MoM's.
-SLOWER = 4
-#: How long it holds a report of what jobs have used.
-HOLD = 2 * SLOWER
+#: At most so many of the cluster's seconds make one of the MoM's.
+SLOWEST = 4
 _ADMIN_EVENTS = 4
 _ASKED_TO_STOP = re.compile(r";Job;([^;]+);signal job with (?:TermJob|Rerun)$")
 
@@ -30,12 +31,23 @@ def _pid(pbs: Pbs) -> int:
     return int((pbs.home / "mom_priv" / "mom.lock").read_text())
 
 
-def restart(pbs: Pbs, cycle: int) -> None:
+def pace(workload: Workload, preempts: bool) -> int:
+    """Return how many times slower its clock must be. Its reports are coarser by as much."""
+    shares = [
+        (task.run_time + 2) / max(limit, 1)
+        for job in workload.jobs
+        if isinstance(limit := typed_value("walltime", job.resources.get("walltime", "")), int)
+        for task in job.tasks
+    ]
+    return SLOWEST if preempts else min(math.ceil(max(shares, default=1)), SLOWEST)
+
+
+def restart(pbs: Pbs, cycle: int, slower: int) -> None:
     """Start the MoM again, to report jobs' use about once for each scheduling cycle."""
     private = pbs.home / "mom_priv"
-    poll = 2 * max(cycle // HOLD - 2, 1)
+    poll = 2 * max(cycle // (2 * slower) - 2, 1)
     settings = {
-        "wallmult": SLOWER,
+        "wallmult": slower,
         "min_check_poll": poll,
         "max_check_poll": poll,
         "logevent": _ADMIN_EVENTS,
@@ -48,7 +60,7 @@ def restart(pbs: Pbs, cycle: int) -> None:
         time.sleep(0.5)
     subprocess.run(
         [pbs.exec / "sbin" / "pbs_mom", "-m"],
-        env={**os.environ, "LD_PRELOAD": f"{SHARED}/{MOCK_MOM}", "PTL_SLOWER": str(SLOWER)},
+        env={**os.environ, "LD_PRELOAD": f"{SHARED}/{MOCK_MOM}", "PTL_SLOWER": str(slower)},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from ptl.lib.cluster.clock import SkippingClock
 from ptl.utils.replay.driver.health import Health
 from ptl.utils.replay.driver.jobs import Jobs
-from ptl.utils.replay.driver.mom import HOLD, Mom
+from ptl.utils.replay.driver.mom import Mom
 from ptl.utils.replay.driver.pbs import SCHED, Pbs
 from ptl.utils.replay.driver.setting_up import Setup
 from ptl.utils.replay.orders import Orders
@@ -132,7 +132,7 @@ class Pacer:
         """Move the clock. Before a cycle, stop just short for the MoM to tell jobs' use."""
         if to <= self.now:
             return
-        before = max(to, self._allowed) - HOLD
+        before = max(to, self._allowed) - self._setup.hold
         stale = self._apart or before > self.now + _STALE
         if stale and self._jobs.any_running and self.now < before < to:
             self._pin(before)

@@ -36,6 +36,8 @@ class Setup:
     counts_cput: bool
     #: Each vnode's host.
     hosts: dict[str, str]
+    #: How long the MoM holds a report of what jobs have used.
+    hold: int
 
 
 def set_up(pbs: Pbs, orders: Orders, news: News) -> Setup:
@@ -57,11 +59,12 @@ def set_up(pbs: Pbs, orders: Orders, news: News) -> Setup:
     for name in schedulers:
         pbs.set(SCHED, name, {"log_events": "0", "attr_update_period": str(_COMMENT_SECONDS)})
     _quiet_database(pbs)
-    nodes = _new_mom(pbs, orders.cycle)
+    slower = mom.pace(orders.workload, _may_preempt(pbs, schedulers))
+    nodes = _new_mom(pbs, orders.cycle, slower)
     news.ncpus = sum(int(node.get("resources_available.ncpus", 0)) for node in nodes.values())
     hosts = {name: node.get("resources_available.host", name) for name, node in nodes.items()}
     iteration = min(duration_seconds(each["scheduler_iteration"]) for each in schedulers.values())
-    return Setup(schedulers, max(iteration, 1), period, accrues, counts_cput, hosts)
+    return Setup(schedulers, max(iteration, 1), period, accrues, counts_cput, hosts, 2 * slower)
 
 
 def _runs(name: str, scheduler: dict[str, str]) -> bool:
@@ -115,7 +118,16 @@ def _fairshare(pbs: Pbs, orders: Orders, schedulers: Objects) -> tuple[bool, boo
     return bool(counts), any(counts)
 
 
-def _new_mom(pbs: Pbs, cycle: int) -> Objects:
+def _may_preempt(pbs: Pbs, schedulers: Objects) -> bool:
+    highest = max((int(each.get("Priority", 0)) for each in pbs.status("que").values()), default=0)
+    return any(
+        highest >= int(each.get("preempt_queue_prio", 0))
+        or set(re.findall(r"\w+", each.get("preempt_prio", ""))) - {"express_queue", "normal_jobs"}
+        for each in schedulers.values()
+    )
+
+
+def _new_mom(pbs: Pbs, cycle: int, slower: int) -> Objects:
     """Restart the MoM, and return the usable nodes."""
 
     def usable() -> Objects:
@@ -123,11 +135,11 @@ def _new_mom(pbs: Pbs, cycle: int) -> Objects:
         return {name: node for name, node in nodes.items() if not _UNUSABLE.search(node["state"])}
 
     before = usable()
-    mom.restart(pbs, cycle)
-    time.sleep(5 * mom.SLOWER)  # for the server to miss it, and for its first call
+    mom.restart(pbs, cycle, slower)
+    time.sleep(5 * slower)  # for the server to miss it, and for its first call
     deadline = time.time() + _MOM_SECONDS
     while not before.keys() <= (after := usable()).keys():
         if time.time() > deadline:
             raise ReplayError(f"the node {min(before.keys() - after.keys())} did not come up")
-        time.sleep(mom.SLOWER)
+        time.sleep(slower)
     return after
