@@ -119,7 +119,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with _logging(given.out / LOG_PATH, given.level):
-            print(f"Snapshot available at: {_run(given)}")
+            words = "Obfuscated snapshot" if given.obf_snap else "Snapshot available"
+            print(f"{words} at: {_run(given)}")
     except (ClusterError, NotModelled, ValueError, OSError) as error:
         print(f"pbs_snapshot: {error}", file=sys.stderr)
         return 2 if isinstance(error, ValueError | OSError) else 3
