@@ -51,7 +51,7 @@ class _Cycle:
         running.sort(key=lambda each: -each[1].sent)
         if forced and all(order.is_express(world, other) for other, _ in running):
             if running and order.is_express(world, job):
-                raise Unmodelled("qrun of an express job while only express jobs run")
+                raise Unmodelled("qrun that preempts an express job")
             raise obstacle  # PBS's count of the jobs that qrun outranks leaves these out.
         candidates = [
             (other, run)
@@ -81,6 +81,8 @@ class _Cycle:
         # PBS compares starts in whole seconds, so its choice among close ones is a matter of luck.
         # Among subjobs that were started together it nearly always takes the first.
         for victim, run in victims:
+            if order.is_express(world, victim):  # which would preempt in turn, as this job starts
+                raise Unmodelled("qrun that preempts an express job")
             rivals = [
                 (other, its)
                 for other, its in candidates
