@@ -128,6 +128,29 @@ class TestAllocationLedger(PBSTestSuite):
         self.server.expect(JOB, {"job_state": "R"}, id=second)
         self.assertEqual(self.held(), [(first, WALLTIME), (second, WALLTIME)])
 
+    def test_routed_job(self):
+        """A job that is held in a routing queue goes on when the one before it ends."""
+        install_hooks(self.ledger, sweep_seconds=3600)
+        self.set_cpus(2)
+        queue = {"queue_type": "r", "enabled": "True", "started": "True"}
+        self.server.manager(MGR_CMD_CREATE, QUEUE, {**queue, "route_destinations": "workq"}, "in")
+        first = self.submit(20, {ATTR_queue: "in"})
+        self.server.expect(JOB, {"job_state": "R"}, id=first)
+        second = self.submit(1, {ATTR_queue: "in"})
+        self.server.expect(JOB, {"job_state": "H", "queue": "in"}, id=second)
+        self.until(lambda: len(self.charges()) == 2, "both jobs to have run")
+
+    def test_new_file_under_the_hooks(self):
+        """Jobs run while the ledger is missing, and the hooks take up a new one by themselves."""
+        install_hooks(self.ledger, sweep_seconds=5)
+        self.ledger.close()
+        os.unlink(self.ledger.path)
+        self.wait_until_finished(self.submit(1))
+        self.server.log_match("going on without the ledger")
+        self.ledger.deposit("bio", self.funds)
+        jid = self.submit(15)
+        self.until(lambda: self.ledger.is_charged(jid, 1), "the sweep to charge the job")
+
     def test_array_runs_out(self):
         """An array that runs out midway delays no funded job, and goes on as credits return."""
         self.ledger.deposit("rich", 10**6)

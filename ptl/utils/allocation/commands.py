@@ -89,8 +89,8 @@ def _bound_server(ledger: Ledger) -> Server | None:
     if not get_host().existing([get_host().conf_file]):
         return None
     server = Server(get_host())
-    ours = install.JOB_HOOK in server.hooks()
-    return server if ours and not install.other_ledger(ledger, server, install.JOB_HOOK) else None
+    ours = install.JOB_HOOK in server.hooks() and server.is_for(install.JOB_HOOK, ledger.path)
+    return server if ours else None
 
 
 def tell_pbs(ledger: Ledger) -> None:

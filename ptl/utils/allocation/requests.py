@@ -14,6 +14,8 @@ DEFAULT_PROJECT = "_pbs_project_default"
 #: The attribute that names a job's account, for each value of the setting ``charge_by``.
 PAYER = {"project": "project", "account": "Account_Name", "group": "egroup"}
 
+#: Who asks when a job comes from another server.
+_DAEMONS = ("Server", "PBS_Server", "Scheduler")
 _EXCLUSIVE = ("ND_DEFAULT_EXCL", "ND_FORCE_EXCL", "ND_DEFAULT_EXCLHOST", "ND_FORCE_EXCLHOST")
 
 
@@ -61,7 +63,7 @@ class Requests:
 
         Return None if its account can't be told yet.
         """
-        user = "" if job.User_List else requestor
+        user = "" if job.User_List or requestor in _DAEMONS else requestor
         payer = self._new_payer(job, user)
         if payer is None:
             return None
@@ -76,10 +78,7 @@ class Requests:
                     walltime = walltime or resource(getattr(owner, limits), "walltime")
             walltime = walltime or str(self._settings["default_walltime"])
         else:
-            # It may be routed to any queue.
-            factors = {key: float(rate) for key, rate in self._rates.items() if QUEUE in key}
-            cheapest = min(factors, key=factors.__getitem__, default="")
-            name = cheapest[len(QUEUE) :] if factors.get(cheapest, 1) < 1 else ""
+            name = cheapest_queue(self._rates)
         usage = Usage("", payer, seconds(walltime or "1") or 0, user=user, queue=name)
         return _with(usage, {"ncpus": ONE, **self._amounts(asked), **self._in_chunks(asked)})
 
@@ -112,6 +111,12 @@ class Requests:
                 each = quantity(name, given[name] + "b" * in_bytes)
                 total[name] = total.get(name, 0) + each * int(count.group() if count else 1)
         return total
+
+
+def cheapest_queue(rates: Mapping[str, str]) -> str:
+    """Return the best that a routed job can come to: the queue with the least factor under 1."""
+    factors = [(float(rate), name) for name, rate in rates.items() if name.startswith(QUEUE)]
+    return min([(1.0, QUEUE), *factors])[1][len(QUEUE) :]
 
 
 def _with(usage: Usage, amounts: Mapping[str, int]) -> Usage:

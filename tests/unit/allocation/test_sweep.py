@@ -66,6 +66,13 @@ def test_a_job_stays_held_until_its_whole_nodes_can_be_paid_for(sweep, host, led
     assert sweep() == ["qrls -h p a", CYCLE]
 
 
+def test_a_routed_job_is_held_only_for_the_least_that_it_can_cost(sweep, host, ledger):
+    ledger.set_rate("queue:low", "0.5")
+    for job, walltime in {"no walltime": None, "cheap if low": 600, "dear": 700}.items():
+        host.add(job, "H", walltime, Hold_Types="p", queue_type="R")
+    assert sweep() == ["qrls -h p no walltime cheap if low", CYCLE]
+
+
 def test_a_cycle_that_a_hook_ended_is_begun_again_once(sweep, ledger):
     with ledger.transaction() as db:
         notes.put(db, notes.CUT_SHORT, 1)

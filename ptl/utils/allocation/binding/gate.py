@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from ptl.lib.formats.status import Status
 from ptl.utils.allocation import notes
-from ptl.utils.allocation.binding.holding import asked
+from ptl.utils.allocation.binding.holding import asked, is_routed
 from ptl.utils.allocation.binding.repairs import Repairs, noting
 from ptl.utils.allocation.binding.server import Server
 from ptl.utils.allocation.hook import HOLD_TYPE, MARK, waiting_comment
@@ -80,10 +80,11 @@ def _decide(ledger: Ledger, jobs: Sequence[Status]) -> _Moves:
         spare = dict(funds)
         for job in jobs:
             name, runs, is_held = job["id"], _runs_to_come(job), _is_held(job)
-            if not runs and is_held and "[]" in name:
+            no_payer = is_routed(job) and settings["charge_by"] == "group"
+            if is_held and (no_payer or (not runs and "[]" in name)):
                 moves.release.append(name)
-            # A job in a routing queue has yet to get its defaults, and its owner's account.
-            if not runs or name in begun or not (is_held or job.get("queue_type", "E") == "E"):
+            # A job that is on its way may be going to another server.
+            if not runs or no_payer or name in begun or (is_routed(job) and not is_held):
                 continue
             try:
                 usage = asked(job, settings, rates)

@@ -12,7 +12,7 @@ from ptl.utils.allocation.binding.repairs import Repairs, noting
 from ptl.utils.allocation.ledger import Ledger
 from ptl.utils.allocation.pricing import Usage, rated_resources
 from ptl.utils.allocation.records import FOREVER, Hold
-from ptl.utils.allocation.requests import DEFAULT_PROJECT, PAYER
+from ptl.utils.allocation.requests import DEFAULT_PROJECT, PAYER, cheapest_queue
 from ptl.utils.analysis.lives.model import request_in
 
 
@@ -21,22 +21,28 @@ def is_running(job: Status) -> bool:
     return job.get("job_state") in ("R", "E", "S", "U") and "[]" not in job["id"]
 
 
+def is_routed(job: Status) -> bool:
+    """Tell whether a job is in a routing queue, and so has yet to get its defaults and group."""
+    return job.get("queue_type", "E") != "E"
+
+
 def started(job: Status) -> int | None:
     """Return when a job last started."""
     return int(time.mktime(time.strptime(job["stime"]))) if "stime" in job else None
 
 
 def asked(job: Status, settings: Mapping[str, Any], rates: Mapping[str, str]) -> Usage:
-    """Return a listed job's request."""
+    """Return a listed job's request. In a routing queue, that is the least that it can come to."""
     request = request_in(job)
     walltime = request.get("walltime") or request.get("min_walltime")
+    default = 1 if is_routed(job) else settings["default_walltime"]
     return Usage(
         job=job["id"],
         project=job.get(PAYER[settings["charge_by"]]) or DEFAULT_PROJECT,
-        seconds=duration_seconds(walltime) if walltime else settings["default_walltime"],
+        seconds=duration_seconds(walltime) if walltime else default,
         processors=int(request.get("ncpus", 0)),
         user=job.get("euser", ""),
-        queue=job.get("queue"),
+        queue=cheapest_queue(rates) if is_routed(job) else job.get("queue"),
         resources=rated(request, rated_resources(rates)),
     )
 

@@ -8,15 +8,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ptl.lib.cluster.current import get_host
-from ptl.lib.formats.logs import day_name
 from ptl.lib.hosts.base import Host
 from ptl.utils.allocation import notes, schema
 from ptl.utils.allocation.binding.gate import release_all
-from ptl.utils.allocation.binding.holding import is_running, started
 from ptl.utils.allocation.binding.repairs import Repairs
 from ptl.utils.allocation.binding.script import script
 from ptl.utils.allocation.binding.server import Server
-from ptl.utils.allocation.binding.sweep import sweep_jobs, turn
+from ptl.utils.allocation.binding.sweep import bind, is_bound, sweep_jobs, turn
 from ptl.utils.allocation.ledger import Ledger, check_settings
 from ptl.utils.allocation.pricing import FEE, QUEUE
 from ptl.utils.allocation.records import LedgerError, check_number
@@ -63,19 +61,15 @@ def install_hooks(
     }
     with turn(ledger):
         jobs, text = server.jobs(), script(ledger.path, server.conf_file)
-        was_bound = JOB_HOOK in present and not other_ledger(ledger, server, JOB_HOOK)
+        was_bound = JOB_HOOK in present and server.is_for(JOB_HOOK, ledger.path)
         try:
             for name, attributes in wanted.items():
                 _load(server, name, attributes, text, present)
             with ledger.transaction() as db:
                 ledger.configure(charge_only=int(charge_only), **settings)
                 schema.shut_out_version_1(db)
-                if not was_bound or notes.get(db, notes.BOUND) is None:
-                    now = ledger.now()
-                    first = min([now, *(started(job) or now for job in jobs if is_running(job))])
-                    notes.put(db, notes.BOUND, now)
-                    notes.put(db, notes.CURSOR, [day_name(first), 0])
-                    db.execute("DELETE FROM records")
+                if not was_bound or not is_bound(ledger):
+                    bind(ledger, jobs)
         except LedgerError:
             for name in (server.hooks() - present) & wanted.keys():
                 server.qmgr(f"delete hook {name}")
@@ -132,21 +126,12 @@ def check_rates(server: Server, names: Iterable[str]) -> None:
             raise LedgerError(f"{name} cannot have a rate: in PBS it is no number or size")
 
 
-def other_ledger(ledger: Ledger, server: Server, hook: str) -> str | None:
-    """Return the path, in quotes, of the ledger that a hook is for, unless it is this one."""
-    text = server.qmgr(f"export hook {hook} application/x-python default")
-    bound = re.search(r"^LEDGER = (.*)", text, re.MULTILINE)
-    if not bound or bound[1] == ascii(os.path.abspath(ledger.path)):
-        return None
-    return None if os.path.realpath(bound[1][1:-1]) == os.path.realpath(ledger.path) else bound[1]
-
-
 def remove_hooks(ledger: Ledger, *, host: Host | None = None) -> int:
     """Delete this ledger's hooks, and release the jobs that they held. Return how many hooks."""
     server = Server(host or get_host())
     present = sorted(server.hooks() & {JOB_HOOK, SWEEP_HOOK})
     for name in present:
-        if other := other_ledger(ledger, server, name):
+        if (other := server.ledger_of(name)) and not server.is_for(name, ledger.path):
             raise LedgerError(f"the server's hooks are for another ledger, {other}")
     for name in present:
         server.qmgr(f"delete hook {name}")

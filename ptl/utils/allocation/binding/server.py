@@ -1,5 +1,7 @@
 """The PBS server that a ledger is bound to, through its commands and its accounting folder."""
 
+import ast
+import os
 import re
 import secrets
 import subprocess
@@ -69,6 +71,17 @@ class Server:
     def hooks(self) -> set[str]:
         """Return the names of the hooks."""
         return {hook["id"] for hook in parse_status(self.qmgr("list hook"), HOOK)}
+
+    def ledger_of(self, hook: str) -> str | None:
+        """Return the path of the ledger that a hook is for; None for any other hook."""
+        text, _ = self.run("qmgr", "-c", f"export hook {hook} application/x-python default")
+        named = re.match(r"""# Written by "pbs_alloc.*?^LEDGER = ([^\n]*)""", text, re.S | re.M)
+        return ast.literal_eval(named[1]) if named else None
+
+    def is_for(self, hook: str, ledger: str) -> bool:
+        """Tell whether a hook is for the ledger at this path."""
+        path = self.ledger_of(hook)
+        return path is not None and os.path.realpath(path) == os.path.realpath(ledger)
 
     def jobs(self) -> list[Status]:
         """Return the jobs and arrays, and those subjobs that have started."""

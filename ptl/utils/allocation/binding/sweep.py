@@ -6,13 +6,15 @@ import os
 import signal
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from ptl.lib.formats.logs import day_name
+from ptl.lib.formats.status import Status
 from ptl.lib.hosts.local import LocalHost
 from ptl.utils.allocation import notes
 from ptl.utils.allocation.binding.following import charge_news
 from ptl.utils.allocation.binding.gate import sort_jobs
-from ptl.utils.allocation.binding.holding import match_holds
+from ptl.utils.allocation.binding.holding import is_running, match_holds, started
 from ptl.utils.allocation.binding.repairs import Repairs
 from ptl.utils.allocation.binding.server import Server
 from ptl.utils.allocation.ledger import Ledger
@@ -44,6 +46,16 @@ def is_bound(ledger: Ledger) -> bool:
         return notes.get(db, notes.BOUND) is not None
 
 
+def bind(ledger: Ledger, jobs: Sequence[Status]) -> None:
+    """Have the sweep charge the runs that end from now on, those of these jobs among them."""
+    now = ledger.now()
+    first = min([now, *(started(job) or now for job in jobs if is_running(job))])
+    with ledger.transaction() as db:
+        notes.put(db, notes.BOUND, now)
+        notes.put(db, notes.CURSOR, [day_name(first), 0])
+        db.execute("DELETE FROM records")
+
+
 def sweep_jobs(ledger: Ledger, server: Server, repairs: Repairs) -> int:
     """Put the holds right, both the ledger's and PBS's. Return how many jobs were let go."""
     before = ledger.holds()
@@ -69,7 +81,10 @@ def main(path: str, conf_file: str, task: str) -> None:
             # The hook that started this sweep gave it the ticket as its input. Hand that on.
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             if not is_bound(ledger):
-                return
+                # The hooks have just been removed; or were imported by hand, or the file is new.
+                if not any(server.is_for(hook, path) for hook in server.hooks()):
+                    return
+                bind(ledger, server.jobs())
             began = time.monotonic()
             try:
                 if task == "all":
