@@ -1,7 +1,7 @@
-"""Hold a replay to real runs: the same jobs on real MoMs and the real clock, twice, side by side.
+"""Hold replays to real runs: the same jobs on real MoMs and the real clock, side by side.
 
-The first run's log is then replayed on its configuration. Mean wait and utilization must be within
-2% of that run's, or within the spread of the real runs. Real runs that DIR holds are used again.
+Each run's log is then replayed on its configuration. Mean wait and utilization must be within 2%
+of that run's, or within the spread of the real runs. Real runs that DIR holds are used again.
 Other flags go to pbs_replay.
 """
 
@@ -107,32 +107,46 @@ def figures(logs: Path) -> dict[str, float]:
     }
 
 
+def replayed(folder: Path, flags: list[str]) -> dict[str, float]:
+    """Return the figures of a real run's replay."""
+    with tempfile.TemporaryDirectory(prefix="replay-", dir=folder) as scratch:
+        replay = [sys.executable, "-m", "ptl.bin.pbs_replay", "--output", f"{scratch}/out"]
+        inputs = [f"--site={folder}/site", f"--accounting={folder}/accounting"]
+        subprocess.run([*replay, *inputs, *flags], check=True, stdout=sys.stderr)
+        return figures(Path(scratch, "out/baseline/accounting"))
+
+
+def judge(name: str, real: list[float], again: list[float]) -> bool:
+    """Print one figure of every run, and return whether every replay is close enough."""
+    spread = max(real) / min(real) - 1
+    allowed = 0 if name == "jobs" else max(TOLERANCE, spread)
+    errors = [one / other - 1 for one, other in zip(again, real, strict=True)]
+    close = sum(abs(error) <= allowed for error in errors)
+    print(f"{name}: {close} of {len(real)} within {allowed:.1%}; the real spread is {spread:.1%}")
+    for row, values in (("real", real), ("replay", again)):
+        print(f"  {row:8}" + "".join(f"{v:8.1f}" for v in (*values, statistics.fmean(values))))
+    errors.append(sum(again) / sum(real) - 1)
+    print(f"  {'error':8}" + "".join(f"{error:+8.1%}" for error in errors))
+    return close == len(real)
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", metavar="DIR", type=Path, help="where to keep the runs")
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("folder", metavar="DIR", type=Path, help="where to keep the real runs")
     parser.add_argument("--jobs", type=int, default=300)
+    parser.add_argument("--runs", type=int, default=2, choices=range(2, 9))
     parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     args, flags = parser.parse_known_args()
     if args.inside:
         run_for_real(args.jobs)
         return 0
-    folders = [args.folder / "real1", args.folder / "real2"]
+    folders = [args.folder / f"real{number + 1}" for number in range(args.runs)]
     real_runs(folders, args.jobs)
-    with tempfile.TemporaryDirectory(prefix="replay-", dir=args.folder) as scratch:
-        replay = [sys.executable, "-m", "ptl.bin.pbs_replay", "--output", f"{scratch}/out"]
-        inputs = ["--site", folders[0] / "site", "--accounting", folders[0] / "accounting"]
-        subprocess.run([*replay, *inputs, *flags], check=True, stdout=sys.stderr)
-        again = figures(Path(scratch, "out/baseline/accounting"))
-    first, second = (figures(folder / "accounting") for folder in folders)
-    print(f"{'':24}{'real 1':>9}{'real 2':>9}{'replay':>9}{'spread':>9}{'error':>9}")
-    failed = False
-    for name, real in first.items():
-        spread, error = abs(second[name] / real - 1), again[name] / real - 1
-        bad = abs(error) > (0 if name == "jobs" else max(TOLERANCE, spread))
-        values = "".join(f"{each[name]:9.1f}" for each in (first, second, again))
-        print(f"{name:24}{values}{spread:9.1%}{error:+9.1%}  {'FAIL' if bad else 'ok'}")
-        failed |= bad
-    return int(failed)
+    real = [figures(folder / "accounting") for folder in folders]
+    again = [replayed(folder, flags) for folder in folders]
+    print("A column for each run, and then their mean.")
+    verdicts = [judge(name, [r[name] for r in real], [a[name] for a in again]) for name in real[0]]
+    return int(not all(verdicts))
 
 
 if __name__ == "__main__":
