@@ -96,6 +96,10 @@ SUITE = """
             assert [each["Reserve_Name"] for each in server.status(RESV)] == ["demo", "NULL"]
             assert int(self.scheduler.query_fairshare("alice").usage) == 5000
             assert self.scheds["second"].sched_config["strict_ordering"] == "true ALL"
+            server.restart()
+            for node in server.status(NODE):
+                kept = [key for key in node if key.startswith(("resources_av", "sharing"))]
+                assert [node[key] for key in kept] == [nodes[node["id"]][key] for key in kept]
             scattered = {"Resource_List.select": "2:ncpus=1", "Resource_List.place": "scatter"}
             jid = server.submit(Job("alice", {"queue": "workq", **scattered}))
             wanted = {"job_state": "R", "Resource_List.walltime": "01:23:00"}

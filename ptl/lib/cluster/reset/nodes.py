@@ -14,11 +14,24 @@ from ptl.lib.formats.commands import directive
 from ptl.lib.formats.status import Status
 from ptl.lib.hosts.base import ROOT
 
+_HOST = "resources_available.host"
 _DELETE_ALL = "delete node @default"
 #: The attributes whose effects only go with the node.
-_FOR_LIFE = ("state", "Mom", "Port", "sharing", "vnode_pool", "current_aoe")
+_FOR_LIFE = ("state", "Mom", "Port", "sharing", "vnode_pool", "current_aoe", _HOST)
 #: The server takes quadratic time to shrink a node's list of slots; deleting one is linear.
 _FEW_CPUS = 2000
+
+
+def _creation(id: str, attrs: Status) -> str:
+    """Return the directive that makes a node.
+
+    A host that is not its MoM's can't be set later, and a restart forgets one that the MoM gave.
+    """
+    mom = short_name(attrs.get("Mom", id).partition(",")[0])
+    if attrs.get(_HOST, mom) == mom:
+        return creation(c.NODE, id, attrs)
+    given = {name: attrs[name] for name in ("Mom", "Port", _HOST) if name in attrs}
+    return directive(ifl.MGR_CMD_CREATE, c.NODE, given, id)
 
 
 class Nodes:
@@ -81,7 +94,7 @@ class Nodes:
         hosts = {short_name(host) for host, _ in first}
         moms = [mom for mom in server.moms if mom.shortname in hosts]
         at_once(MomDaemon.stop, moms if ordered else [])
-        steps = [creation(c.NODE, id, nodes[id]) for id in (nodes if ordered else first.values())]
+        steps = [_creation(id, nodes[id]) for id in (nodes if ordered else first.values())]
         if errors := " ".join(self._connection.qmgr(steps).err[:4]):
             raise ClusterError(f"{self._server.hostname}: cannot create the nodes: {errors}")
         at_once(MomDaemon.wake, moms)

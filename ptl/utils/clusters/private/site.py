@@ -51,14 +51,18 @@ def inside() -> None:
             [server] = cluster.daemons.servers.values()
             omissions = clone(server, site, isolated=True)
             nodes = reversed(server.connection.look(c.NODE, names=["Mom"]))
-            kept = {
+            kept: dict[str, Any] = {
                 "configuration": cluster.save(),
-                "reservations": site.reservations,
                 "naturals": {node["Mom"]: node["id"] for node in nodes},
             }
-            server.host.write(_KEPT, json.dumps(kept).encode(), user=ROOT)
             reservations = Reservations(server)
             reservations.make(site.reservations)
+            made = reservations.queues
+            kept["reservations"] = {
+                id: each for id, each in site.reservations.items() if id.partition(".")[0] in made
+            }
+            kept["told"] = reservations.omissions
+            server.host.write(_KEPT, json.dumps(kept).encode(), user=ROOT)
     except (ClusterError, PtlException) as error:
         sys.exit(str(error))
     json.dump([omissions + reservations.omissions, reservations.queues], sys.stdout)
@@ -72,7 +76,11 @@ def begin_tests_there(context: Context) -> None:
     kept = json.loads(Path(_KEPT).read_bytes())
 
     def reserve(server: Any) -> None:
-        Reservations(server).make(kept["reservations"])
+        reservations = Reservations(server)
+        reservations.make(kept["reservations"])
+        for omission in reservations.omissions:
+            if list(omission) not in kept["told"]:
+                context.run.doubt(f"the test did not begin as the site did: {omission}")
 
     options.origin = Origin(kept["configuration"], reserve, kept["naturals"])
     options.use_current_setup = True

@@ -77,7 +77,10 @@ def make(server: ServerDaemon, site: Site) -> dict[str, str]:
             own = {mom.shortname if n == first else n: node for n, node in own.items()}
             mom.run(["mkdir", "-p", "--", mom.configd], ROOT)
             mom.host.write(f"{mom.configd}/{_FILE}", encode(format_vnodes(own)), user=ROOT)
-    places = {name: mom.node_attributes(name) for name, mom in owners.items()}
+    places = {
+        name: mom.node_attributes(name) | {"resources_available.host": site.host_of(name)}
+        for name, mom in owners.items()
+    }
     found = nodes.create(places)
     at_once(MomDaemon.wake, server.moms)
     wanted = {name: found[name] | node for name, node in site.nodes.items()}

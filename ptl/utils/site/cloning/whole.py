@@ -47,11 +47,9 @@ def _wanted(server: ServerDaemon, site: Site, found: Settings) -> Settings:
         wanted[c.SCHED][name] = usual | scheduler.attributes
     # The server and its default scheduler share these.
     default = wanted[c.SCHED][DEFAULT]
-    for key in ("scheduling", "scheduler_iteration", "job_sort_formula"):
+    for key in ("scheduling", "scheduler_iteration"):
         if value := site.server.get(key, default.get(key)):
-            default[key] = value
-            if key in wanted[c.SERVER][""]:
-                wanted[c.SERVER][""][key] = value
+            default[key] = wanted[c.SERVER][""][key] = value
     default |= fixed_defaults(c.SCHED) | default
     for name, hook in list(site.hooks.items()):
         kind = c.PBS_HOOK if hook.builtin else c.HOOK
