@@ -13,7 +13,14 @@ from typing import Any
 
 from ptl import __version__
 from ptl.lib.cluster.current import get_host
-from ptl.lib.core.errors import ClusterError, NotModelled, PtlException, PtlFailureException
+from ptl.lib.core.errors import (
+    ClusterError,
+    NotModelled,
+    PbsConfigError,
+    PtlException,
+    PtlFailureException,
+)
+from ptl.lib.objects.config import PtlConfig
 from ptl.utils.clusters import accounts
 from ptl.utils.suite import admin
 
@@ -286,10 +293,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if "log_conf" in given:
             _configure_logging(given.log_conf)
+        PtlConfig()
         return _ACTIONS[action](given) or 0
-    except (*_UNUSABLE, ValueError, OSError) as error:
+    except (*_UNUSABLE, ValueError, OSError, PbsConfigError) as error:
         print(f"pbs_config: {error}", file=sys.stderr)
-        return 2 if isinstance(error, ValueError | OSError) else 3
+        return 2 if isinstance(error, ValueError | OSError | PbsConfigError) else 3
     except KeyboardInterrupt:
         return 130
 
