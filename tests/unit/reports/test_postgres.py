@@ -15,10 +15,12 @@ from pathlib import Path
 
 import pytest
 
+from ptl.bin import pbs_benchpress
 from ptl.lib.core.waiting import wait_until
 from ptl.utils.runner import reports
 from ptl.utils.runner.errors import UsageError
 from ptl.utils.runner.reports import database
+from ptl.utils.runner.results import results_file
 from ptl.utils.runner.results.model import Case, Result, Run, Status
 from ptl.utils.runner.settings import Settings
 
@@ -92,6 +94,15 @@ def test_the_rows_are_those_of_sqlite(db, settings, tmp_path):
                 row["started"] = datetime.fromisoformat(row["started"])
             ours = db.cursor(row_factory=psycopg.rows.dict_row)
             assert ours.execute(f"SELECT * FROM ptl.{table} ORDER BY 1").fetchall() == wanted != []
+
+
+def test_the_command_adds_saved_results(db, settings, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    results_file.save(RUN, Path("saved.json"))
+    flags = ["--db-type", "pgsql", "--db-access", "access", "--db-name", "postgres"]
+    assert pbs_benchpress.main(["--merge-results", "saved.json", *flags]) == 1
+    assert "ptl_test_results.json, the PostgreSQL database postgres" in capsys.readouterr().out
+    assert db.execute('SELECT "user" FROM ptl.runs').fetchall() == [("somebody",)]
 
 
 def test_runs_that_end_together_are_all_added(db, settings):
