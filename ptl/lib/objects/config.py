@@ -68,7 +68,7 @@ def _text(path: str) -> str:
             data = file.read(_LARGEST_FILE + 1)
         if len(data) > _LARGEST_FILE:
             raise _refusal(f"{path} is larger than the limit of 1 MiB")
-        return data.decode("utf-8-sig")
+        return data.decode("utf-8-sig").replace("\N{NO-BREAK SPACE}", " ")
     except OSError as error:
         raise _refusal(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:

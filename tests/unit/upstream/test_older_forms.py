@@ -26,7 +26,7 @@ def run(folder, cluster, tests):
 
 
 def test_on_the_sandbox(tmp_path):
-    assert "6 passed, 1 skipped" in run(tmp_path, "sandbox", "TestSteps,TestOlderForms")
+    assert "4 passed, 1 skipped" in run(tmp_path, "sandbox", "TestSteps,TestOlderForms")
 
 
 def test_on_real_pbs(tmp_path):

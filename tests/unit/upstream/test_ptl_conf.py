@@ -32,7 +32,7 @@ def configure(tmp_path, monkeypatch):
 
 
 def test_the_environment_wins_over_a_file_as_people_save_it(configure):
-    text = "\ufeff# ours\r\n\r\nptl_max_attempts = 7 # few\r\nexport PTL_RSH_CMD='ssh -q'\r\n"
+    text = "\ufeff# ours\r\n\r\nptl_max_attempts = 7 # few\r\nexport PTL_RSH_CMD='ssh\xa0-q'\r\n"
     configure(text + "PTL_ATTEMPT_INTERVAL=9\nPTL_UPDATE_ATTRIBUTES=No", PTL_EXPECT_INTERVAL="2")
     wanted = {"max_attempts": 7, "attempt_interval": 2.0, "update_attributes": False}
     assert (PBSObject.ptl_conf, DshUtils().rsh_cmd) == (wanted, ["ssh", "-q"])

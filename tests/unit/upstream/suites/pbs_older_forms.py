@@ -95,6 +95,8 @@ class TestOlderForms(PBSTestSuite):
         found = [(each.name, each.enabled) for each in self.server.actions.get_all_actions()]
         self.assertEqual(found, [("kicksched", True)])
 
+
+class TestOnRealPbs(PBSTestSuite):
     def test_requests(self):
         server = self.server
         server.manager(MGR_CMD_SET, SERVER, {"scheduling": "false", "comment": "x"}, expect=True)
@@ -116,8 +118,6 @@ class TestOlderForms(PBSTestSuite):
         self.assertEqual([self.server.status(kind) for kind in (JOB, QUEUE, RSC)], [[], [], []])
         self.assertIn("managers", self.server.status(SERVER)[0])
 
-
-class TestOnRealPbs(PBSTestSuite):
     def test_fairshare(self):
         for number, user in enumerate((TEST_USER, TEST_USER1), 10):
             self.scheduler.add_to_resource_group(user, number, "root", 50)
