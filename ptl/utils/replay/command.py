@@ -66,7 +66,7 @@ def replay_and_report(args: argparse.Namespace) -> int:
     baseline = journals[0].sum
     if baseline.time:
         if left_out := len(baseline.omissions):
-            print(f"The report lists {left_out} things that were not cloned.", file=sys.stderr)
+            print(f"The report lists what was not cloned ({left_out}).", file=sys.stderr)
         notes += [f"Not cloned: {each}" for each in baseline.omissions]
         notes += [
             f"The scenario {journal.play.scenario.name} did not run. {journal.sum.detail}"

@@ -19,8 +19,6 @@ class Orders:
     qmgr: tuple[tuple[str, str], ...]
     #: The least seconds from one scheduling cycle to the next.
     cycle: int
-    #: The clone's queue for each of the site's reservations.
-    queues: Mapping[str, str]
     #: When each of the site's schedulers last decayed its fairshare usage, if that is known.
     decays: Mapping[str, int | None]
 

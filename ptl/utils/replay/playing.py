@@ -72,7 +72,7 @@ def play(what: Play, stopped: Callable[[], bool]) -> Iterator[News]:
         what.pbs_exec,
         clock=Clock(skips=True, start=start.isoformat(), zone=workload.timezone),
         mock_mom=True,
-        site=_with_users(what.site, workload),
+        site=what.site,
     )
     try:
         check(what.pbs_exec)
@@ -80,21 +80,12 @@ def play(what: Play, stopped: Callable[[], bool]) -> Iterator[News]:
         yield News(omissions=list(map(str, cluster.cloned.omissions)))
         schedulers = what.site.schedulers.items()
         decays = {name: last_decay(each.files.get("usage", b"")) for name, each in schedulers}
-        queues = cluster.cloned.reservations
-        orders = Orders(workload, what.scenario.qmgr, what.cycle, queues, decays)
+        orders = Orders(workload, what.scenario.qmgr, what.cycle, decays)
         yield from _drive(cluster, orders, stopped)
     except (ClusterError, ReplayError) as error:
         yield News(status=FAILED, detail=str(error))
     finally:
         cluster.stop()
-
-
-def _with_users(original: Site, workload: Workload) -> Site:
-    """Return the site with the workload's users."""
-    site = original.copy()
-    for job in workload.jobs:
-        site.add_user(job.user, filter(None, [job.group]))
-    return site
 
 
 def _drive(cluster: PrivateCluster, orders: Orders, stopped: Callable[[], bool]) -> Iterator[News]:

@@ -30,11 +30,28 @@ def journals(
     pbs_exec: str | None = None,
 ) -> list[Journal]:
     """Return a new journal for each scenario."""
+    site = _with_users(site, workload)
     plays = (
         Play(each, each.site(site), each.workload(workload), each.pbs_exec or pbs_exec, cycle)
         for each in scenarios
     )
     return [Journal(play, folder) for play in plays]
+
+
+def _with_users(original: Site, workload: Workload) -> Site:
+    """Return the site with the workload's users, in the groups that their jobs show they had."""
+    site = original.copy()
+    for job in workload.jobs:
+        site.add_user(job.user, filter(None, [job.group]))
+    entered = {(job.user, name) for job in workload.jobs for name in job.route or [job.queue]}
+    for user, name in sorted(entered):
+        queue = site.queues.get(name, {})
+        named = [group.strip().lstrip("+") for group in queue.get("acl_groups", "").split(",")]
+        allowed = [group for group in named if group and not group.startswith("-")]
+        guarded = queue.get("acl_group_enable", "").lower().startswith("t")
+        if guarded and not set(allowed) & set(site.users[user]):
+            site.add_user(user, allowed[:1])
+    return site
 
 
 @contextlib.contextmanager

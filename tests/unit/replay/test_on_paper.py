@@ -242,6 +242,24 @@ event.job.Resource_List["walltime"] = pbs.duration(300)
     assert "1 jobs were killed" in result.run.notes[-1]
 
 
+def test_a_user_is_in_a_group_that_the_jobs_queue_admits(replay):
+    made = site()
+    made.queues["gpu"] = queue(acl_group_enable="True", acl_groups="gpuusers")
+    replay(made, job("a", 0, 10, group="chem", queue="gpu")).check_starts(a=0)
+
+
+def test_use_is_counted_however_often_jobs_start(replay):
+    small = [job(f"s{n}", n, 1, select="1:ncpus=1", user="carol") for n in range(100)]
+    result = replay(
+        fair(fairshare_usage_res="walltime"),
+        job("a1", 0, 100),
+        *small,
+        job("a2", 99, 10, select="2:ncpus=4"),
+        job("b", 99, 10, select="2:ncpus=4", user="bob"),
+    )
+    assert [result.times("start")[id] for id in ("b", "a2")] == [100, 110]
+
+
 def test_a_job_waits_for_its_time_of_day(replay):
     made = site()
     made.schedulers["default"].files["dedicated_time"] = b"01/06/2025 08:30 01/06/2025 20:00\n"

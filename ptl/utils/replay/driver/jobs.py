@@ -225,9 +225,8 @@ class Jobs:
                 yield f"{_OPPOSITE.get(kind, kind) if failed else kind}:{id}"
 
     def _submit(self, job: Submission) -> None:
-        queue = self._orders.queues.get(job.queue, job.queue)
         try:
-            id = self._ids[job.id] = self._pbs.submit(job.user, queue, self._attributes(job))
+            id = self._ids[job.id] = self._pbs.submit(job.user, job.queue, self._attributes(job))
         except Refused as error:
             self.news.refused[job.id] = str(error)
             self.news.done += len(job.tasks)
