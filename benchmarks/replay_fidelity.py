@@ -94,16 +94,21 @@ def real_runs(folders: list[Path], jobs: int) -> None:
         sys.exit("a real run failed")
 
 
-def figures(logs: Path) -> dict[str, float]:
-    """Return a run's figures. Its utilization is from its own first arrival to its last end."""
+def figures(logs: Path, real: Path) -> dict[str, float]:
+    """Return a run's figures. Utilization is within the real run's period, as the report's is."""
     history = real_history(read_workload([str(logs)]))
-    ran = [each for each in history.outcomes.values() if each.start]
-    seconds = max(each.left for each in ran) - min(each.job.arrival for each in ran)
-    used = sum((end - start) * cpus for start, end, cpus in history.cpus)
+    waits = [each.wait for each in history.outcomes.values() if each.start]
+    period = read_workload([str(real)])
+
+    def used(start: int, end: int) -> float:
+        seconds = sum(max(min(b, end) - max(a, start), 0) * cpus for a, b, cpus in history.cpus)
+        return 100 * seconds / ((end - start) * NODES * NCPUS)
+
     return {
-        "jobs": len(ran),
-        "mean wait, seconds": statistics.fmean(each.wait for each in ran),
-        "utilization, percent": 100 * used / (seconds * NODES * NCPUS),
+        "jobs": len(waits),
+        "mean wait, seconds": statistics.fmean(waits),
+        "utilization, percent": used(period.start, period.end),
+        "the same, until the last arrival": used(period.start, period.jobs[-1].arrival),
     }
 
 
@@ -113,7 +118,7 @@ def replayed(folder: Path, flags: list[str]) -> dict[str, float]:
         replay = [sys.executable, "-m", "ptl.bin.pbs_replay", "--output", f"{scratch}/out"]
         inputs = [f"--site={folder}/site", f"--accounting={folder}/accounting"]
         subprocess.run([*replay, *inputs, *flags], check=True, stdout=sys.stderr)
-        return figures(Path(scratch, "out/baseline/accounting"))
+        return figures(Path(scratch, "out/baseline/accounting"), folder / "accounting")
 
 
 def judge(name: str, real: list[float], again: list[float]) -> bool:
@@ -142,7 +147,7 @@ def main() -> int:
         return 0
     folders = [args.folder / f"real{number + 1}" for number in range(args.runs)]
     real_runs(folders, args.jobs)
-    real = [figures(folder / "accounting") for folder in folders]
+    real = [figures(folder / "accounting", folder / "accounting") for folder in folders]
     again = [replayed(folder, flags) for folder in folders]
     print("A column for each run, and then their mean.")
     verdicts = [judge(name, [r[name] for r in real], [a[name] for a in again]) for name in real[0]]

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from decimal import Decimal
+from dataclasses import dataclass
 
 from ptl.utils.analysis.presenting.output import printable
 from ptl.utils.analysis.presenting.tables import Table, cell
@@ -25,11 +25,25 @@ def _seconds(value: float | None) -> str:
     return NEVER if value is None else cell("_seconds", value)
 
 
+@dataclass(frozen=True)
+class _Figure:
+    """A figure that is already written, and that a table still sets to the right."""
+
+    text: str
+
+    def __format__(self, spec: str) -> str:
+        return self.text
+
+
+def _figure(key: str, value: float | None) -> tuple[str, _Figure]:
+    """Return a column's key, and a wait or a slowdown that may be endless."""
+    text = _seconds(value) if value is None or key.endswith("_seconds") else f"{value:,.2f}"
+    return key.removesuffix("_seconds").replace("p95", "95%"), _Figure(text)
+
+
 def _figures(waits: Data | None) -> Data:
     """Return a row's waits and slowdowns."""
-    found = {key: waits[key] for key in (*_WAITS, *_SLOWDOWNS)} if waits else {}
-    found |= {k: Decimal(f"{found[k]:.2f}") for k in _SLOWDOWNS if found.get(k) is not None}
-    return {k.replace("p95", "95%"): NEVER if v is None else v for k, v in found.items()}
+    return dict(_figure(key, waits[key]) for key in (*_WAITS, *_SLOWDOWNS)) if waits else {}
 
 
 def about(data: Data) -> str:
@@ -51,7 +65,7 @@ def closeness(data: Data) -> str:
     if not close["jobs"]:
         return f"The baseline is nothing like what really happened.{lacking}"
     real, again = (close[key]["wait_mean_seconds"] for key in ("real", "baseline"))
-    share = f" ({again / real - 1:+.1%})" if real else ""
+    share = f" ({again / real - 1:+.1%})" if real >= PRECISION else ""
     return (
         f"The baseline's mean wait is {_seconds(again)}, against {_seconds(real)} in the log"
         f"{share}. Of {close['jobs']:,} job(s), {close['starts_within_a_minute_percent']:.0f}% "
@@ -123,7 +137,7 @@ def overview(data: Data) -> Table:
                 **_figures(run["waits"] and run["waits"]["all"]),
             }
         )
-    endless = any(NEVER in list(row.values())[1:] for row in rows)
+    endless = any(_Figure(NEVER) in row.values() for row in rows)
     return Table("All jobs", rows, "Run", _ENDLESS * endless)
 
 
@@ -141,14 +155,14 @@ def waits_by(data: Data, by: str) -> Table:
 
 def _changes(tally: Data) -> Data:
     mean = tally["mean_change_seconds"]
-    change = "+" * (round(mean) > 0) + _seconds(mean) if mean is not None else None
+    change = _Figure("+" * (round(mean) > 0) + _seconds(mean)) if mean is not None else None
     return {
         "jobs": tally["jobs"],
         "start_sooner": tally["gain"],
         "start_later": tally["lose"],
         "no_longer_run": tally["no_longer_run"] or None,
         "now_run": tally["now_run"] or None,
-        "mean_wait_change": NEVER if tally["no_longer_run"] else change,
+        "mean_wait_change": _Figure(NEVER) if tally["no_longer_run"] else change,
     }
 
 
@@ -179,7 +193,10 @@ def gains_in_detail(run: Data) -> list[Table]:
     tables = [gains_by(run, by) for by in GROUPINGS if by != "user"]
     for key, title in (("gain_most", "Jobs that gain most"), ("lose_most", "Jobs that lose most")):
         jobs = run["against_baseline"][key]
-        rows = [{k: NEVER if v is None else v for k, v in _listed(job).items()} for job in jobs]
+        rows = [
+            dict(_figure(k, v) if k.endswith("_seconds") else (k, v) for k, v in row.items())
+            for row in map(_listed, jobs)
+        ]
         tables.append(Table(title, rows, "Job"))
     return tables
 
