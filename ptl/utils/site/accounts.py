@@ -49,7 +49,8 @@ def complete(site: Site) -> None:
     objects = [site.server, *site.queues.values(), *site.reservations.values()]
     named = [pair for each in objects for pair in _named(each)]
     named += [pair for each in site.schedulers.values() for pair in _sharing(each)]
-    users = {name: [] for kind, name in named if kind == "u"} | site.users
+    users: dict[str, list[str]] = {name: [] for kind, name in named if kind == "u"}
+    users |= site.users
     groups = [*site.groups, *(name for kind, name in named if kind == "g")]
     groups = list(dict.fromkeys([*groups, *(name for own in users.values() for name in own)]))
     for kind, names in (("user", list(users)), ("group", groups)):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from ptl.lib.cluster.reset.settings import settable
 from ptl.lib.core import constants as c
@@ -88,7 +89,7 @@ def adapted(original: Site, host: str, isolated: bool) -> Site:
 
 
 def _keep_well_named(site: Site) -> None:
-    tables = {
+    tables: dict[str, dict[str, Any]] = {
         "resource": site.resources,
         "queue": site.queues,
         "scheduler": site.schedulers,

@@ -151,6 +151,8 @@ def test_pbs_config_mimics_a_snapshot_with_its_jobs_and_adds_moms(snapshots, tmp
         qmgr -c 'list server mailer'
         qmgr -c 'list hook defaults enabled'
         qselect | tac | xargs qdel -Wforce; pbs_rstat -B | cut -d' ' -f3 | xargs pbs_rdel
+        pbs_config --restore ptl_logs/configuration-*
+        echo "restored: $(qstat -Q | awk 'NR > 2 {print $1}') $(pbsnodes -av | grep '^[a-z]')."
         pbs_config --multi-mom --create 2
         pbs_config --multi-mom --stop 0-1; pbs_config --multi-mom --restart '[1]'
         pgrep -c pbs_mom; pbsnodes -av | grep ^ptl | xargs
@@ -163,4 +165,5 @@ def test_pbs_config_mimics_a_snapshot_with_its_jobs_and_adds_moms(snapshots, tmp
         "Job_Name = after job_state = H euser = carol Job_Name = held job_state = H euser = bob"
     ) in said
     assert "mailer = /bin/true" in said and "enabled = false" in said
+    assert "restored: workq ptl01." in said
     assert said.endswith("\n2\nptl01-0 ptl01-1\n")

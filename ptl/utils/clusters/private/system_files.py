@@ -115,9 +115,10 @@ def _accounts(keys: Path, site: Site) -> Iterator[_Entry]:
     passwd = _merged("/etc/passwd", logins)
     names = [line.partition(":")[0] for line in passwd.splitlines()]
     members: dict[str, dict[str, None]] = {group: {} for group in gids}
-    for name, own in [*((n, user.groups) for n, user in users.items()), *site.users.items()]:
+    ours = [(name, [group.name for group in user.groups]) for name, user in users.items()]
+    for name, own in [*ours, *site.users.items()]:
         for group in own:
-            members[str(group)][name] = None
+            members[group][name] = None
     groups = [(group, "x", gid, ",".join(members[group])) for group, gid in gids.items()]
     yield _Entry("etc/passwd", passwd)
     yield _Entry("etc/group", _merged("/etc/group", groups))
