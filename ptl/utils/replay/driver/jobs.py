@@ -151,10 +151,13 @@ class Jobs:
     def carry_out(self, due: _Group, now: int) -> None:
         """Do one group of what is due."""
         self._stop([subject.id for step, subject in due if step == _Step.END], now)
-        actions = {_Step.SUBMIT: self._submit, _Step.PLACE: self._place, _Step.DELETE: self._delete}
         for step, subject in due:
-            if step in actions:
-                actions[step](subject)
+            if step == _Step.SUBMIT:
+                self._submit(subject)
+            elif step == _Step.PLACE:
+                self._place(*subject)
+            elif step == _Step.DELETE:
+                self._delete(subject)
             elif step == _Step.WAKE:
                 self._pbs.wake()
 
@@ -242,9 +245,9 @@ class Jobs:
         if job.deleted is not None:
             self._plan(job.deleted, _Step.DELETE, job)
 
-    def _place(self, what: tuple[str, str]) -> None:
+    def _place(self, id: str, exec_vnode: str) -> None:
         try:
-            self._pbs.run(*what)
+            self._pbs.run(id, exec_vnode)
         except Refused:
             self._counts["displaced"] += 1
 

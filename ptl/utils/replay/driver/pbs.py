@@ -75,7 +75,7 @@ class Pbs:
 
     def qmgr(self, directive: str) -> None:
         """Run one directive."""
-        argv = [self.exec / "bin" / "qmgr", "-c", directive]
+        argv = [f"{self.exec}/bin/qmgr", "-c", directive]
         done = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True)
         if done.returncode:
             raise Refused(decode(done.stderr).strip().partition("\n")[0])
