@@ -165,6 +165,17 @@ class TestAllocationLedger(PBSTestSuite):
         self.assertEqual(len(self.held()), 2)
         self.until(lambda: len(self.charges()) >= 3, "all three subjobs to have run")
 
+    @requirements(mock_mom=False)
+    def test_restart_under_a_held_array(self):
+        """The subjob that was refused doesn't keep its array from ending after a restart."""
+        install_hooks(self.ledger)
+        self.set_cpus(2)
+        array = self.submit(20, {ATTR_J: "1-3"})
+        self.server.expect(JOB, {"job_state": "H"}, id=array)
+        self.server.restart()
+        self.until(lambda: len(self.charges()) == 3, "all three subjobs to have run")
+        self.wait_until_finished(array)
+
     def test_unfunded_express_job(self):
         """An express job whose credits were taken away preempts nobody."""
         self.ledger.deposit("rich", 10**6)

@@ -134,7 +134,10 @@ class TestAllocationMix(PBSTestSuite):
         left, since = None, time.monotonic()
         while left != []:
             time.sleep(10)
-            jobs = self.server.status(JOB, ["project", "job_state", "comment"])
+            jobs = self.server.status(JOB, ["project", "job_state", "comment"], extend="t")
+            # Go by the subjobs. PBS counts one twice that is requeued when the server restarts,
+            # and then never ends its array.
+            jobs = [job for job in jobs if "[]" not in job["id"] and job["job_state"] != "X"]
             now = [job for job in jobs if job["project"] != "lapsed"]
             if left is None or len(now) < len(left):
                 left, since = now, time.monotonic()
@@ -163,7 +166,6 @@ class TestAllocationMix(PBSTestSuite):
     @timeout(86_400)
     def test_mix(self):
         """No hold is left, no funded job starves, and three ways of adding up agree."""
-        began = int(time.time())
         install_hooks(self.ledger, sweep_seconds=SWEEP)
         self.server.manager(MGR_CMD_SET, SERVER, {"scheduling": "False"})
         for shape in ("array", "express", "plain"):
@@ -176,15 +178,19 @@ class TestAllocationMix(PBSTestSuite):
         time.sleep(SWEEP + 10)
 
         self.assertEqual(self.ledger.holds(), [])
-        self.assertEqual([job["job_state"] for job in self.server.status(JOB)], ["H"] * 3)
+        lapsed = [job for job in self.server.status(JOB) if job["project"] == "lapsed"]
+        self.assertEqual([job["job_state"] for job in lapsed], ["H"] * 3)
         self.server.log_match("going on without the ledger", existence=False, max_attempts=1)
         log = os.path.join(self.folder, "accounting")
         home = self.server.pbs_conf["PBS_HOME"]
         script = [f"cat {home}/server_priv/accounting/*"]
         lines = self.du.run_cmd(cmd=script, as_script=True, sudo=True)["out"]
-        records = [record for record in parse_records(lines) if record.time >= began]
-        lines = [line for line in lines if next(parse_records([line])).time >= began]
-        with open(log, "w") as stream:
+        first = next(
+            n for n, line in enumerate(lines) if f";Q;{next(iter(self.accepted))};" in line
+        )
+        lines = lines[first:]
+        records = list(parse_records(lines))
+        with open(log, "w", errors="backslashreplace") as stream:
             stream.writelines(f"{line}\n" for line in lines)
         jobs = list(Lives().read(records))
         finished = Counter(job.array or job.id for job in jobs if job.runs and job.end)

@@ -87,6 +87,7 @@ def test_a_silent_server_changes_nothing(ledger, host):
 
 def test_problems_are_named_and_the_rest_is_charged(ledger):
     log = [
+        "\udcdf\x7f",
         "garbage",
         record("E", "old.h", start=START - 1000),
         record("E", "1.h", project="chem"),

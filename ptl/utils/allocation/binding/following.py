@@ -14,6 +14,7 @@ from ptl.utils.analysis.lives.follow import Lives
 
 #: The records that a later run's charge can't depend on.
 _IDLE = "QLBYUKky"
+_STRAY = 16
 
 
 def lines_since(server: Server, since: int) -> Iterator[str]:
@@ -34,6 +35,9 @@ def unreadable_into(repairs: Repairs) -> Callable[[str], None]:
 
     def note(line: str) -> None:
         nonlocal count, place
+        # PBS writes stray bytes, line breaks among them, when it suspends a job with no usage yet.
+        if len(line) < _STRAY and not (line.isascii() and line.isprintable()):
+            return
         if not first:
             first.append(line[:80])
             place = len(repairs.problems)

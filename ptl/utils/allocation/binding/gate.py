@@ -28,6 +28,8 @@ def _is_held(job: Status) -> bool:
 
 def _runs_to_come(job: Status) -> int:
     if "[]" in job["id"]:
+        if job.get("array_indices_remaining") == "-":
+            return 0
         queued = re.search(r"Queued:(\d+)", job.get("array_state_count", ""))
         return int(queued[1]) if queued else 1
     return int("[" not in job["id"] and job.get("job_state") in ("Q", "H", "W"))
