@@ -212,10 +212,10 @@ def test_usage_totals(analyzer, usage_log):
     assert counts(found["accounting"]) == [0, 1, 4]
     assert found["accounting"]["num_records_ambiguous"] == 1
     by_user = found["usage_by_user"]
-    usage = {"core_seconds": 140, "joules": 3.5, "walltime": 70}
+    usage = {"core_seconds": 140, "joules": 3.5, "ncpus": 2, "walltime": 70}
     assert by_user["totals"]["al"] == {"jobs": 1, "usage": usage}
     assert by_user["totals"]["bo"]["usage"] == {"disk": 1024, "meter.h1": 2, "meter.h2": 3}
-    assert (by_user["units"]["disk"], by_user["not_totalled"]) == ("bytes", ["ncpus", "note"])
+    assert (by_user["units"]["disk"], by_user["not_totalled"]) == ("bytes", ["note"])
     assert found["usage_by_queue"]["totals"]["q"]["jobs"] == 3
 
 

@@ -123,8 +123,9 @@ def _check_destinations(args: Namespace, logs: Sequence[LogSet]) -> None:
     outputs = [path for path in (args.html, args.export, args.csv) if path]
     for path in outputs:
         check_destination(path, inputs)
-    if args.json and args.csv == "-":
-        raise AnalysisError("--json and --csv - both write to standard output")
+    if args.json and args.monthly and "-" in outputs:
+        flag = "--csv" if args.csv == "-" else "--html"
+        raise AnalysisError(f"--json and {flag} - both write to standard output")
     if len(set(map(os.path.realpath, outputs))) < len(outputs):
         raise AnalysisError(f"--html and --{'csv' if args.csv else 'export'} name the same file")
 
@@ -186,6 +187,9 @@ def analyse(args: Namespace) -> int:
         write_logs_page(args.html, logs, summary)
     if "-" not in (args.export, args.html):
         _print(summary, args.json)
+    else:
+        for flag in _given(args, ("json",) if args.html else ("json", "usage_by", "utilization")):
+            warn(f"warning: {flag} shows nothing, as standard output is taken")
     if totals and totals[0].unended:
         warn(f"warning: the usage totals lack {totals[0].unended} run(s) with no E or R record")
     for text in (*_doubts(logs), *logs.accounting.warnings()):
@@ -273,6 +277,8 @@ def _doubts(logs: LogSet) -> Iterator[str]:
     for kind, tally in logs.tallies.items():
         if tally.unreadable:
             yield f"could not read {tally.unreadable} of {tally.lines} {kind} log lines"
+    if logs.accounting.copies:
+        yield f"left out {logs.accounting.copies} accounting record(s) that were given twice"
     if logs.accounting.ambiguous:
         yield f"ambiguous accounting records: {logs.accounting.ambiguous}"
 

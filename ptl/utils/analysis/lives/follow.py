@@ -3,7 +3,7 @@
 import math
 import re
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ptl.lib.formats.accounting import Record
@@ -96,9 +96,11 @@ class Lives:
         done, self._done = self._done, []
         return done
 
-    def finish(self) -> list[Job]:
-        """Return the jobs that have no end in the log."""
+    def finish(self, running: Container[str] = ()) -> list[Job]:
+        """Return the jobs that have no end in the log. Those in ``running`` are known to go on."""
         for life in list(self._live.values()):
+            if life.job.id in running:
+                life.seen = self.timeline.last
             self._abandon(life, self.timeline.last, UNFINISHED)
         done, self._done = self._done, []
         return done
@@ -150,6 +152,9 @@ class Lives:
             life.job.submitted = fields
 
     def _started(self, record: Record, when: float) -> None:
+        if "start" in record.fields and self._left.get(record.id) == _identity(record.fields):
+            # The log is out of order, and this run's end has been taken.
+            return
         life, fields = self._life(record, when), record.fields
         start, skew = _moment(fields, "start", when)
         if life.run:
@@ -176,7 +181,7 @@ class Lives:
 
     def _ended(self, record: Record, when: float) -> None:
         name, fields = record.id, record.fields
-        if name not in self._live and self._left.get(name, ()) == _identity(fields):
+        if name not in self._live and _is_known(self._left.get(name), fields):
             return
         life = self._life(record, when)
         end, skew = _moment(fields, "end", when)
@@ -355,6 +360,14 @@ def _moment(fields: Fields, key: str, when: float) -> tuple[float, float]:
 
 def _identity(fields: Fields) -> tuple[str, str]:
     return fields.get("ctime", ""), fields.get("start", "0")
+
+
+def _is_known(left: tuple[str, str] | None, fields: Fields) -> bool:
+    """Return whether an end is that of a job that has left, maybe deleted before it ran."""
+    if left is None:
+        return False
+    ctime, start = _identity(fields)
+    return left == (ctime, start) or (start == "0" and left[0] in ("", ctime))
 
 
 def _walltime(fields: Fields) -> float | None:

@@ -16,6 +16,7 @@ Amounts = Mapping[str, float]
 _ASSIGNED = "resource_assigned."
 _AVAILABLE = "resources_available."
 _NUMBER = re.compile(r"-?\d{1,20}(\.\d+)?(e[-+]?\d\d?)?", re.ASCII)
+_GPUS = re.compile(r"(?:^|\+)(?:(\d{1,9})(?=:))?[^+]*?:gpus=(\d{1,9})", re.ASCII)
 _SLOTS = re.compile(r"(\d{1,9})(?:-(\d{1,9})|\*(\d{1,9}))?", re.ASCII)
 
 
@@ -75,6 +76,11 @@ def _slots(exec_host: str) -> int:
     )
 
 
+def _gpus(nodes: str) -> int:
+    """Count the GPUs in Torque's ``2:ppn=4:gpus=2+n3:gpus=1``."""
+    return sum(int(count or 1) * int(gpus) for count, gpus in _GPUS.findall(nodes))
+
+
 def _allotted(fields: Mapping[str, str]) -> Amounts:
     if exec_vnode := fields.get("exec_vnode"):
         given = summed(exec_vnode)
@@ -91,7 +97,7 @@ def _allotted(fields: Mapping[str, str]) -> Amounts:
     }
     if "Resource_List.select" not in fields and (slots := _slots(fields.get("exec_host", ""))):
         found["ncpus"] = max(slots, found.get("ncpus", 0))
-    if gpus := _slots(fields.get("exec_gpus", "")):
+    if gpus := _slots(fields.get("exec_gpus", "")) or _gpus(fields.get("Resource_List.nodes", "")):
         found["ngpus"] = gpus
     return found
 

@@ -39,6 +39,10 @@ class AnalysisError(Exception):
     """Input that can't be analysed. The message names it and says why."""
 
 
+class Unended(bytes):
+    """A block that is a file's last line, with no newline after it: it may be cut short."""
+
+
 class _HostFile(io.RawIOBase):
     """A file that only a command can read: it is another host's, or root's."""
 
@@ -110,7 +114,7 @@ def _whole_lines(pieces: Iterable[bytes], path: str) -> Iterator[bytes]:
         if cut:
             yield data[:cut]
     if len(rest) > 1:
-        yield rest
+        yield Unended(rest)
 
 
 def _unix(pieces: Iterable[bytes]) -> Iterator[bytes]:
@@ -217,7 +221,8 @@ def _in_order(files: list[LogFile]) -> list[LogFile]:
     files = list({os.path.realpath(file.path): file for file in files}.values())
     if len(files) == 1 or all(_DAY.fullmatch(os.path.basename(file.path)) for file in files):
         return sorted(files, key=lambda file: (os.path.basename(file.path), file.path))
-    return sorted(files, key=lambda file: (_first_time(file), file.path))
+    # Pipes can't be looked into, and stay in the order given.
+    return sorted(files, key=lambda file: (_first_time(file), file.path if file.size else ""))
 
 
 def _first_time(file: LogFile) -> float:

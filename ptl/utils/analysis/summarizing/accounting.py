@@ -3,13 +3,14 @@
 import copy
 import re
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from ptl.lib.core.units import duration_seconds
-from ptl.lib.formats.accounting import Record, RecordReader
+from ptl.lib.formats.accounting import Record
 from ptl.lib.formats.figures import format_seconds
 from ptl.lib.formats.logs import may_hold
-from ptl.lib.formats.text import decode, encode
+from ptl.lib.formats.text import encode
+from ptl.utils.analysis.lives.files import FileRecords
 from ptl.utils.analysis.lives.holdings import holding
 from ptl.utils.analysis.lives.timeline import Timeline
 from ptl.utils.analysis.reading.sources import ACCOUNTING, LogFile
@@ -39,7 +40,20 @@ class AccountingTally(Tally):
         self.ambiguous = 0
         #: What is ambiguous about the first few such records.
         self.doubts: list[str] = []
-        self._reader = RecordReader(self._count_unreadable)
+        self._reader = FileRecords(self._count_unreadable)
+
+    @property
+    def copies(self) -> int:
+        """How many records the last reading left out, as its files had them twice."""
+        return self._reader.copies
+
+    def read(
+        self, files: Sequence[LogFile], start: float | None, end: float | None, bar: str | None
+    ) -> None:
+        # A caller may read a file again, for another window.
+        self.finish()
+        self._reader = FileRecords(self._count_unreadable)
+        super().read(files, start, end, bar)
 
     def _count_unreadable(self, line: str) -> None:
         self.unreadable += 1
@@ -53,7 +67,7 @@ class AccountingTally(Tally):
     def feed(self, block: bytes) -> None:
         if self.history:
             self.history.window = self.start, self.end
-        for record in self._reader.feed(decode(block).split("\n")[1:]):
+        for record in self._reader.feed(block):
             self._take(record)
 
     def finish(self) -> None:
@@ -64,7 +78,7 @@ class AccountingTally(Tally):
         when = record.time
         if self.history:
             self.history.take(record)
-        if not self.within(when, coarse=when % 1 == 0):
+        if (self.start is not None or self.end is not None) and not self.within(when, not when % 1):
             return
         if record.ambiguities:
             self.ambiguous += 1

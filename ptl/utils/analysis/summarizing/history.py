@@ -57,13 +57,16 @@ class History:
     def finish(self) -> None:
         """Hear that there are no more records."""
         self.finished = True
-        for job in self.lives.finish():
+        # One that has started anew since the log's last record may have ended long before.
+        last, true = self.timeline.last, self.timeline.true
+        running = {name for name, (_, since) in self._running.items() if true(since) <= last}
+        for job in self.lives.finish(running):
             self._tell(job)
         for name, (status, since) in list(self._running.items()):
             fields = {_FIELDS.get(k, k): v for k, v in status.items() if "_used." not in k}
-            start, end = self.timeline.true(since), self.timeline.last
-            if start < end:
-                run = OpenRun(start).close(end, UNFINISHED, fields, 1, self.lives.nodes)
+            fields.setdefault("user", status.get("Job_Owner", "").partition("@")[0])
+            if (start := true(since)) < last:
+                run = OpenRun(start).close(last, UNFINISHED, fields, 1, self.lives.nodes)
                 self._tell(Job(name, fields, {}, [run]))
 
     def limits(self) -> Span:

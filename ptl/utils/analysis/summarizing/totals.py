@@ -15,7 +15,7 @@ BYTES, SECONDS = "bytes", "seconds"
 UNSET = "(none)"
 _DEEPEST = 20
 _HELD = {"ncpus": "core_seconds", "ngpus": "gpu_seconds"}
-#: A run's rate, peaks and size. Their sum over runs means nothing.
+#: A run's rate, peaks and size. Their sum over runs means nothing, so the largest is kept.
 _NOT_SUMMED = {"cpupercent", "mem", "vmem", "ncpus", "ngpus", "nodect"}
 
 
@@ -54,7 +54,7 @@ class UsageTotals:
         """An array's own record is left out, as its subjobs have theirs."""
         start, end = self._history.limits()
         if job.outcome == ENDED and not job.is_array and start <= (job.end or 0) < end:
-            self._jobs[job.fields.get(self.by, UNSET)] += 1
+            self._jobs[job.fields.get(self.by) or UNSET] += 1
         for run in job.runs:
             if not start <= run.end < end:
                 continue
@@ -64,21 +64,20 @@ class UsageTotals:
                 self.unended += 1
 
     def _take_run(self, run: Run) -> None:
-        group = run.fields.get(self.by, UNSET)
+        group = run.fields.get(self.by) or UNSET
         self._jobs[group] += 0
         sums, usage = self._sums[group], run.usage
         for name, typed in _leaves(usage):
             value, unit = plain(typed)
-            if name in _NOT_SUMMED:
-                self._left_out.add(name)
-            elif type(value) is int or (type(value) is float and math.isfinite(value)):
-                sums[name] += value
+            if type(value) is int or (type(value) is float and math.isfinite(value)):
+                sums[name] = max(sums[name], value) if name in _NOT_SUMMED else sums[name] + value
                 if unit:
                     self._units[name] = unit
             else:
                 self._left_out.add(name if name in usage else name.partition(".")[0] + ".*")
         for resource, name in _HELD.items():
-            if any(phase.held.get(resource) for phase in run.phases):
+            held = [phase.held[resource] for phase in run.phases if resource in phase.held]
+            if any(held) or (held and resource == "ncpus"):
                 sums[name] += round(run.charged(resource))
                 self._units[name] = SECONDS
 
@@ -91,7 +90,12 @@ class UsageTotals:
             }
             for group, jobs in sorted(self._jobs.items())
         }
-        return {"totals": groups, "units": self._units, "not_totalled": sorted(self._left_out)}
+        return {
+            "totals": groups,
+            "units": self._units,
+            "not_totalled": sorted(self._left_out),
+            "largest": sorted(_NOT_SUMMED & {n for sums in self._sums.values() for n in sums}),
+        }
 
 
 def total_rows(by: str, figures: Summary) -> list[tuple[object, ...]]:
@@ -99,5 +103,6 @@ def total_rows(by: str, figures: Summary) -> list[tuple[object, ...]]:
     rows: list[tuple[object, ...]] = [(by, "jobs", "resource", "total", "unit")]
     for group, found in figures["totals"].items():
         for name, total in found["usage"].items() or [("", "")]:
-            rows.append((group, found["jobs"], name, total, figures["units"].get(name, "")))
+            label = f"{name} (largest)" if name in figures["largest"] else name
+            rows.append((group, found["jobs"], label, total, figures["units"].get(name, "")))
     return rows
