@@ -226,6 +226,11 @@ def test_preemption(replay, order, start, end):
     assert not result.run.notes
 
 
+def test_a_running_job_whose_nodes_are_not_known_is_placed(replay):
+    result = replay(site(), job("old", -900, Task(1000, start=START - 700)), job("new", -800, 5))
+    result.check_starts(old=-700, new=300)
+
+
 def test_the_servers_hooks_apply(replay):
     script = b"""import pbs
 event = pbs.event()
