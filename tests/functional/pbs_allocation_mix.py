@@ -123,6 +123,8 @@ class TestAllocationMix(PBSTestSuite):
             if number == count // 3:
                 self.server.manager(MGR_CMD_SET, SCHED, {"preempt_order": "R"}, runas=ROOT_USER)
             if number == count // 2:
+                # Killed within a requeue, PBS forgets it, and shows that job as running for ever.
+                time.sleep(3)
                 self.server.stop("-KILL")
                 time.sleep(10)
                 self.server.start()
