@@ -22,10 +22,13 @@ class TestSnapshots(PBSTestSuite):
         with PBSSnapUtils(folder.name, acct_logs=1, daemon_logs=1, with_sudo=True) as snapshot:
             path = snapshot.capture_all()
         ended = time.time()
-        window = {"allmatch": True, "n": "ALL", "starttime": began, "endtime": ended}
-        lines = self.server.log_match(r"Type \d+ request received", regexp=True, **window)
-        kinds = [int(re.search(r"Type (\d+)", line)[1]) for _, line in lines]
-        exports = self.server.log_match("mgr_hook_export at request", **window)
+        requests, exports = (
+            self.server.log_match(
+                text, regexp=True, allmatch=True, n="ALL", starttime=began, endtime=ended
+            )
+            for text in (r"Type \d+ request received", "mgr_hook_export at request")
+        )
+        kinds = [int(kind) for _, line in requests for kind in re.findall(r"Type (\d+)", line)]
         self.assertEqual([kind for kind in kinds if kind not in READING], [MANAGER] * len(exports))
         self.assertEqual(Server(snap=path).status(JOB, "job_state")[0]["id"], jid)
 
