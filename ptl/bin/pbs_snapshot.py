@@ -9,6 +9,7 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TextIO
 
 from ptl import __version__
 from ptl.lib.core.errors import ClusterError, NotModelled
@@ -48,7 +49,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--additional-hosts", dest="others", type=_hosts, metavar="HOST,...", help="these too")
     add("--basic", action="store_true", default=None, help="only the main configuration and state")
     add("--accounting-logs", dest="acct_logs", type=_days, metavar="DAYS", help="(30; --basic: 0)")
-    add("--daemon-logs", type=_days, metavar="DAYS", help="(5; --basic: 0)")
+    add("--daemon-logs", type=_days, metavar="DAYS", help="(5; --basic or --obfuscate: 0)")
     add("--obfuscate", action="store_true", help="replace every name; leave out what can't be safe")
     add("--obf-snap", type=Path, metavar="SNAPSHOT", help="do that to a copy of this snapshot")
     add("--map", type=Path, metavar="FILE", help="the map of names (FOLDER/obfuscate.map)")
@@ -71,20 +72,41 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     given.out = Path(os.path.abspath(given.out))
     if given.obfuscate or given.obf_snap:
         given.map = given.map or given.out / "obfuscate.map"
+        if given.map.is_dir() or given.map.resolve() == (given.out / LOG_PATH).resolve():
+            parser.error(f"--map names a file of its own, and {given.map} is a folder or the log")
     for folder in filter(None, (given.out, given.map and given.map.parent)):
         if not folder.is_dir():
             parser.error(f"there is no folder {folder}")
+        if not os.access(folder, os.W_OK | os.X_OK):
+            parser.error(f"you may not write in the folder {folder}")
         if given.obf_snap and folder.resolve().is_relative_to(given.obf_snap.resolve()):
             parser.error(f"{folder} is inside the snapshot: keep the log and the map outside it")
     return given
 
 
 @contextlib.contextmanager
-def _logging(path: Path, level: str) -> Iterator[None]:
-    """Log to a file, and show the warnings too."""
+def _log_file(path: Path) -> Iterator[TextIO]:
+    """Lend a new file that ends as ``path``. A run that fails at once leaves the earlier log."""
+    draft = path.with_name(f"{path.name}.{os.getpid()}")
+    with open(
+        draft, "w", errors="backslashreplace", opener=lambda *_: create_private(draft)
+    ) as file:
+        failed = True
+        try:
+            yield file
+            failed = False
+        finally:
+            if failed and not file.tell():
+                draft.unlink()
+            else:
+                draft.replace(path)
+
+
+@contextlib.contextmanager
+def _logging(path: Path, level: str) -> Iterator[Path]:
+    """Log to a file, and show the warnings too. Yield where the file is meanwhile."""
     logger = logging.getLogger("ptl")
-    path.unlink(missing_ok=True)  # An earlier run's may be root's.
-    with open(create_private(path), "w", errors="backslashreplace") as file:
+    with _log_file(path) as file:
         written, shown = logging.StreamHandler(file), logging.StreamHandler()
         written.setFormatter(logging.Formatter("%(asctime)s %(levelname)-8s %(message)s"))
         written.setLevel(level)
@@ -94,22 +116,24 @@ def _logging(path: Path, level: str) -> Iterator[None]:
         logger.setLevel(level)
         logger.handlers = [written, shown]
         try:
-            yield
+            yield Path(file.name)
         finally:
             logger.setLevel(before[0])
             logger.handlers = before[1]
 
 
-def _run(given: argparse.Namespace) -> Path:
+def _run(given: argparse.Namespace, log: Path) -> Path:
     if given.obf_snap:
         return command.obfuscate_existing(given.obf_snap, given.out, given.map, given.with_sudo)
-    asked = zip((given.acct_logs, given.daemon_logs), (30, 5), strict=True)
+    asked = zip(
+        (given.acct_logs, given.daemon_logs), (30, 0 if given.obfuscate else 5), strict=True
+    )
     acct, daemon = (
         days if days is not None else usual * (not given.basic) for days, usual in asked
     )
     others = given.others or ()
     request = command.Request(given.primary, others, given.basic, acct, daemon, given.with_sudo)
-    return command.take(request, given.out, given.out / LOG_PATH, given.map)
+    return command.take(request, given.out, log, given.map)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -118,9 +142,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     # So that what is unfinished, which holds the real names, is deleted.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with _logging(given.out / LOG_PATH, given.level):
+        with _logging(given.out / LOG_PATH, given.level) as log:
             words = "Obfuscated snapshot" if given.obf_snap else "Snapshot available"
-            print(f"{words} at: {_run(given)}")
+            print(f"{words} at: {_run(given, log)}")
     except (ClusterError, NotModelled, ValueError, OSError) as error:
         print(f"pbs_snapshot: {error}", file=sys.stderr)
         return 2 if isinstance(error, ValueError | OSError) else 3

@@ -50,7 +50,7 @@ _ACTIONS = (
     ("--report", "report", "", "a summary of the site"),
     ("--report-twiki", "twiki_report", "", "the same, in TWiki's markup"),
 )
-_IMPLIED = {"-n": c.NODE, "-j": c.JOB, "-b": c.NODE, "-U": c.NODE}
+_IMPLIED = {"-n": c.NODE, "-j": c.JOB, "-b": c.NODE, "-U": c.NODE, "--eval-formula": c.JOB}
 
 
 def _parser() -> tuple[argparse.ArgumentParser, dict[str, str]]:
@@ -137,8 +137,10 @@ def _parse(argv: Sequence[str] | None) -> tuple[str, argparse.Namespace]:
     recorded = given.snap or given.files
     if sum(map(bool, (recorded, given.host, given.accounting))) > 1:
         parser.error("use only one of -t, -A, and --snap or files")
-    if recorded and action == "--pports":
-        parser.error("--pports needs a live host")
+    if (recorded or given.accounting) and (given.cli or action in ("--pports", "--mode")):
+        parser.error(f"{'--cli' if given.cli else action} needs a live host")
+    if given.resolve_indirectness and given.kind != c.NODE:
+        parser.error("--resolve-indirectness is about nodes")
     return method, given
 
 

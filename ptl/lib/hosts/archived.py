@@ -6,6 +6,7 @@ import os
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -43,6 +44,10 @@ def _in_archive(stream: IO[bytes]) -> Iterator[_Entry]:
                 content = archive.extractfile(member)
                 assert content
                 yield "/".join(parts[1:]), member.size, content.read
+        # tarfile takes a bad or missing header for the end, and stops short of the checksum.
+        rest = iter(partial(archive.fileobj.read, 1 << 20), b"")
+        if {any(piece) for piece in rest} != {False}:
+            raise tarfile.ReadError("it does not end in zeros")
 
 
 def _entries(source: Source) -> Iterator[_Entry]:

@@ -137,6 +137,14 @@ class RecordedHost(Host):
         """Return whether there is a listing of this kind of object."""
         return kind in self._snapmap or _PATHS[kind] in self._files
 
+    @property
+    def _hides(self) -> bool:
+        """Whether the server counts more jobs than are listed, and shows users only their own."""
+        server = next(iter(self._objects(c.SERVER, "") if self.knows(c.SERVER) else ()), {})
+        counts = re.findall(r":(\d+)", server.get("state_count", ""))
+        listed = len(re.findall(r"(?m)^Job Id: ", self.text(s.QSTAT_F_PATH) or ""))
+        return server.get("query_other_jobs") != "True" and sum(map(int, counts)) > listed
+
     def _objects(self, kind: int, flags: str) -> list[Status]:
         if kind in self._snapmap:
             path = str(self._snapmap[kind])
@@ -154,6 +162,12 @@ class RecordedHost(Host):
                 lack = f"{self._snap} has no {path}" if self._snap else "no file was given"
                 raise ClusterError(f"the {c.PBS_OBJ_MAP[kind]}s are not known: {lack}")
             objects |= {each["id"]: each for each in _parse(text, kind, path)}
+        # Only a manager is shown euser.
+        if kind == c.JOB and not any("euser" in job for job in objects.values()) and self._hides:
+            raise ClusterError(
+                f"not all the jobs are known: {self._snap} was not taken by a manager, "
+                "and the server hides other users' jobs"
+            )
         return list(objects.values())
 
     def _request(self, program: str, words: list[str]) -> tuple[int, list[str], str] | None:

@@ -80,6 +80,8 @@ def take(request: Request, out_dir: Path, log: Path, map_file: Path | None) -> P
     """Take a snapshot, and return its archive. With a ``map_file`` it is obfuscated."""
     if map_file:
         Names().load(map_file)  # A bad one is refused before the work, not after it.
+        if request.daemon_logs:
+            logger.warning("daemons' logs are free text: an obfuscated snapshot has none")
     name = new_name()
     with tempfile.TemporaryDirectory(dir=out_dir, prefix=_PREFIX) as scratch:
         folder = _capture(request, Path(scratch), log)

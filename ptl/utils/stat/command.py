@@ -53,7 +53,7 @@ class Inquiry:
     def _look(self, kind: int, extend: str | None = None) -> list[Status]:
         server = self._server
         live_jobs = kind == c.JOB and not (server.snap or server.snapmap)
-        hidden = live_jobs and server.status(c.SERVER)[0].get("query_other_jobs") != "True"
+        hidden = live_jobs and self._look(c.SERVER)[0].get("query_other_jobs") != "True"
         try:
             return server.status(kind, extend=extend, runas=ROOT if hidden else None, logerr=False)
         except PbsStatusError as error:
@@ -78,6 +78,9 @@ class Inquiry:
             if not objects:
                 noun = "record of" if kind is None else c.PBS_OBJ_MAP[kind]
                 raise ValueError(f"there is no {noun} {given.id!r}")
+        if singly and kind is None:  # PBS also writes a record for the array as a whole.
+            listed = amounts.expanded_arrays(objects)
+            return [record for record in objects if record["id"] not in listed]
         if singly and kind == c.JOB:
             return [job for job in amounts.single_jobs(objects) if job.get("job_state") != "X"]
         return objects
@@ -135,6 +138,8 @@ class Inquiry:
 
     def formula(self) -> None:
         running = bool(self._given.include_running_jobs)
+        if self._given.id:
+            self._objects()  # which refuses a job that there is not
         values = self._server.evaluate_formula(self._given.id, include_running_jobs=running)
         if values is None:
             raise ValueError("the server has no job_sort_formula")
@@ -170,6 +175,8 @@ class Inquiry:
 
     def report(self, twiki: bool = False) -> None:
         source = self._given.snap or ", ".join(self._given.files.values())
+        if not source:
+            self._look(c.SERVER)  # One that is down is an error, not a report of unknowns.
         print(summary.site_report(self._server, self._look, source or time.ctime(), twiki))
 
     def twiki_report(self) -> None:

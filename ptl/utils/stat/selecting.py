@@ -2,9 +2,13 @@
 
 import json
 import logging
+import os
 import re
-from collections.abc import Iterable, Sequence
+import tarfile
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ptl.lib.cluster.waiting.conditions import Condition, counted, keys_of, value_of, vet
@@ -12,17 +16,21 @@ from ptl.lib.cluster.waiting.counting import Census
 from ptl.lib.cluster.waiting.values import amount
 from ptl.lib.core import attributes, chunks
 from ptl.lib.core import constants as c
+from ptl.lib.core.snapshots import ACCT_LOGS_PATH
 from ptl.lib.core.units import NUMERIC
 from ptl.lib.formats.accounting import parse_records
 from ptl.lib.formats.batchutils import BatchUtils
 from ptl.lib.formats.status import Status
 from ptl.lib.formats.text import decode
 from ptl.lib.formats.usage import apparent_type
+from ptl.lib.hosts.archived import members
 from ptl.utils.analysis.reading.sources import ACCOUNTING, Finder
 
 logger = logging.getLogger(__name__)
 
 _QUOTED_VALUE = re.compile(r"""(?<=[=<>~])\s*(["'])(.*)\1$""")
+#: Every job and reservation has these, so where none shows them they are hidden.
+_FOR_MANAGERS = ("euser", "egroup", "schedselect", "queue_rank")
 
 
 class _Facts:
@@ -74,6 +82,8 @@ class Choice:
             absent = kind is not None and not any(keys_of(each, name) for each in objects)
             if absent and (remark := attributes.misspelling(name, kind)):
                 raise ValueError(remark)
+            if absent and objects and kind in (c.JOB, c.RESV) and name.lower() in _FOR_MANAGERS:
+                raise ValueError(f"PBS shows {name} only to managers: ask as one")
         for condition in self.conditions:
             vet(condition, kind, _Facts())
 
@@ -115,11 +125,22 @@ class Choice:
         return lines
 
 
+def _blocks(path: str) -> Iterator[bytes]:
+    with tempfile.TemporaryDirectory(prefix="ptl-accounting-") as folder:
+        if os.path.isfile(path) and tarfile.is_tarfile(path):
+            for name, data in members(path, lambda name: os.path.dirname(name) == ACCT_LOGS_PATH):
+                Path(folder, os.path.basename(name)).write_bytes(data)
+            if not os.listdir(folder):
+                raise ValueError(f"{path} holds no accounting logs")
+            path = folder
+        for file in Finder().files([path], ACCOUNTING):
+            yield from file.blocks()
+
+
 def accounting_records(path: str, key: str) -> list[Status]:
-    """Return the records of one type in a log, or in a folder of them, as objects."""
+    """Return the records of one type in a log, a folder of them or a snapshot, as objects."""
     unreadable: list[str] = []
-    blocks = (block for file in Finder().files([path], ACCOUNTING) for block in file.blocks())
-    lines = (line for block in blocks for line in decode(block).split("\n") if line)
+    lines = (line for block in _blocks(path) for line in decode(block).split("\n") if line)
     records = parse_records(lines, unreadable.append)
     found = [{**each.fields, "id": each.id} for each in records if each.type == key]
     if unreadable:

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from ptl.bin import pbs_stat
 from ptl.bin.pbs_snapshot import main
 from ptl.lib.core import snapshots
 from ptl.lib.hosts.archived import members
@@ -119,6 +120,8 @@ def test_the_library_packs_at_the_end_and_overwrites_nothing(root):
         ("", "name a folder"),
         ("-o /no/such", "no folder /no/such"),
         ("-o . --daemon-logs=-1", "not a number of days"),
+        ("-o . --obfuscate --map pbs_snapshot.log", "a folder or the log"),
+        ("-o . --obfuscate --map /", "a folder or the log"),
         ("-o . --map m", "--map needs"),
         ("-o . --additional-hosts a/b", "not a host's name"),
         ("--obf-snap . --basic", "captures nothing"),
@@ -129,6 +132,26 @@ def test_bad_usage_is_explained(flags, said, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(flags.split())
     assert said in capsys.readouterr().err
+
+
+def test_a_folder_that_cant_be_written_is_refused_before_the_work(root, capsys, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, mode: path != root)  # root may write anywhere
+    with pytest.raises(SystemExit, match="2"):
+        main(["-o", str(root / "out"), "--obfuscate", "--map", str(root / "map")])
+    assert f"may not write in the folder {root}\n" in capsys.readouterr().err
+
+
+def test_daemon_logs_that_obfuscation_would_drop_are_warned_of(root, capsys):
+    for flags in ([], ["--daemon-logs=2"]):
+        assert main(["-o", str(root / "out"), "--basic", "--obfuscate", *flags]) == 0
+        assert ("an obfuscated snapshot has none" in capsys.readouterr().err) == bool(flags)
+
+
+def test_a_report_on_a_server_that_is_down_fails(root, capsys):
+    (root / "down").touch()
+    assert pbs_stat.main(["--report"]) == 3
+    printed = capsys.readouterr()
+    assert (printed.out, printed.err.count("cannot connect")) == ("", 1)
 
 
 def test_a_host_without_pbs_is_named(root, capsys):

@@ -154,11 +154,28 @@ def test_a_file_that_is_no_map_is_not_overwritten(snapshot, tmp_path, capsys):
     assert len([*tmp_path.glob("*.tgz"), *tmp_path.glob(".*")]) == 1
 
 
-def test_a_damaged_archive_is_refused(snapshot, capsys):
+def cut_at_a_header(data):
+    tar = gzip.decompress(data)
+    return tar[: tar.index(b"zqalice/job/qstat_f.out")]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data[:-400],
+        lambda data: data[:-8] + bytes(8),
+        cut_at_a_header,
+        lambda data: gzip.decompress(data).replace(b"/job/qstat_f.out", b"/job/qstat_g.out"),
+    ],
+    ids=["cut", "wrong checksum", "cut at a header", "bad header"],
+)
+def test_a_damaged_archive_is_refused_and_the_last_log_stays(snapshot, capsys, damage):
     path = snapshot()
-    path.write_bytes(path.read_bytes()[:-400])
+    path.write_bytes(damage(path.read_bytes()))
+    (log := path.with_name("pbs_snapshot.log")).write_text("earlier")
     assert main(["--obf-snap", str(path)]) == 2
     assert "is damaged" in capsys.readouterr().err
+    assert (log.read_text(), set(path.parent.iterdir())) == ("earlier", {path, log})
 
 
 def unpacked(archive):
@@ -266,6 +283,18 @@ def test_a_hook_that_might_decide_otherwise_is_refused(line, why):
     names.name("alice 4711 free", "u")
     with pytest.raises(Unsafe, match=why):
         rewrite_hook(Values(names, {}), f"import pbs\ne = pbs.event()\n{line}\n".encode(), b"")
+
+
+def test_a_resource_that_is_looked_up_may_be_part_of_a_name():
+    names = Names()
+    names.name("tiering", "q")
+    values = Values(names, {"tier": "string"})
+    script = (
+        b"import pbs\ne = pbs.event()\nif e.requestor in e.env: e.job.Resource_List['tier'] = 1"
+    )
+    assert f"['{values.resource('tier')}']" in rewrite_hook(values, script, b"")[0].decode()
+    with pytest.raises(Unsafe, match="parts of names"):
+        rewrite_hook(values, script + b"\nr = 'tier'; r in e.job.queue", b"")
 
 
 def test_such_a_hook_is_listed_and_keeps_its_attributes(snapshot):

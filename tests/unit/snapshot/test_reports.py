@@ -189,6 +189,7 @@ def test_the_report_says_what_it_could_not_work_out(snap, capsys):
         ("--snap {}/job --nodes", "is not a snapshot"),
         ("--snap {} --nodes -a stat", "did you mean 'state'"),
         ("--snap {} --nodes -a state -C", "not an amount"),
+        ("--snap {} --eval-formula --id 99", "there is no job '99'"),
         ("--snap {} -U -r ngpus", "no vnode in service has"),
     ],
 )
@@ -198,10 +199,43 @@ def test_what_cant_be_answered_is_refused(snap, capsys, flags, said):
     assert (printed.out, said in printed.err) == ("", True)
 
 
-def test_a_flag_that_would_be_ignored_is_refused(capsys):
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        ("-U --json", "-U does not take"),
+        ("-U --snap x --cli", "--cli needs a live host"),
+        ("--mode --snap x", "--mode needs a live host"),
+        ("--jobs --resolve-indirectness", "is about nodes"),
+    ],
+)
+def test_a_flag_that_would_be_ignored_is_refused(capsys, flags, said):
     with pytest.raises(SystemExit):
-        main(["-U", "--json"])
-    assert "-U does not take" in capsys.readouterr().err
+        main(flags.split())
+    assert said in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("server", "flags", "said"),
+    [
+        ("state_count = Queued:1 Running:0", "-a euser=ann", "euser only to managers"),
+        ("state_count = Queued:1 Running:1", "", "hides other users' jobs"),
+    ],
+)
+def test_what_pbs_hid_from_a_user_is_not_counted_as_none(snap, capsys, server, flags, said):
+    (snap / "server/qstat_Bf.out").write_text(f"Server: s\n    {server}\n")
+    for name in ("job/qstat_f.out", "job/qstat_tf.out"):
+        (snap / name).write_text("Job Id: 1.s\n    Job_Owner = ann@s\n    job_state = Q\n")
+    assert main(["--snap", str(snap), "--jobs", "-c", *flags.split()]) in (2, 3)
+    assert said in capsys.readouterr().err
+
+
+def test_a_snapshots_accounting_counts_an_array_once(snapshot, capsys, caplog):
+    record = "12/29/2026 03:03:20;E;{}.s;Resource_List.ncpus=10\n"
+    log = "".join(map(record.format, ("1[1]", "1[2]", "1[]")))
+    path = snapshot({"server_priv/accounting/20261229": log})
+    assert main(["-A", str(path), "-r", "ncpus", "-C"]) == 0
+    # The snapshot's other two days, of which one is gzipped, have 2 each.
+    assert (capsys.readouterr().out, caplog.text) == ("Resource_List.ncpus:24\n", "")
 
 
 def test_an_attribute_hides_its_resource_and_text_but_no_amount():

@@ -16,6 +16,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+from ptl.lib.core import attributes
 from ptl.lib.formats.text import decode, encode
 from ptl.sandbox.hooks.api import constants, errors
 from ptl.utils.snapshot.obfuscation.names import IPV4, WORD
@@ -119,6 +120,10 @@ class _Rewriter:
             self._word(str(value), str(value), message=False)
         return value
 
+    def key(self, value: Any) -> Any:
+        """Rename a constant without noting its words."""
+        return _Rewriter(self._values).constant(value)
+
 
 def _called(node: ast.AST) -> str:
     function = node.func if isinstance(node, ast.Call) else None
@@ -220,8 +225,17 @@ def _rewrite(tree: ast.AST, rewriter: _Rewriter, messages: set[ast.AST]) -> None
         if isinstance(part, ast.Constant) and re.fullmatch(r"[\d.,<>^+ ]*[a-z%]?", str(part.value))
     }
     remarks = {node.value for node in ast.walk(tree) if isinstance(node, ast.Expr)}
+    # In ``job.Resource_List["gpu"]`` the word is matched whole, whatever else the script does.
+    keys = {
+        node.slice
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Subscript)
+        and attributes.type_of(getattr(node.value, "attr", "")) == "resources"
+    }
     for node in ast.walk(tree):
-        if isinstance(node, ast.Constant) and node not in formats:
+        if isinstance(node, ast.Constant) and node in keys:
+            node.value = rewriter.key(node.value)
+        elif isinstance(node, ast.Constant) and node not in formats:
             node.value = "" if node in remarks else rewriter.constant(node.value, node in messages)
         elif isinstance(node, ast.Global | ast.Nonlocal):
             node.names = [*map(rewriter.identifier, node.names)]

@@ -79,13 +79,18 @@ def entity_of(job: Status, etype: str) -> str:
     return name
 
 
+def expanded_arrays(jobs: Iterable[Status]) -> set[str]:
+    """Return the ids of the arrays of which some subjob is among these."""
+    return {re.sub(r"\[\d+\]", "[]", job["id"]) for job in jobs if re.search(r"\[\d", job["id"])}
+
+
 def single_jobs(jobs: Iterable[Status]) -> list[Status]:
     """Return the jobs with each array's subjobs in its place.
 
     Those of an array that is listed alone are made from its counts, and have no ``exec_vnode``.
     """
     jobs = list(jobs)
-    listed = {re.sub(r"\[\d+\]", "[]", job["id"]) for job in jobs if "[]" not in job["id"]}
+    listed = expanded_arrays(jobs)
     found = []
     for job in jobs:
         if "[]" not in job["id"]:
