@@ -23,7 +23,7 @@ def test_nodes_are_as_large_as_what_ran_on_them_at_once(log):
     log.job("5", 0, 0, 9, asks=whole, on=two, more={"resource_assigned.ncpus": 12})
     site = infer_site(log.read())
     assert sizes(site, "ncpus") == {"m1": "6", "m2": "6", "n1": "4", "n2": "4"}
-    assert sizes(site, "mem") == {"m1": None, "m2": None, "n1": "1024kb", "n2": "1024kb"}
+    assert sizes(site, "mem") == {"m1": "0kb", "m2": "0kb", "n1": "1024kb", "n2": "1024kb"}
     assert (sizes(site, "ngpus")["n1"], sizes(site, "kind")["n1"]) == ("1", "a100")
     assert sizes(site, "kind")["n2"] is None
     assert site.resources == {

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from matplotlib.axes import Axes
+
 from ptl.utils.analysis.presenting import charts, plots
 from ptl.utils.analysis.presenting.pages import write_report_page
 from ptl.utils.analysis.presenting.tables import Table
@@ -13,6 +15,7 @@ from ptl.utils.replay.report.figures import GROUPINGS, Data
 from ptl.utils.replay.report.run import COMPLETE
 
 _MOST_NOTES_ON_TOP = 4
+_LOG = "the log"
 
 
 def write_page(path: str, data: Data) -> None:
@@ -54,6 +57,14 @@ def _lines(title: str, lines: list[str]) -> Table:
     return Table(title, [{"name": line.expandtabs()} for line in lines if line.strip()])
 
 
+def _over_time(axes: Axes, edges: list[datetime], series: plots.Series, unit: str) -> None:
+    """Dot the log's line, which would hide a baseline that follows it."""
+    plots.over_time(axes, edges, series, unit)
+    for line in axes.patches:
+        if line.get_label() == _LOG:
+            line.set(linestyle=":", edgecolor="#888", linewidth=1.6)
+
+
 def _charts(data: Data) -> Iterator[tuple[str, str]]:
     """A run keeps its colour in every chart, so the whole ones come first and the log last."""
     runs = sorted(data["runs"], key=lambda run: not run["waits"])
@@ -63,13 +74,13 @@ def _charts(data: Data) -> Iterator[tuple[str, str]]:
     series = {
         run["name"] + f" ({run['status']})" * (run["status"] != COMPLETE): run["series"]
         for run in runs
-    } | ({"the log": data["real"]} if data["real"] else {})
+    } | ({_LOG: data["real"]} if data["real"] else {})
     for title, key, unit in (
         ("Utilization", "utilization_percent", "% of CPUs"),
         ("Backlog", "backlog_jobs", "jobs ready to run"),
     ):
         values = {name: each[key] for name, each in series.items()}
-        yield title, charts.render(plots.over_time, edges, values, unit)
+        yield title, charts.render(_over_time, edges, values, unit)
     waits = {run["name"]: run["waits"]["size"] for run in runs if run["waits"]}
     sizes = sorted({size for each in waits.values() for size in each}, key=band_order)
     for title, key in (("Median", "wait_median_seconds"), ("95th percentile", "wait_p95_seconds")):
@@ -77,9 +88,10 @@ def _charts(data: Data) -> Iterator[tuple[str, str]]:
             name: [each.get(size, {}).get(key, 0) for size in sizes] for name, each in waits.items()
         }
         # A missing bar would look like no wait.
+        endless = ([run for run in found if found[run][n] is None] for n in range(len(sizes)))
         names = [
-            size + f" ({wording.NEVER})" * any(values[n] is None for values in found.values())
-            for n, size in enumerate(sizes)
+            size + f" ({wording.NEVER} in {', '.join(runs)})" * bool(runs)
+            for size, runs in zip(sizes, endless, strict=True)
         ]
         if found:
             yield f"{title} wait, by CPUs", charts.render(plots.bars, names, found, "seconds")

@@ -99,7 +99,6 @@ def _seen_nodes(workload: Workload, kinds: Mapping[str, str]) -> dict[str, Attri
         nodes[name] = {f"{_AVAILABLE}host": vnode.host} | {
             _AVAILABLE + resource: _text(value, kinds.get(resource, "long"))
             for resource, value in size.items()
-            if value or resource == "ncpus"
         }
     return nodes
 
@@ -121,7 +120,10 @@ def _stated_nodes(workload: Workload) -> dict[str, Attributes]:
     if count > MOST_NODES:
         raise WorkloadError(f"{workload.source} has {count:,} nodes; the most is {MOST_NODES:,}")
     return {
-        f"node{n + 1:0{len(str(count))}}": {f"{_AVAILABLE}ncpus": str((ncpus + n) // count)}
+        f"node{n + 1:0{len(str(count))}}": {
+            f"{_AVAILABLE}ncpus": str((ncpus + n) // count),
+            f"{_AVAILABLE}mem": "0kb",
+        }
         for n in range(count)
     }
 
