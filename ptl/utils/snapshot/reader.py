@@ -117,10 +117,10 @@ class Reader:
             else:  # It has gone meanwhile, or is not to be read: find out which.
                 self.copy_file(path, f"{target}/{name}")
 
-    def copy_logs(self, source: str, target: str, days: int) -> bool:
+    def copy_logs(self, source: str, target: str, days: int) -> None:
         """Copy the logs of the host's last ``days`` days, today among them."""
         if not days:
-            return False
+            return
         back = timedelta(min(days - 1, (self._today - date(1970, 1, 1)).days))
         first = (self._today - back).strftime("%Y%m%d")
 
@@ -128,4 +128,4 @@ class Reader:
             named = _DATED.match(os.path.basename(log.name))
             return (named[0] if named else log.day) >= first
 
-        return self.copy_folder(source, target, recent)
+        self.copy_folder(source, target, recent)

@@ -84,6 +84,8 @@ class Choice:
                 raise ValueError(remark)
             if absent and objects and kind in (c.JOB, c.RESV) and name.lower() in _FOR_MANAGERS:
                 raise ValueError(f"PBS shows {name} only to managers: ask as one")
+            if absent and objects and kind is not None:
+                logger.warning("no %s has %s", c.PBS_OBJ_MAP[kind], name)
         for condition in self.conditions:
             vet(condition, kind, _Facts())
 

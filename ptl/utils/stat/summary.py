@@ -23,6 +23,7 @@ def utilization_lines(
     entity: Mapping[str, str] | None = None,
 ) -> list[str]:
     """Return ``name: (used/total) percent`` for each resource. Raises ``ValueError``."""
+    resources = amounts.spelt_resources(resources, nodes)
     figures = server.utilization(resources, nodes, entity=entity)
     if missing := [name for name in resources if name not in figures]:
         raise ValueError(f"no vnode in service has a consumable resource {missing[0]!r}")

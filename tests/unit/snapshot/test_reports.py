@@ -167,6 +167,26 @@ def test_the_command(snap, capsys, flags, printed):
     assert capsys.readouterr().out.splitlines() == printed.split("|")
 
 
+@pytest.mark.parametrize("flags", ["-U -r", "-n -r", "-b -r", "-n -a", "-b -a"])
+def test_a_name_in_any_letter_case_gives_the_same_figures(snap, capsys, flags):
+    name, printed = "ncpus" if "-r" in flags else "resources_available.ncpus", []
+    for spelling in (name, name.upper()):
+        assert main(["--snap", str(snap), *flags.split(), spelling]) == 0
+        printed.append(capsys.readouterr().out)
+    assert printed[0] == printed[1]
+
+
+def test_a_full_vnode_is_no_hole_whatever_is_shown_of_it(snap):
+    nodes = [node("x", "job-busy", "4", "4"), node("y", "free", "4", "3")]
+    (classes,) = Server(snap=snap).whats_available("state", nodes=nodes).values()
+    assert [each.entities for each in classes] == [["y"]]
+
+
+def test_a_resource_that_nothing_has_is_warned_of(snap, caplog):
+    assert main(["--snap", str(snap), "--nodes", "-r", "ncpu", "-C"]) == 0
+    assert "no node has resources_available.ncpu" in caplog.text
+
+
 def test_a_listing_as_windows_saves_it(snap, capsys):
     text = (snap / "node/pbsnodes_va.out").read_text().replace("\n", " \r\n")
     (snap / "saved").write_bytes(text.encode("utf-8-sig"))

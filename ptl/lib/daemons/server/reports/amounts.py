@@ -1,8 +1,9 @@
 """Reading amounts and states out of status, for all the reports."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
+from ptl.lib.cluster.waiting.conditions import keys_of
 from ptl.lib.cluster.waiting.values import amount
 from ptl.lib.core import attributes, chunks
 from ptl.lib.formats.status import Status
@@ -27,6 +28,19 @@ def number(resource: str, text: str | None) -> int | float | None:
     """Return an amount: a size in kilobytes, a duration in seconds. None if it is no amount."""
     value = None if text is None else amount(str(text), kind_of(resource, str(text)))
     return None if isinstance(value, str | bool) else value
+
+
+def spelt(names: Iterable[str], objects: Sequence[Status]) -> list[str]:
+    """Return attributes' names in the letter case that the objects have them in."""
+    found = ([key for each in objects for key in keys_of(each, name)] or [name] for name in names)
+    return list(dict.fromkeys(key for keys in found for key in keys))
+
+
+def spelt_resources(resources: Iterable[str], nodes: Sequence[Status]) -> list[str]:
+    """Do the same for the names of vnodes' resources."""
+    return [
+        name.removeprefix(AVAILABLE) for name in spelt((AVAILABLE + x for x in resources), nodes)
+    ]
 
 
 def _states(node: Status) -> set[str]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from ptl.lib.cluster.waiting.conditions import value_of
 from ptl.lib.daemons.server.reports import amounts as a
 from ptl.lib.formats.status import Status
 from ptl.lib.objects.entities import EquivClass
@@ -27,7 +26,7 @@ def describe(
     """Return an object's values. Of a resource that ``is_taken``, only what is free counts."""
     values: dict[str, Any] = {}
     for name in names:
-        text, resource = value_of(status, name), name.removeprefix(a.AVAILABLE)
+        text, resource = status.get(name), name.removeprefix(a.AVAILABLE)
         if text is None:
             continue
         if resource == name or (total := a.number(resource, text)) is None:

@@ -86,6 +86,7 @@ class Reports:
             raise ValueError(f"op={op!r} is neither RESOURCES_AVAILABLE nor RESOURCES_TOTAL")
         objects = self._objects(kind, bslist)
         objects = amounts.direct(objects) if resolve_indirectness else objects
+        names = amounts.spelt(names, objects)
         left = op == c.RESOURCES_AVAILABLE and kind in (c.NODE, c.HOST)
         is_taken = self._consumable() if left else lambda name: False
         described = ((each["id"], classes.describe(each, names, is_taken)) for each in objects)
@@ -120,9 +121,10 @@ class Reports:
 
         Only vnodes in service count. ``entity``, such as ``{"user": "bob"}``, picks the jobs.
         """
-        names = filter(self._consumable(), listed(resources or ["ncpus", "mem"]))
+        vnodes = self._objects(c.NODE, nodes)
+        names = amounts.spelt_resources(listed(resources or ["ncpus", "mem"]), vnodes)
         running = self._objects(c.JOB, jobs, "t") if entity else []
-        return utilization(list(names), self._objects(c.NODE, nodes), running, entity or {})
+        return utilization([*filter(self._consumable(), names)], vnodes, running, entity or {})
 
     def _dedicated(self, file: str | None, moment: Callable[[str, str], float]) -> list[Any]:
         daemon = self._session.daemon
@@ -173,14 +175,15 @@ class Reports:
         every = self._objects(c.JOB, jobs, "t")
         calendar.add_jobs(job for job in every if job.get("queue") not in reserved)
         calendar.add_dedicated(self._dedicated(dedicated_time, epoch))
-        names, consumable = names_of(attrib) or _OF_NODES, self._consumable()
+        names, consumable = amounts.spelt(names_of(attrib) or _OF_NODES, vnodes), self._consumable()
         resources = [name.removeprefix(amounts.AVAILABLE) for name in names if "." in name]
         resources = [*filter(consumable, resources)] or ["ncpus"]
         holes = defaultdict(list)
         for node in filter(amounts.is_open, vnodes):
             values = classes.describe(node, names, consumable)
             seconds = calendar.free_for(node["id"], resources)
-            if seconds >= 1 and not classes.has_none(values):
+            full = any(amounts.free(node, name) == 0 for name in resources)
+            if seconds >= 1 and not full and not classes.has_none(values):
                 holes[seconds if seconds == math.inf else int(seconds)].append((node["id"], values))
         return {
             "infinity" if seconds == math.inf else format_duration(seconds): classes.grouped(found)
