@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from ptl.utils.pbs_logutils import PBSAccountingLog
+
 T0, HOUR, DAY = 1714989600, 3600, 86400
 
 
@@ -44,6 +46,13 @@ def test_what_is_given_twice_counts_once(analyzer, write_log, files, twice):
     assert analyzer.err == f"warning: left out {twice} accounting record(s) that were given twice\n"
     found = analyzer.json("-a", *paths, "--usage-by", "user")["usage_by_user"]["totals"]
     assert found["alice"]["usage"]["core_seconds"] == 12 * HOUR
+
+
+def test_a_program_may_read_a_file_again(write_log):
+    path, log = str(write_log("log", None, job("1.h", 0, HOUR // 2))), PBSAccountingLog()
+    assert log.analyze(path, start=T0 + 1)["num_jobs_queued"] == 0
+    found = log.analyze(path, end=T0 + 1)
+    assert (found["num_jobs_queued"], found["duration"]) == (1, "0:30:00")
 
 
 def test_a_record_that_pbs_wrote_twice_is_no_copy(analyzer, write_log):

@@ -80,6 +80,10 @@ class Timeline:
         self._previous = when
         return when
 
+    def rewind(self) -> None:
+        """Hear that the next record may be older than the last, with no change of clocks."""
+        self._previous = -math.inf
+
     def _anchor(self, stamp: float, shift: float) -> None:
         if not self._anchored:
             # The records so far were of this zone too.

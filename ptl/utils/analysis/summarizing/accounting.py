@@ -52,6 +52,7 @@ class AccountingTally(Tally):
     ) -> None:
         # A caller may read a file again, for another window.
         self.finish()
+        self._timeline.rewind()
         self._reader = FileRecords(self._count_unreadable)
         super().read(files, start, end, bar)
 
