@@ -3,17 +3,19 @@
 import functools
 import json
 import re
+import sys
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ptl.lib.formats.logs import parse_stamp
+from ptl.lib.formats.logs import local_hour
 from ptl.lib.formats.usage import BUILT_IN_TYPES, USED, typed_resources, typed_usage, typed_value
 
 #: A year before 1970 or after 2199 is damage.
 _HEAD = re.compile(
-    r"\d\d/\d\d/(?:19[7-9]|2[01]\d)\d \d\d:\d\d:\d\d(?:\.\d+)?;([A-Za-z]);([^;\n]*);"
+    r"(\d\d/\d\d/(?:19[7-9]|2[01]\d)\d \d\d):([0-5]\d:\d\d)(\.\d+)?;([A-Za-z]);([^;\n]*);", re.ASCII
 )
 _NAME = r"[A-Za-z_][\w.-]*"
 _KEY = re.compile(rf"(?<![^ ])({_NAME})=")
@@ -36,6 +38,12 @@ _LONGEST_TAIL = 80
 _NUMBERS = "ctime qtime etime start end duration session run_count Exit_status start_time end_time"
 _FIELD_TYPES = dict.fromkeys(_NUMBERS.split(), "long") | {"eligible_time": "duration"}
 _JSON = json.JSONDecoder()
+
+#: The keys of a plain record, and what matches their values. Records then share their keys.
+_Shape = tuple[tuple[str, ...], Callable[[str], re.Match[str] | None]]
+_MOST_PLAIN = 200
+#: The last few shapes, by their number of blanks. Only a cache: any shape gives the same fields.
+_RECENT_SHAPES: list[tuple[_Shape, ...]] = [()] * _MOST_PLAIN
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,7 @@ def _typed_field(key: str, text: str) -> Any:
     return typed_value(resource, text) if resource else text
 
 
+@functools.lru_cache(maxsize=4096)
 def _is_free(key: str) -> bool:
     """Return whether a hook may have put any text at all in this field."""
     return key.startswith(_USAGE) and key.partition(".")[2] not in BUILT_IN_TYPES
@@ -169,26 +178,36 @@ def _unquoted(key: str, value: str) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def _all_plain(keys: tuple[str, ...]) -> bool:
-    """Return whether fields with these keys are read as they stand, if no value has a blank."""
+def _shape(keys: tuple[str, ...]) -> _Shape | None:
+    """Return the shape with these keys, if they are read as they stand when no value has blanks."""
     if not all(re.fullmatch(_NAME, key) for key in keys):
-        return False
+        return None
     fields, doubts = _parse_carefully(" ".join(f"{key}=1" for key in keys))
-    return tuple(fields) == keys and not doubts
+    if tuple(fields) != keys or doubts:
+        return None
+    words = (re.escape(key) + "=([^ ]*)" for key in keys)
+    return tuple(map(sys.intern, keys)), re.compile(" ".join(words)).fullmatch
 
 
 def _plain_fields(text: str) -> dict[str, str] | None:
     """Split the common record, in which no value has blanks or quotes; None for any other."""
     if '"' in text and (account := _PLAIN_ACCOUNT.search(text)):
         text = f"{text[: account.start()]} account={account[1]}{text[account.end() :]}"
-    if '"' in text or "'" in text:
+    blanks = text.count(" ")
+    if '"' in text or "'" in text or blanks >= _MOST_PLAIN:
         return None
-    words = text.split(" ")
+    recent = _RECENT_SHAPES[blanks]
+    for keys, fullmatch in recent:
+        if match := fullmatch(text):
+            return dict(zip(keys, match.groups()))  # noqa: B905
     try:
-        fields = dict([word.split("=", 1) for word in words])
+        fields = dict([word.split("=", 1) for word in text.split(" ")])
     except ValueError:
         return None
-    return fields if len(fields) == len(words) and _all_plain(tuple(fields)) else None
+    if len(fields) <= blanks or not (shape := _shape(tuple(fields))):
+        return None
+    _RECENT_SHAPES[blanks] = (shape, *recent[:2])
+    return fields
 
 
 def parse_fields(message: str) -> tuple[dict[str, str], tuple[str, ...]]:
@@ -215,12 +234,22 @@ def _parse_carefully(text: str) -> tuple[dict[str, str], tuple[str, ...]]:
     return fields, tuple(doubts)
 
 
+@functools.cache
+def _seconds(clock: str) -> int:
+    return 60 * int(clock[:2]) + int(clock[3:])
+
+
 def _record(line: str) -> Record | None:
-    head, stamp = _HEAD.match(line), parse_stamp(line)
-    if not head or not stamp:
+    if not (head := _HEAD.match(line)):
+        return None
+    hour, clock, fraction, kind, name = head.groups()
+    try:
+        when = local_hour(hour, time.tzname) + _seconds(clock)
+    except ValueError:
         return None
     message = line[head.end() :].rstrip()
-    return Record(stamp[0], head[1], head[2], message, *parse_fields(message))
+    fields, doubts = parse_fields(message)
+    return Record(when + float(fraction) if fraction else when, kind, name, message, fields, doubts)
 
 
 def parse_record(line: str) -> Record:

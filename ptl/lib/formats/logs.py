@@ -30,7 +30,7 @@ class Line(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def _hour(text: str, zone: tuple[str, str]) -> float:
+def local_hour(text: str, zone: tuple[str, str]) -> float:
     """Return the epoch time of a local hour. ``zone`` keeps each zone's answers apart."""
     return time.mktime(time.strptime(text, "%m/%d/%Y %H"))
 
@@ -42,7 +42,7 @@ def parse_stamp(line: str) -> tuple[float, bool] | None:
         return None
     hour, minute, second, fraction = match.groups()
     try:
-        when = _hour(hour, time.tzname) + 60 * int(minute) + int(second)
+        when = local_hour(hour, time.tzname) + 60 * int(minute) + int(second)
     except ValueError:
         return None
     return (when + float(fraction), False) if fraction else (when, True)

@@ -78,6 +78,12 @@ def test_nothing_breaks_the_parser(parts):
     assert parse_record(HEAD + message).message == message.rstrip()
 
 
+@given(st.lists(st.dictionaries(st.sampled_from(["a.b", "a_b", "c"]), st.text("x=", max_size=3))))
+def test_a_record_is_read_the_same_after_any_other(records):
+    for fields in records:
+        assert parse_record(HEAD + " ".join(f"{k}={v}" for k, v in fields.items())).fields == fields
+
+
 def test_a_value_that_imitates_a_field_is_ambiguous():
     record = around("a resources_used.walltime=99:00:00 resources_used.vmem=1kb")
     assert record.usage["walltime"] == 468309

@@ -15,6 +15,7 @@ Amounts = Mapping[str, float]
 
 _ASSIGNED = "resource_assigned."
 _AVAILABLE = "resources_available."
+_CLOCK = re.compile(r"(\d{1,12}):(\d\d):(\d\d)", re.ASCII)
 _NUMBER = re.compile(r"-?\d{1,20}(\.\d+)?(e[-+]?\d\d?)?", re.ASCII)
 _GPUS = re.compile(r"(?:^|\+)(?:(\d{1,9})(?=:))?[^+]*?:gpus=(\d{1,9})", re.ASCII)
 _SLOTS = re.compile(r"(\d{1,9})(?:-(\d{1,9})|\*(\d{1,9}))?", re.ASCII)
@@ -25,6 +26,8 @@ def amount(text: str) -> float | None:
     """Return a number, a size in bytes or a duration in seconds; None for any other text."""
     if text.endswith("kb") and len(text) < 22 and text[:-2].isdecimal():
         return int(text[:-2]) << 10
+    if clock := _CLOCK.fullmatch(text):
+        return int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3])
     if number := _NUMBER.fullmatch(text):
         return float(text) if number[1] or number[2] else int(text)
     try:

@@ -76,6 +76,9 @@ class OpenRun:
 
 def _share_walltime(phases: list[Phase], walltime: float | None) -> None:
     """The clock also runs while a job's files are staged, so the last phases take what is left."""
+    if len(phases) == 1:
+        phases[0].walltime = phases[0].seconds if walltime is None else max(walltime, 0)
+        return
     *earlier, last = (phase for phase in phases if not phase.suspended)
     left = math.inf if walltime is None else max(walltime, 0)
     for phase in earlier:

@@ -67,12 +67,12 @@ class Load:
         """Add all that a job held."""
         for run in job.runs:
             for phase in run.phases:
-                span = phase.start, phase.end
+                span = [phase.start, phase.end]
                 for name, rows in self._amounts.items():
                     if held := phase.held.get(name):
-                        rows.extend((*span, held))
+                        rows.fromlist([*span, held])
                 for host in phase.hosts:
-                    self._hosts[host].extend(span)
+                    self._hosts[host].fromlist(span)
 
     def hosts(self, start: float, end: float) -> list[str]:
         """Return the hosts that had a job between these times."""

@@ -141,6 +141,17 @@ class Monthly:
             period.waits["size"].add(size_band(first.allotted.get(CPUS, 0)), wait)
 
     def _take_run(self, run: Run) -> None:
+        period, edge = self._at(run.start)
+        if period and run.end < edge and len(run.phases) == 1 and run.ending != UNFINISHED:
+            # Nearly every run: there is nothing to split.
+            seconds, held, hosts = run.end - run.start, run.phases[0].held, run.phases[0].hosts
+            cpus, gpus = seconds * held.get(CPUS, 0), seconds * held.get(GPUS, 0)
+            ended = run.ending == ENDED
+            period.add(run.fields, [ended, cpus, gpus, seconds * len(hosts), *_efficiency(run)])
+        else:
+            self._split_run(run)
+
+    def _split_run(self, run: Run) -> None:
         parts: dict[_Period | None, Sums] = defaultdict(_no_sums)
         for phase in run.phases:
             start = phase.start

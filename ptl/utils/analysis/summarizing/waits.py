@@ -68,7 +68,7 @@ class Waits:
 
     def add(self, group: str, wait: Wait) -> None:
         """Count one job's wait."""
-        self._groups[group].extend(wait)
+        self._groups[group].fromlist([*wait])
 
     def update(self, other: "Waits") -> None:
         """Count all of another's waits."""
