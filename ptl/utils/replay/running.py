@@ -6,7 +6,9 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from ptl.utils.replay import playing
 from ptl.utils.replay.journal import Journal
@@ -31,6 +33,7 @@ def journals(
 ) -> list[Journal]:
     """Return a new journal for each scenario."""
     site = _with_users(site, workload)
+    _drop_later_reservations(site, workload)
     plays = (
         Play(each, each.site(site), each.workload(workload), each.pbs_exec or pbs_exec, cycle)
         for each in scenarios
@@ -52,6 +55,22 @@ def _with_users(original: Site, workload: Workload) -> Site:
         if guarded and not set(allowed) & set(site.users[user]):
             site.add_user(user, allowed[:1])
     return site
+
+
+def _drop_later_reservations(site: Site, workload: Workload) -> None:
+    """Keep a reservation from holding back jobs that began before anyone had asked for it."""
+    for name, reservation in list(site.reservations.items()):
+        try:
+            made = datetime.strptime(reservation.get("ctime", ""), "%a %b %d %H:%M:%S %Y")
+        except ValueError:
+            continue
+        if made.replace(tzinfo=ZoneInfo(workload.timezone)).timestamp() > workload.start:
+            if int(reservation.get("reserve_start", 0)) > workload.end:
+                del site.reservations[name]
+                why = "it was made after the period began, for a time after its end"
+            else:
+                why = "it is there from the period's start, though it was made later"
+            site.omit(f"reservation {name}", why)
 
 
 @contextlib.contextmanager

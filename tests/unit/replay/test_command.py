@@ -3,15 +3,18 @@
 import json
 import os
 import signal
+import time
 
 import pytest
 
 from ptl.bin.pbs_replay import main
-from ptl.utils.replay import playing
+from ptl.utils.replay import playing, running
 from ptl.utils.replay.driver import records
 from ptl.utils.replay.driver.tails import Tail
 from ptl.utils.replay.orders import FAILED, News
-from ptl.utils.replay.workload.model import Task
+from ptl.utils.replay.scenario import Scenario
+from ptl.utils.replay.workload.model import Task, Workload
+from ptl.utils.site.model import Site
 
 FIELDS = (
     "user=alice group=staff queue=workq ctime=1736150400 qtime=1736150400 etime=1736150400 "
@@ -109,6 +112,18 @@ def test_a_baseline_that_fails_leaves_nothing(command, tmp_path):
     status, said = command("--scenario", "more.scenario", player=player)
     assert (status, said.splitlines()[-1]) == (2, "pbs_replay: no database")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_reservation_that_came_later_is_left_out_or_named(tmp_path):
+    times = {"R1": (50, 300), "R2": (150, 160), "R3": (150, 300)}
+    made = {
+        name: {"ctime": time.asctime(time.gmtime(asked)), "reserve_start": str(begins)}
+        for name, (asked, begins) in times.items()
+    }
+    period = Workload((), 100, 200)
+    (journal,) = running.journals(Site(reservations=made), period, [Scenario()], tmp_path)
+    assert list(journal.play.site.reservations) == ["R1", "R2"]
+    assert [each.what[-2:] for each in journal.play.site.omissions] == ["R2", "R3"]
 
 
 def test_records_lose_the_drivers_marks_and_gain_their_hosts():
