@@ -89,10 +89,10 @@ class Nodes:
         first: dict[tuple[str, str], str] = {}
         for id, attrs in nodes.items():
             first.setdefault((attrs.get("Mom", id), attrs.get("Port", "")), id)
-        # Several MoMs would report theirs in any order, and the scheduler goes by that.
-        ordered = 1 < len(first) < len(nodes)
         hosts = {short_name(host) for host, _ in first}
         moms = [mom for mom in server.moms if mom.shortname in hosts]
+        # Several MoMs would report theirs in any order, and the scheduler goes by that.
+        ordered = 1 < len(moms) == len(first) < len(nodes)
         at_once(MomDaemon.stop, moms if ordered else [])
         steps = [_creation(id, nodes[id]) for id in (nodes if ordered else first.values())]
         if errors := " ".join(self._connection.qmgr(steps).err[:4]):
