@@ -3,6 +3,7 @@
 import csv
 import gzip
 import os
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -149,3 +150,25 @@ def test_figures_that_standard_output_has_no_room_for(analyzer, write_log):
     assert "standard output" in analyzer.refusal("-a", log, "--monthly", "--html", "-", "--json")
     assert analyzer("-a", log, "--export", "-", "--export-format", "csv", "--usage-by", "user") == 0
     assert "--usage-by shows nothing" in analyzer.err
+
+
+@pytest.mark.parametrize("reader", ["UTC", "CET-1CEST,M3.5.0,M10.5.0/3"])
+def test_a_long_job_across_a_change_of_clocks_and_a_new_year(analyzer, zone, reader):
+    zone("CET-1CEST,M3.5.0,M10.5.0/3")
+    start, end = (int(datetime(*day, 12).timestamp()) - T0 for day in ((2024, 9, 30), (2025, 1, 1)))
+    daily = [(at, "Q", f"{at}.h", f"user=bo qtime={T0 + at}") for at in range(start, end, DAY)]
+    with open("log", "w") as out:
+        for at, *rest in sorted([*job("1.h", start, end), *daily]):
+            print(f"{datetime.fromtimestamp(T0 + at):%m/%d/%Y %H:%M:%S}", *rest, sep=";", file=out)
+    zone(reader)
+    months = analyzer.json("-a", "log", "--monthly")["months"]
+    hours = [month["summary"]["cpu_hours"] / 2 for month in months]
+    assert (hours, analyzer.err) == ([12, 31 * 24 + 1, 30 * 24, 31 * 24, 12], "")
+    assert analyzer.json("-a", "log", "--month", "2024-10")["months"] == [months[1]]
+
+
+def test_a_month_with_no_records_is_named(analyzer, write_log):
+    log = write_log("log", None, job("1.h", 0, 60 * DAY))
+    assert bill(analyzer, log) == {"alice": (1, 2 * 24 * 30)}
+    assert "left out 1,440.0 CPU hours of 2024-06" in analyzer.err
+    assert "no PBS log records" in analyzer.refusal("-a", log, "--month", "2024-06")
