@@ -114,10 +114,18 @@ class TestAllocationLedger(PBSTestSuite):
         self.assertEqual((self.held(), self.charges()), ([], []))
 
     def test_no_funds(self):
-        """qsub refuses what can't be paid for. A job that must wait is held until a deposit."""
+        """qsub refuses what can't be paid for, and takes it after a deposit."""
         install_hooks(self.ledger, sweep_seconds=3600)
         with self.assertRaisesRegex(PbsSubmitError, "needs 1000 credits, and project bio has 199"):
             self.submit(WALLTIME, {"Resource_List.walltime": 10 * WALLTIME})
+        self.ledger.deposit("bio", 10 * WALLTIME)
+        jid = self.submit(WALLTIME, {"Resource_List.walltime": 10 * WALLTIME})
+        self.server.expect(JOB, {"job_state": "R"}, id=jid)
+        self.assertEqual(self.held(), [(jid, 10 * WALLTIME)])
+
+    def test_waiting_for_funds(self):
+        """A job whose credits another job holds is held in PBS until a deposit."""
+        install_hooks(self.ledger, sweep_seconds=3600)
         self.set_cpus(2)
         first = self.submit(WALLTIME)
         self.server.expect(JOB, {"job_state": "R"}, id=first)
@@ -128,6 +136,7 @@ class TestAllocationLedger(PBSTestSuite):
         self.server.expect(JOB, {"job_state": "R"}, id=second)
         self.assertEqual(self.held(), [(first, WALLTIME), (second, WALLTIME)])
 
+    @requirements(skip_clock=True)
     def test_routed_job(self):
         """A job that is held in a routing queue goes on when the one before it ends."""
         install_hooks(self.ledger, sweep_seconds=3600)
@@ -140,6 +149,7 @@ class TestAllocationLedger(PBSTestSuite):
         self.server.expect(JOB, {"job_state": "H", "queue": "in"}, id=second)
         self.until(lambda: len(self.charges()) == 2, "both jobs to have run")
 
+    @requirements(skip_clock=True)
     def test_new_file_under_the_hooks(self):
         """Jobs run while the ledger is missing, and the hooks take up a new one by themselves."""
         install_hooks(self.ledger, sweep_seconds=5)
@@ -151,6 +161,7 @@ class TestAllocationLedger(PBSTestSuite):
         jid = self.submit(15)
         self.until(lambda: self.ledger.is_charged(jid, 1), "the sweep to charge the job")
 
+    @requirements(skip_clock=True)
     def test_array_runs_out(self):
         """An array that runs out midway delays no funded job, and goes on as credits return."""
         self.ledger.deposit("rich", 10**6)
@@ -165,7 +176,7 @@ class TestAllocationLedger(PBSTestSuite):
         self.assertEqual(len(self.held()), 2)
         self.until(lambda: len(self.charges()) >= 3, "all three subjobs to have run")
 
-    @requirements(mock_mom=False)
+    @requirements(mock_mom=False, skip_clock=True)
     def test_restart_under_a_held_array(self):
         """The subjob that was refused doesn't keep its array from ending after a restart."""
         install_hooks(self.ledger)
@@ -176,6 +187,7 @@ class TestAllocationLedger(PBSTestSuite):
         self.until(lambda: len(self.charges()) == 3, "all three subjobs to have run")
         self.wait_until_finished(array)
 
+    @requirements(skip_clock=True)
     def test_unfunded_express_job(self):
         """An express job whose credits were taken away preempts nobody."""
         self.ledger.deposit("rich", 10**6)
@@ -196,6 +208,7 @@ class TestAllocationLedger(PBSTestSuite):
         remove_hooks(self.ledger)
         self.wait_until_finished(express)
 
+    @requirements(skip_clock=True)
     def test_exclusive_job_with_a_raised_walltime(self):
         """The hold is for the whole node and follows the walltime, and so does the charge."""
         self.ledger.deposit("bio", 10_000)
@@ -245,6 +258,7 @@ class TestAllocationLedger(PBSTestSuite):
         self.assertIn("no number or size", self.pbs_alloc("rate", "arch", "1", status=1))
         self.pbs_alloc("rate", "mem", "1")
 
+    @requirements(skip_clock=True)
     def test_restore(self):
         """After a restore, the sweep charges again what the backup lacks."""
         install_hooks(self.ledger, sweep_seconds=10)

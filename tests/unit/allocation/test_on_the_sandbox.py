@@ -18,7 +18,7 @@ def test_suites(tmp_path):
     command = [sys.executable, "-m", "ptl.bin.pbs_benchpress", "--cluster", "sandbox"]
     command += ["-f", f"{ROOT}/tests/performance/pbs_short_jobs.py,{example}"]
     command += ["-p", "jobs=5,trials=1"]
-    # The sandbox doesn't model the ledger's sweep, which is a program of this machine's.
+    # Installing the hooks is slow, and tests/functional does it on the sandbox already.
     command += ["--exclude", "TestShortJobs.test_with_reservations,TestShortJobs.test_charge_only"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
