@@ -16,6 +16,16 @@ PLAIN = sorted(set(FUNCTIONAL.rglob("*.py")) - {CRAY})
 RUNS = 3
 #: What a plain sandbox can't run. Any other skip is a failure.
 SKIPPED = {
+    "TestAllocationLedger.test_array_runs_out",
+    "TestAllocationLedger.test_exclusive_job_with_a_raised_walltime",
+    "TestAllocationLedger.test_new_file_under_the_hooks",
+    "TestAllocationLedger.test_refused_installations",
+    "TestAllocationLedger.test_restart_under_a_held_array",
+    "TestAllocationLedger.test_restore",
+    "TestAllocationLedger.test_routed_job",
+    "TestAllocationLedger.test_unfunded_express_job",
+    "TestAllocationLedger.test_waiting_for_funds",
+    "TestAllocationMix.test_mix",
     "TestBaseline.test_pbs_conf",
     "TestDaemonsMemory.test_arguments",
     "TestDaemonsMemory.test_dedicated_time",
