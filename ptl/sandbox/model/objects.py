@@ -149,9 +149,23 @@ class Node:
         ]
         if self.exclusive:
             states.append("job-exclusive")
-        elif 0 < int(self.available.get("ncpus", 0)) <= self.assigned.get("ncpus", 0):
-            states.append("job-busy")
+        elif 0 < (cpus := int(self.available.get("ncpus", 0))) <= self.assigned.get("ncpus", 0):
+            states += ["job-busy"] * (len(self.listed()) >= cpus)
         return ",".join(states) or "free"
+
+    def listed(self) -> list[tuple[int, str]]:
+        """Return each CPU that a job holds, with its id, the newest job first.
+
+        Jobs that ``qrun -H`` has put on a full vnode share its last CPU. PBS forgets those on CPUs
+        that were taken away later.
+        """
+        last = max(0, int(self.available.get("ncpus", 0)) - 1)
+        return [
+            (min(cpu, last), job.id)
+            for job, cpus in reversed(self.cpus.held.items())
+            for cpu in cpus or [0]
+            if cpu <= last or (job.run and job.run.overflows)
+        ]
 
 
 class Share(NamedTuple):

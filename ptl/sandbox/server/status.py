@@ -55,18 +55,7 @@ def node(world: World, vnode: Node, level: int = MANAGER) -> Attrs:
         if resource.consumable and (resource.builtin or name in vnode.assigned):
             amount = values.written(resource.kind, vnode.assigned.get(name, 0))
             attrs[f"resources_assigned.{name}"] = amount
-    if held := vnode.cpus.held:
-        # Jobs that ``qrun -H`` has put on a full vnode share its last CPU. Those on CPUs that were
-        # taken away later are no longer listed.
-        last = max(0, int(vnode.available.get("ncpus", 0)) - 1)
-        newest = reversed(held.items())
-        slots = [
-            (min(cpu, last), job.id)
-            for job, cpus in newest
-            for cpu in cpus or [0]
-            if cpu <= last or (job.run and job.run.overflows)
-        ]
-        slots.sort(key=lambda slot: slot[0])
+    if slots := sorted(vnode.listed(), key=lambda slot: slot[0]):
         attrs["jobs"] = ", ".join(f"{job_id}/{cpu}" for cpu, job_id in slots)
     return _shown("node", attrs, level)
 

@@ -123,6 +123,12 @@ CASES = {
         "pbsuser1 qsub",
         "root qrun %N0",
     ],
+    "a vnode forgets the job on a CPU that is taken away": [
+        "set node headnode-m1,headnode-m2 state=offline",
+        *["pbsuser1 qsub"] * 3,
+        "root qmgr -c 'set node headnode resources_available.ncpus=1'",
+        "owner qdel %R0",
+    ],
     "output goes back to the host that a script came from": [
         HISTORY,
         "pbsuser1@headnode-m1 qsub -kn -",
