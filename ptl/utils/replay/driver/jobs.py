@@ -1,5 +1,6 @@
 """The workload's jobs in PBS: what is due for each, and what has become of it."""
 
+import contextlib
 import heapq
 import itertools
 import re
@@ -111,6 +112,8 @@ class Jobs:
         #: When each that is on its way out was stopped, and when the MoM was last reminded.
         self._ending: dict[str, int] = {}
         self._woken = 0
+        #: When each was suspended that the MoM may yet report as running, by its full id.
+        self._suspended: dict[str, int] = {}
         self._counts: Counter[str] = Counter()
         #: When a job last started, and when the last arrives.
         self.last_start = 0
@@ -170,6 +173,8 @@ class Jobs:
         if unwanted := self._mom.unwanted():
             self._stop(unwanted, now)
             return True
+        if rests:
+            self._keep_suspended(now)
         if not (rests and self._ending):
             return False
         id, since = next(iter(self._ending.items()))
@@ -271,6 +276,15 @@ class Jobs:
                 self._woken = 0
         self._mom.end(ids)
 
+    def _keep_suspended(self, now: int) -> None:
+        """Undo a report that the MoM was holding, in which it calls a suspended job running."""
+        for id, since in list(self._suspended.items()):
+            if now > since:
+                with contextlib.suppress(Refused):
+                    self._pbs.signal(id, "resume")  # From a user, that only leaves it to a cycle.
+            if now >= since + self._setup.hold:
+                del self._suspended[id]
+
     def _forget(self, id: str) -> None:
         self.news.done += self._waiting.pop(id, None) is not None
 
@@ -282,8 +296,10 @@ class Jobs:
             self._started(full_id, line)
         elif run and kind == "z":
             run.ran, run.since = run.used(now), None
+            self._suspended[full_id] = now
         elif run and kind == "r":
             run.since = self.last_start = now
+            self._suspended.pop(full_id, None)
             self._plan(now + run.length - run.ran, _Step.END, run)
         elif run and kind == "R":
             self._waiting[id] = self._running.pop(id).task

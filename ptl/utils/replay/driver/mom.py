@@ -15,7 +15,7 @@ import time
 from collections.abc import Sequence
 
 from ptl.lib.cluster.clock import SHARED
-from ptl.lib.formats.usage import typed_value
+from ptl.lib.core.units import duration_seconds
 from ptl.utils.clusters.clock.build import MOCK_MOM
 from ptl.utils.replay.driver.pbs import Pbs, Refused
 from ptl.utils.replay.driver.tails import Tail
@@ -33,13 +33,12 @@ def _pid(pbs: Pbs) -> int:
 
 def pace(workload: Workload, preempts: bool) -> int:
     """Return how many times slower its clock must be. Its reports are coarser by as much."""
-    shares = [
-        (task.run_time + 2) / max(limit, 1)
-        for job in workload.jobs
-        if isinstance(limit := typed_value("walltime", job.resources.get("walltime", "")), int)
-        for task in job.tasks
-    ]
-    return SLOWEST if preempts else min(math.ceil(max(shares, default=1)), SLOWEST)
+    needed = SLOWEST if preempts else 1
+    for job in workload.jobs:
+        with contextlib.suppress(KeyError, ValueError):
+            limit = max(duration_seconds(job.resources["walltime"]), 1)
+            needed = max(needed, *(math.ceil((task.run_time + 2) / limit) for task in job.tasks))
+    return min(needed, SLOWEST)
 
 
 def restart(pbs: Pbs, cycle: int, slower: int) -> None:
