@@ -43,7 +43,7 @@ class TestAllocationMix(PBSTestSuite):
         self.folder = folder.name
         self.ledger = self.funded("ledger.db")
         self.random = random.Random(int(self.conf.get("seed", 1)))
-        self.accepted, self.deleted, self.done = {}, set(), Counter()
+        self.accepted, self.deleted, self.done = {}, set(), Counter[str]()
         for mom in self.moms.values():
             cpus = {"resources_available.ncpus": CPUS}
             self.server.manager(MGR_CMD_SET, NODE, cpus, id=mom.shortname)
@@ -111,7 +111,7 @@ class TestAllocationMix(PBSTestSuite):
         """Draw the same numbers whatever the cluster does, so that a seed is one mix."""
         draw = self.random
         for number in range(count):
-            (project,) = draw.choices(list(PROJECTS), PROJECTS.values())
+            (project,) = draw.choices(list(PROJECTS), list(PROJECTS.values()))
             (shape,) = draw.choices(list(SHAPES), (4, 3, 2, 2, 2))
             self.submit(project, shape, draw.randint(3, 15))
             time.sleep(draw.uniform(0, 5))
@@ -147,7 +147,7 @@ class TestAllocationMix(PBSTestSuite):
 
     @staticmethod
     def charges(ledger):
-        paid = Counter()
+        paid = Counter[tuple]()
         for entry in ledger.statement().entries:
             if entry.job:
                 paid[entry.project, entry.job, entry.run, entry.time] -= entry.amount
@@ -204,7 +204,7 @@ class TestAllocationMix(PBSTestSuite):
         charges, rebuilt = self.charges(self.ledger), self.funded("rebuilt.db")
         self.assertEqual(reconcile(rebuilt, lines, ask_server=False).problems, [])
         self.assertEqual(charges, self.charges(rebuilt))
-        totals = Counter()
+        totals = Counter[str]()
         for (project, *_), amount in charges.items():
             totals[project] += amount
         report = self.command(pbs_loganalyzer, "-a", log, "--usage-by", "project", "--json")
