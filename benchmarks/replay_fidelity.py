@@ -6,6 +6,7 @@ Other flags go to pbs_replay.
 """
 
 import argparse
+import random
 import shutil
 import statistics
 import subprocess
@@ -59,9 +60,10 @@ def run_for_real(jobs: int) -> None:
     configure()
     workload = generate(jobs, nodes=NODES, ncpus=NCPUS, seconds=jobs * 8 // 5, load=1.2)
     ids: dict[str, str] = {}
-    offset = time.time() + 5 - workload.start
+    offset = int(time.time()) + 5 - workload.start
     for job in workload.jobs:
-        time.sleep(max(job.arrival + offset - time.time(), 0))
+        # Users don't submit on the second, and a log does not say when within it they did.
+        time.sleep(max(job.arrival + offset + random.random() - time.time(), 0))
         flags = [f"-l{name}={value}" for name, value in job.resources.items()]
         flags += [f"-J{job.indices}"] * bool(job.indices)
         if job.depend:
