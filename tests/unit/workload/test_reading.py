@@ -162,10 +162,14 @@ def test_every_way_of_keeping_a_log_reads_the_same(logs, tmp_path):
     expected, text = log.read().jobs, log.path.read_bytes()
     (tmp_path / "a.gz").write_bytes(gzip.compress(text))
     (tmp_path / "b.txt").write_bytes(b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n\r\n"))
+    (tmp_path / "snapshot_1/pbs.conf").touch()
     with tarfile.open(tmp_path / "s.tgz", "w:gz") as archive:
         archive.add(tmp_path / "snapshot_1", "snapshot_1")
     for names in (["a.gz"], ["b.txt"], ["s.tgz"], ["snapshot_1"], ["a.gz", "b.txt"]):
         assert read_workload([str(tmp_path / name) for name in names]).jobs == expected
+    (tmp_path / "s.tgz").write_bytes((tmp_path / "s.tgz").read_bytes()[:-6])
+    with pytest.raises(WorkloadError, match="is damaged"):
+        read_workload([str(tmp_path / "s.tgz")])
 
 
 def test_bad_input_is_named(log, tmp_path):
@@ -175,7 +179,7 @@ def test_bad_input_is_named(log, tmp_path):
     for arguments, message in [
         (([str(tmp_path / "none")],), "no such file"),
         (([str(tmp_path / "notes")],), "no accounting records"),
-        (([str(tmp_path / "bad.tgz")],), "cannot read"),
+        (([str(tmp_path / "bad.tgz")],), "is damaged"),
         (([log.write()],), "at most 1,000,000 jobs"),
         (
             ([log.write()], None, "2024-05-01"),

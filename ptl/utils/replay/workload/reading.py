@@ -3,14 +3,14 @@
 import math
 import os
 import re
-import tarfile
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
-from shutil import copyfileobj
+from pathlib import Path
 
 from ptl.lib.formats.logs import may_hold
+from ptl.lib.hosts.archived import members
 from ptl.utils.analysis.lives.files import records
 from ptl.utils.analysis.reading.sources import ACCOUNTING, AnalysisError, Finder, LogFile
 from ptl.utils.analysis.reading.when import parse_when
@@ -27,7 +27,7 @@ NEVER_LOGGED = (
 _DAY = 86400
 #: How far outside the period logs are read, for its jobs' submissions and ends.
 _AROUND = 31 * _DAY
-_IN_SNAPSHOT = re.compile(r"(?:^|/)accounting/(\d{8}(?:\.gz)?)$")
+_IN_SNAPSHOT = re.compile(r"(?:^|/)accounting/\d{8}(?:\.gz)?$")
 _ARCHIVE = re.compile(r"\.(tgz|tar|tar\.(gz|bz2|xz))$")
 
 
@@ -50,19 +50,17 @@ def read_workload(
 
 
 def _unpacked(path: str, stack: ExitStack) -> str:
-    """Return a folder with an archive's accounting logs; any other path as it is."""
+    """Return a folder with an archived snapshot's accounting logs; any other path as it is."""
     if not (_ARCHIVE.search(path) and os.path.isfile(path)):
         return path
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ptl-accounting-"))
     try:
-        with tarfile.open(path) as archive:
-            for member in archive:
-                name = _IN_SNAPSHOT.search(member.name)
-                if name and member.isfile() and (content := archive.extractfile(member)):
-                    with open(os.path.join(folder, name[1]), "wb") as out:
-                        copyfileobj(content, out)
-    except (OSError, EOFError, tarfile.TarError) as error:
-        raise WorkloadError(f"cannot read {path}: {error}") from error
+        for name, content in members(path, _IN_SNAPSHOT.search):
+            Path(folder, os.path.basename(name)).write_bytes(content)
+    except OSError as error:
+        raise WorkloadError(f"cannot read {path}: {error.strerror or error}") from error
+    except ValueError as error:
+        raise WorkloadError(str(error)) from error
     if not os.listdir(folder):
         raise WorkloadError(f"{path} holds no accounting logs")
     return folder
