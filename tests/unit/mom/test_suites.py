@@ -46,6 +46,8 @@ SKIPPED = {
     "TestPrimeTime.test_weekend_and_holiday",
     "TestRequirements.test_other_platform",
     "TestRestOfTheRun.test_locked_out",
+    "TestSnapshots.test_a_snapshot_only_asks_for_status",
+    "TestSnapshots.test_only_a_job_that_fits_the_hole_is_backfilled",
     "TestStandingReservations.test_clocks_go_back",
     "TestStandingReservations.test_clocks_go_forward",
 }

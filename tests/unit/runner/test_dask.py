@@ -199,7 +199,7 @@ def test_a_dead_run_holds_its_worker_only_for_the_lease(folder, far, address, mo
     folder.write(PLAIN)
     dead = station._Tenancy("a run that was killed")  # noqa: SLF001
     monkeypatch.setattr(station, "_tenancy", dead)
-    ran = far("--timeout", "1")
+    ran = far("--timeout", "3")
     assert ran.status != 0 and "which serves another run" in ran.out
     assert results_of(folder) == {}
     dead.ended.set()

@@ -17,6 +17,7 @@ class Scripted:
     """Whatever ``busy`` names goes on for the first ``looks`` times that it is asked about."""
 
     shortname = "h1"
+    names = (shortname,)
     priv_dir = "/priv"
 
     def __init__(self, busy, looks):
@@ -88,7 +89,7 @@ def test_what_is_waited_for(context, busy, waited_for_by, how):
 
 def test_a_suspended_daemon_is_not_waited_for(context):
     cluster = Scripted("greeting", looks=6)
-    cluster.moms = [mock.Mock(in_touch=cluster.in_touch, working=lambda: None)]
+    cluster.moms = [mock.Mock(in_touch=cluster.in_touch, working=lambda: None, names=[])]
     cluster.settling(context).wait(starts=True)
     assert cluster.looks > 0
 
