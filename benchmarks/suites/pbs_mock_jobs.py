@@ -1,6 +1,7 @@
 """Many jobs on a mock MoM, written with only the calls that upstream PTL has too."""
 
 import contextlib
+import math
 import time
 
 from ptl.lib.pbs_testlib import JOB, MGR_CMD_SET, NODE, SERVER, Job
@@ -9,7 +10,7 @@ from ptl.utils.pbs_testusers import TEST_USER
 
 
 class TestMockJobs(PBSTestSuite):
-    """``-p jobs=N`` sets the size."""
+    """``-p jobs=N`` sets the size; ``-p vnodes=N`` gives each MoM so many, to share the jobs."""
 
     nudges = False
 
@@ -25,11 +26,15 @@ class TestMockJobs(PBSTestSuite):
     def test_1_many_jobs(self):
         """Submit in a plain loop, wait until all run, read their status, and clean up."""
         count = int(self.conf.get("jobs", 10000))
-        self.mom.stop()
-        self.mom.start(args=["-m"])
-        node = self.mom.shortname
-        self.server.expect(NODE, {"state": "free"}, id=node)
-        self.server.manager(MGR_CMD_SET, NODE, {"resources_available.ncpus": count}, id=node)
+        vnodes = int(self.conf.get("vnodes", 1))
+        cpus = {"resources_available.ncpus": math.ceil(count / vnodes / len(self.moms))}
+        for mom in self.moms.values():
+            if vnodes > 1:
+                mom.create_vnodes(cpus, vnodes, sharednode=False, usenatvnode=True, delall=False)
+            mom.stop()
+            mom.start(args=["-m"])
+            self.server.expect(NODE, {"state": "free"}, id=mom.shortname)
+            self.server.manager(MGR_CMD_SET, NODE, cpus, id=mom.shortname)
         self.server.manager(MGR_CMD_SET, SERVER, {"scheduling": "False"})
         with self.phase("submit"):
             for _ in range(count):
