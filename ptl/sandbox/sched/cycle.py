@@ -74,6 +74,8 @@ class _Cycle:
 
         if not candidates or not fit_without(candidates):
             raise obstacle
+        if int(job.resources["nodect"]) > 1:
+            raise Unmodelled("preemption for a job of several chunks")
         victims = candidates
         for spared in candidates[::-1]:
             if fit_without(fewer := [each for each in victims if each is not spared]):

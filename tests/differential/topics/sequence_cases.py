@@ -129,6 +129,12 @@ CASES = {
         "root qmgr -c 'set node headnode resources_available.ncpus=1'",
         "owner qdel %R0",
     ],
+    "an altered job that has taken in a default_chunk is moved": [
+        "set queue workq started=False,default_chunk.mem=512mb",
+        "pbsuser1 qsub -lncpus=1",
+        "owner qalter -lplace=free %N0",
+        "owner qmove fast %N0",
+    ],
     "output goes back to the host that a script came from": [
         HISTORY,
         "pbsuser1@headnode-m1 qsub -kn -",

@@ -93,6 +93,15 @@ def _check_entry(world: World, job: Job, name: str, who: Requester | None) -> No
         quotas.check(world, job, scope, resources=False)
 
 
+def _check_movable(world: World, job: Job) -> None:
+    """After some alterations, PBS no longer takes a job's defaults for defaults."""
+    if job.asked.keys() & {"select", "place", "ncpus"} == {"select", "ncpus"}:
+        raise Unmodelled("moving a job that asked for ncpus, and was given a select afterwards")
+    anew = request.resources(world, job.asked, world.queues[job.attrs["queue"]])
+    if job.resources["select"].count("=") > anew["Resource_List.select"].count("="):
+        raise Unmodelled("moving a job whose select has taken in a default")
+
+
 def admit(world: World, job: Job, name: str, who: Requester | None) -> Attrs:
     """Return the job's attributes as they would be in this queue, or refuse it.
 
@@ -101,9 +110,8 @@ def admit(world: World, job: Job, name: str, who: Requester | None) -> Attrs:
     queue = world.queue(name)
     name = name.partition("@")[0]
     is_inside = job.id in world.jobs
-    if is_inside and job.asked.keys() & {"select", "place", "ncpus"} == {"select", "ncpus"}:
-        # PBS then no longer takes the job's place for a default.
-        raise Unmodelled("moving a job that asked for ncpus, and was given a select afterwards")
+    if is_inside:
+        _check_movable(world, job)
     attrs = with_defaults(world, job.attrs, job.asked, queue)
     attrs |= {"queue": name, "queue_type": queue.get("queue_type", "U")[0]}
     if is_inside and who and who.level == MANAGER:
