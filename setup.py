@@ -17,7 +17,7 @@ setup(
         "defusedxml>=0.7",  # OpenPBS's suites import it
         "jinja2>=3.0",
         "matplotlib>=3.6",
-        "numpy>=1.23",
+        "numpy>=1.23.2",
         "paramiko>=3.2",
         "pexpect>=4.8",
         "psutil>=6.0",
