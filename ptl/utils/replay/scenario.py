@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import fnmatch
 import itertools
+import os
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping
@@ -26,7 +27,8 @@ MOST_LOAD = 100
 
 _NAME = re.compile(r"\w[\w.+-]{0,63}", re.ASCII)
 _SECTION = re.compile(r"\[\s*(\w+)(?:\s+(\S+?))?\s*\]\s*(?:#.*)?")
-_SETTING = re.compile(r"([\w-]+)\s*[:=]\s*(.*?)(?:\s+#[^\"']*)?")
+_SETTING = re.compile(r'([\w-]+)\s*[:=]\s*((?:"[^"]*"|[^"])*?)(?:\s+#.*)?')
+_GENERAL = ("name", "load", "pbs_exec")
 _SECTIONS = ("qmgr", "sched_config", "nodes", "hooks")
 _VERBS = ("create", "delete", "set", "unset")
 #: The scheduler passes over a setting that it doesn't know, which would then seem to do nothing.
@@ -92,6 +94,10 @@ class Removed:
     def apply(self, site: Site) -> None:
         names = {name: (name, site.host_of(name)) for name in site.nodes}
         gone = [name for name, both in names.items() if self.pattern in both]
+        if not gone and re.search(r"\[[^]]*\d-\d\d", self.pattern):
+            raise WorkloadError(
+                f"{self.place}: {self.pattern} is no range of nodes: [] matches one character"
+            )
         gone = gone or [name for name, both in names.items() if fnmatch.filter(both, self.pattern)]
         if not gone:
             raise WorkloadError(f"{self.place}: {_no_node(site, self.pattern)}")
@@ -239,7 +245,7 @@ class _Parser:
     def _general(self, line: str) -> None:
         setting = _SETTING.fullmatch(line)
         key, text = (setting[1].lower().replace("-", "_"), setting[2]) if setting else ("", "")
-        if key not in ("name", "load", "pbs_exec") or not text:
+        if key not in _GENERAL or not text:
             raise ValueError(
                 "expected name, load or pbs_exec = VALUE, or else a section such as [qmgr] or "
                 f"[sched_config] above this line: {line[:80]!r}"
@@ -254,10 +260,7 @@ class _Parser:
                 raise ValueError(f"load is a number such as 1.2, above 0 and at most {MOST_LOAD}")
             self.scenario = replace(self.scenario, load=float(text))
         else:
-            folder = (self._folder / text).resolve()
-            if not (folder / "sbin/pbs_sched").exists():
-                raise ValueError(f"{folder} is no PBS installation: it has no sbin/pbs_sched")
-            self.scenario = replace(self.scenario, pbs_exec=str(folder))
+            self.scenario = replace(self.scenario, pbs_exec=os.path.realpath(self._folder / text))
 
     def _directive(self, line: str, place: str) -> None:
         if re.match(r"qmgr\s+-c\s", line):
@@ -276,6 +279,8 @@ class _Parser:
         if not setting or not setting[2]:
             raise ValueError(f"expected SETTING: VALUE, not {line[:80]!r}")
         name, text = setting[1].lower(), setting[2]
+        if name in _GENERAL:
+            raise ValueError(f"{name} goes above the first section")
         if name in _SWITCHES.split():
             if not (switch := _SWITCH.fullmatch(text)):
                 raise ValueError(f"{name} is true or false, and then all, prime or non_prime")
@@ -312,6 +317,8 @@ class _Parser:
         if len(words) not in (3, 4):
             raise ValueError("expected NAME EVENT[,EVENT]... SCRIPT [CONFIG]")
         name, events, *files = words
+        if name in self.scenario.hooks:
+            raise ValueError(f"{name} is given twice: join its events with commas")
         script, config, *_ = *(_content(self._folder / file) for file in files), None
         hook = Hook({"event": events.lower(), "enabled": "true"}, script, config)
         self.scenario = replace(self.scenario, hooks={**self.scenario.hooks, name: hook})

@@ -78,6 +78,15 @@ def test_a_file_as_windows_saves_it_is_the_same(read):
     assert replace(read(typed.replace("\n", " \r\n")), text="") == replace(read(TEXT), text="")
 
 
+def test_a_comment_may_hold_quotes(read):
+    scenario = read("""load = 2 # next year's\n[sched_config]\nresources: "a #b" # it's "all" """)
+    assert (scenario.load, scenario.sched_config["default"]) == (2, {"resources": ['"a #b"']})
+
+
+def test_another_build_need_only_be_where_the_scenario_runs(read):
+    assert read("pbs_exec = /on/dask/workers").pbs_exec == "/on/dask/workers"
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -87,7 +96,7 @@ def test_a_file_as_windows_saves_it_is_the_same(read):
         ("load = 2\nload = 3", "line 2: load is given twice"),
         ("name = Baseline\nload = 2", "the name Baseline is taken"),
         ("name = ../up\nload = 2", "can't name a folder"),
-        ("pbs_exec = nowhere", "line 1: .*nowhere is no PBS installation"),
+        ("pbs_exec = /x\n[sched_config]\nload = 2", "line 3: load goes above the first section"),
         ("[queues]", "line 1: .queues. is not a section"),
         ("[qmgr]\nprint server", "line 2: expected create"),
         ("[qmgr]\nc n n9", r"line 2: add and remove nodes in"),
@@ -99,6 +108,8 @@ def test_a_file_as_windows_saves_it_is_the_same(read):
         ("[nodes]\nadd 2 like n9", "line 2: the site has no node n9"),
         ("[nodes]\nadd 2 ncpus=1 gpu=1", "line 2: the site has no resource gpu"),
         ("[nodes]\nadd 2 ncpus=many", "line 2: ncpus"),
+        ("[nodes]\nremove n[1-12]", r"line 2: n\[1-12\].*one character"),
+        ("[hooks]\nh queuejob cap.py\nh runjob cap.py", "line 3: h is given twice"),
         ("[nodes]\nremove *", "line 2: that leaves no node"),
         ("[hooks]\nh queuejob gone.py", "line 2: cannot read .*gone.py"),
     ],
