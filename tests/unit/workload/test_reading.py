@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import tarfile
 
 import pytest
@@ -136,7 +137,38 @@ def test_an_array_keeps_its_indices_as_far_as_qsub_can_name_them(log):
 def test_an_index_that_was_deleted_by_itself_is_left_out(log):
     log.job("1[]", 0, array_indices="1-3")
     log.record(5, "D", "1[3]", requestor="ann@srv")
-    assert log.read().jobs[0].indices == "1-2"
+    log.job("2[]", 0, array_indices="1-3")
+    log.job("2[1]", 0, 10, 20)
+    log.job("2[2]", 0, 10, 20)
+    log.record(20, "E", "2[]", user="ann", ctime=0)
+    workload = log.read()
+    assert [job.indices for job in workload.jobs] == ["1-2", "1-2"]
+    assert gaps(workload)[accounting.INDEX_LOST] == 2
+
+
+def test_what_is_left_out_is_counted_within_the_period(log, tmp_path):
+    day = 86400
+    for number, when in enumerate((-3 * day, 0, 3 * day)):
+        log.record(when, "Q", f"9{number}", queue="q")
+        log.record(when + 9, "D", f"9{number}", requestor="ann@srv")
+    log.job("1", 0, 0, 100)
+    assert gaps(log.read("2024-05-06", "2024-05-06")) == {accounting.NO_OWNER: 1}
+    (tmp_path / "trace").write_text(SWF)
+    assert swf.NO_SIZE not in gaps(read_workload([str(tmp_path / "trace")], None, "1714989625"))
+
+
+def test_a_log_that_is_short_or_out_of_order_is_remarked_on(log):
+    def remarks(*period):
+        return " ".join(gap.text for gap in read_workload([str(log.path)], *period).gaps)
+
+    log.job("1", 0, 0, 100)
+    log.job("2", -7200, -7200, -7100)
+    log.write()
+    assert not re.search("covers only|back in time", remarks("2024-05-06", "2024-05-06"))
+    assert "covers only part of the period" in remarks("2024-05-01")
+    assert "covers only part of the period" in remarks(None, "2024-05-31")
+    log.path.write_text("".join(line for _, line in log.lines))
+    assert "back in time at 1 place" in remarks()
 
 
 def test_a_suspension_is_no_part_of_the_run_time(log):
@@ -170,6 +202,21 @@ def test_every_way_of_keeping_a_log_reads_the_same(logs, tmp_path):
     (tmp_path / "s.tgz").write_bytes((tmp_path / "s.tgz").read_bytes()[:-6])
     with pytest.raises(WorkloadError, match="is damaged"):
         read_workload([str(tmp_path / "s.tgz")])
+
+
+@pytest.mark.parametrize("mode", ["w", "w:bz2"])
+def test_an_archive_is_checked_whatever_its_name(logs, tmp_path, mode):
+    log, path = logs("snapshot/server_priv/accounting"), tmp_path / "snapshot.part"
+    for number in range(9):
+        log.job(str(number), number, 10, 20)
+    expected = log.read().jobs
+    (tmp_path / "snapshot/pbs.conf").touch()
+    with tarfile.open(path, mode) as archive:
+        archive.add(tmp_path / "snapshot", "snapshot")
+    assert read_workload([str(path)]).jobs == expected
+    path.write_bytes(path.read_bytes().rstrip(b"\0")[:-6])
+    with pytest.raises(WorkloadError, match="is damaged"):
+        read_workload([str(path)])
 
 
 def test_bad_input_is_named(log, tmp_path):
@@ -220,6 +267,8 @@ def test_swf(tmp_path):
     assert (two.resources["walltime"], two.depend) == ("00:00:50", (("afterany", "1"),))
     assert (two.tasks[0].cput, two.tasks[0].exit_status, three.deleted) == (100, 1, 1714989650)
     assert gaps(workload) == {swf.NO_WALLTIME: 1, swf.NO_SIZE: 1, cutting.DELETED_UNRUN: 1}
+    (tmp_path / "trace").write_text(SWF.replace("Paris", "Pariss"))
+    assert "Europe/Pariss" in read_workload([str(tmp_path / "trace")]).gaps[-1].text
     (tmp_path / "trace").write_text(SWF + "5 1 2\n")
     with pytest.raises(WorkloadError, match="trace, line 10: expected 18 numbers"):
         read_workload([str(tmp_path / "trace")])

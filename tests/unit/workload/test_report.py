@@ -107,6 +107,45 @@ def test_a_job_that_is_cut_short_is_listed(workload, run):
     assert report(workload, [short])["runs"][0]["troubled"][0]["fate"] == "cut_short"
 
 
+def test_a_job_is_cut_short_though_it_was_requeued_or_suspended(workload, run, logs):
+    short, log = run("short", REAL), logs("short")
+    log.job("91", 0, 0, 100)
+    log.record(10, "z", "91", requestor="s")
+    log.record(60, "r", "91", requestor="s")
+    log.job("92", 0, 0)
+    log.record(10, "R", "92", user="ann", ctime=0, start=0, end=10)
+    log.job("92", 0, 20, 50)
+    del log.lines[-3]
+    log.write()
+    reasons = [job["reason"] for job in report(workload, [short])["runs"][0]["troubled"][:2]]
+    assert reasons == [f"It was ended after {seconds} s of its 100 s" for seconds in (50, 30)]
+
+
+def test_a_replay_that_is_its_log_has_the_logs_utilization(logs):
+    log = logs("preempted")
+    log.job("1", 0, 0, ncpus=2)
+    log.record(40, "R", "1", user="ann", ctime=0, start=0, end=40)
+    log.job("1", 0, 50, 100, ncpus=2)
+    del log.lines[-3]
+    workload = log.read()
+    same = Run(Scenario(), workload, log.path.parent, {"1": "1"}, 2, workload.end)
+    data = report(workload, [same])
+    assert data["closeness"]["real"]["utilization_percent"] == 90
+    assert data["real"] == data["runs"][0]["series"]
+    assert "warning" not in summary(data)
+    assert "warning: The log's jobs used 180.0%" in summary(
+        report(workload, [replace(same, ncpus=1)])
+    )
+
+
+def test_what_a_scenario_could_not_change_is_a_warning(workload, runs):
+    runs = [replace(run, notes=("Cycles",)) for run in runs[:2]]
+    runs[1] = replace(runs[1], notes=("Cycles", "Not cloned: hook cap"))
+    text = summary(report(workload, runs))
+    assert "warning: swap: Not cloned: hook cap" in text
+    assert "Cycles" not in text
+
+
 def test_a_run_that_is_not_whole_is_not_compared(workload, runs):
     data = report(workload, runs)
     broken = data["runs"][3]

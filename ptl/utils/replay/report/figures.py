@@ -10,10 +10,10 @@ from ptl.utils.analysis.summarizing.load import Level
 from ptl.utils.analysis.summarizing.tally import percentile
 from ptl.utils.analysis.summarizing.waits import band_order, size_band
 from ptl.utils.replay.report import outcomes as o
-from ptl.utils.replay.report.outcomes import History, Outcome, Stay
+from ptl.utils.replay.report.outcomes import History, Outcome
 from ptl.utils.replay.report.run import COMPLETE, Run
 from ptl.utils.replay.scenario import BASELINE
-from ptl.utils.replay.workload.model import Submission, Workload
+from ptl.utils.replay.workload.model import Stay, Submission, Workload
 from ptl.utils.replay.workload.scaling import original
 
 FORMAT, VERSION = "ptl-replay", 1

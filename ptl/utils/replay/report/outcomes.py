@@ -11,8 +11,8 @@ from ptl.utils.analysis.lives.holdings import summed
 from ptl.utils.analysis.lives.model import ABORTED, ENDED, UNFINISHED, Job
 from ptl.utils.analysis.reading.sources import ACCOUNTING, Finder
 from ptl.utils.replay.report.run import COMPLETE, Run
-from ptl.utils.replay.workload.accounting import short_id
-from ptl.utils.replay.workload.model import Submission, Task, Workload
+from ptl.utils.replay.workload.accounting import cpus_of, short_id
+from ptl.utils.replay.workload.model import Stay, Submission, Task, Workload
 
 #: ``DELETED``: by its owner, as in the log. ``UNREACHED``: the replay, or the log, stops first.
 RAN, CUT_SHORT, REFUSED, NEVER_RAN = "ran", "cut_short", "refused", "never_ran"
@@ -23,9 +23,6 @@ FATES = (RAN, CUT_SHORT, REFUSED, NEVER_RAN, DELETED, UNREACHED)
 SHORTEST = 10
 #: The seconds by which a replay may miss a time.
 PRECISION = 10
-
-#: A start, an end, and an amount.
-Stay = tuple[float, float, float]
 
 
 @dataclass(slots=True)
@@ -73,17 +70,19 @@ class History:
 
 def real_history(workload: Workload) -> History:
     """Return what the workload's source says happened."""
-    outcomes, cpus = [], []
+    outcomes = []
+    cpus: list[Stay] = []
     for job in workload.jobs:
         for task in job.tasks:
+            cpus += task.stays
             if task.start is None:
                 fate = DELETED if job.deleted else UNREACHED
                 outcomes.append(Outcome(job, task, fate, left=job.deleted or math.inf))
                 continue
             end = task.start + task.run_time
             outcomes.append(Outcome(job, task, RAN, start=task.start, left=task.end or end))
-            given = summed(task.exec_vnode).get("ncpus", job.ncpus)
-            cpus.append((float(task.start), float(end), given))
+            if not task.stays:
+                cpus.append((task.start, end, summed(task.exec_vnode).get("ncpus", job.ncpus)))
     return History(_with_readiness(outcomes), cpus)
 
 
@@ -99,14 +98,10 @@ def replayed_history(run: Run) -> History:
         if name in tasks:
             found[name] = _outcome(run, *tasks[name], job)
         for each in job.runs:
-            # The log of a run that was cut off stops before the replay does.
-            open_ended = each.ending == UNFINISHED
-            for phase in each.phases:
-                end = run.reached if open_ended and phase is each.phases[-1] else phase.end
-                if not phase.suspended:
-                    cpus.append(
-                        (phase.start, max(end, phase.start), phase.allotted.get("ncpus", 0))
-                    )
+            if each.ending == UNFINISHED:
+                # The log of a run that was cut off stops before the replay does.
+                each.phases[-1].end = max(run.reached, each.phases[-1].start)
+            cpus += cpus_of(each)
     outcomes = (found.get(name) or _outcome(run, *pair, None) for name, pair in tasks.items())
     return History(_with_readiness(outcomes), cpus)
 
@@ -120,8 +115,8 @@ def _jobs(run: Run) -> Iterable[Job]:
 def _outcome(run: Run, job: Submission, task: Task, life: Job | None) -> Outcome:
     last = life.runs[-1] if life and life.runs else None
     if last and last.ending == ENDED:
-        if last.end - last.start + PRECISION < task.run_time and life and len(life.runs) == 1:
-            reason = f"It was ended after {last.end - last.start:.0f} s of its {task.run_time} s"
+        if last.walltime + PRECISION < task.run_time:
+            reason = f"It was ended after {last.walltime:.0f} s of its {task.run_time} s"
             return Outcome(job, task, CUT_SHORT, reason, last.start, last.end)
         return Outcome(job, task, RAN, "", last.start, last.end)
     if job.id in run.refused:

@@ -14,10 +14,11 @@ from ptl.utils.replay.scenario import BASELINE
 from ptl.utils.replay.workload.zones import moment
 
 NEVER = "never"
-_MOST_LISTED, _MOST_REASONS = 200, 5
+_MOST_LISTED, _MOST_REASONS, _MOST_NOTES = 200, 5, 5
 _OF = {"queue": "Queue", "size": "CPUs", "user": "User"}
 _WAITS = [f"wait_{key}_seconds" for key in ("mean", "median", "p95", "worst")]
 _SLOWDOWNS = [f"slowdown_{key}" for key in ("median", "p95", "worst")]
+_CUT_SHORT = "It reached its walltime, or preemption deleted it"
 _ENDLESS = "A job that runs in the baseline and not here has an endless wait, shown as never."
 
 
@@ -95,7 +96,10 @@ def tiles(data: Data) -> list[tuple[str, str]]:
 
 
 def warnings(data: Data) -> Iterator[str]:
-    """Say which runs are not whole, and which lost jobs."""
+    """Say which runs are not whole, lost jobs, or lack a change that their scenario makes."""
+    really = (data["closeness"] or {}).get("real", {}).get("utilization_percent")
+    if really and really > 100:
+        yield f"The log's jobs used {really:.1f}% of the baseline's CPUs: nodes are missing or down"
     for run in data["runs"]:
         name, jobs = run["name"], run["jobs"]
         if run["status"] != COMPLETE:
@@ -112,14 +116,23 @@ def warnings(data: Data) -> Iterator[str]:
         }
         if any(counts.values()):
             yield f"{name}: " + ", ".join(f"{n:,} job(s) {what}" for what, n in counts.items() if n)
+        yield from _own_notes(data, run)[:_MOST_NOTES]
+
+
+def _shared_notes(data: Data) -> list[str]:
+    runs = data["runs"]
+    return [n for n in runs[0]["notes"] if all(n in run["notes"] for run in runs)] if runs else []
+
+
+def _own_notes(data: Data, run: Data) -> list[str]:
+    shared = _shared_notes(data)
+    return [f"{run['name']}: {note}" for note in run["notes"] if note not in shared]
 
 
 def notes(data: Data) -> list[str]:
-    """Return the notes. One that every run has is said once."""
-    runs = data["runs"]
-    shared = [n for n in runs[0]["notes"] if all(n in run["notes"] for run in runs)] if runs else []
-    own = [f"{run['name']}: {n}" for run in runs for n in run["notes"] if n not in shared]
-    return [*data["notes"], *shared, *own]
+    """Return the notes that are not warnings. One that every run has is said once."""
+    own = (note for run in data["runs"] for note in _own_notes(data, run)[_MOST_NOTES:])
+    return [*data["notes"], *_shared_notes(data), *own]
 
 
 def overview(data: Data) -> Table:
@@ -210,10 +223,7 @@ def reasons(data: Data, most: int = _MOST_LISTED) -> Table:
     rows = []
     for run in data["runs"]:
         found = Counter(
-            (
-                job["fate"],
-                "It reached its walltime" if job["fate"] == "cut_short" else job["reason"],
-            )
+            (job["fate"], _CUT_SHORT if job["fate"] == "cut_short" else job["reason"])
             for job in run["troubled"]
         )
         rows += [

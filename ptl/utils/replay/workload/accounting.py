@@ -1,5 +1,6 @@
 """The jobs of accounting logs, as they were submitted."""
 
+import math
 import re
 import sys
 from collections import Counter
@@ -12,7 +13,7 @@ from ptl.utils.analysis.lives.holdings import amount
 from ptl.utils.analysis.lives.model import CHECKPOINTED, ENDED, LOST, UNFINISHED, Job, Run
 from ptl.utils.analysis.lives.model import request_in as logged_request
 from ptl.utils.replay.workload.cutting import Draft, refuse_past_limit
-from ptl.utils.replay.workload.model import Submission, Task
+from ptl.utils.replay.workload.model import Stay, Submission, Task
 from ptl.utils.replay.workload.requests import request
 from ptl.utils.replay.workload.sizing import Sizes
 
@@ -27,6 +28,9 @@ RESERVED = (
 )
 END_LOST = "Have no end in the log: they end at their walltime, or where records are missing"
 ODD_DEPEND = "Had a before or runone dependency, which is left out"
+INDEX_LOST = (
+    "Are arrays with indices that were deleted unrun, or have no record: those are left out"
+)
 NO_OWNER = "Have no user or no times in the log: they are left out"
 
 _AFTER = ("after", "afterok", "afternotok", "afterany")
@@ -48,11 +52,18 @@ def run_time(run: Run) -> float:
     return run.walltime if run.walltime and clock > run.walltime + _STAGING else clock
 
 
+def cpus_of(run: Run) -> list[Stay]:
+    """Return the CPUs that a run was given, while it was not suspended."""
+    return [(p.start, p.end, p.allotted.get("ncpus", 0)) for p in run.phases if not p.suspended]
+
+
 @dataclass
 class _Array:
     """An array's own records, if the log has them, and its subjobs."""
 
     parent: Draft | None = None
+    #: How many indices it had, and those that may have yet to run.
+    size: int = 0
     indices: range = range(0)
     ended: float | None = None
     subjobs: dict[int, Draft] = field(default_factory=dict)
@@ -65,7 +76,8 @@ class Reader:
         self.lives, self.sizes = Lives(), Sizes()
         #: The log's offset from UTC, at a time in each hour. Stamps must be read as UTC.
         self.offsets: dict[float, float] = {}
-        self.left_out: Counter[str] = Counter()
+        #: When each job with ``NO_OWNER`` came and went.
+        self.left_out: list[tuple[float, float]] = []
         self._start, self._end = start, end
         self._first_queues: dict[str, str] = {}
         self._plain: dict[tuple[str, int], Draft] = {}
@@ -105,7 +117,7 @@ class Reader:
         first_queue = self._first_queues.pop(job.id, "")
         arrival = job.ctime or job.qtime or (job.runs[0].start if job.runs else None)
         if arrival is None or not job.text("user"):
-            self.left_out[NO_OWNER] += 1
+            self.left_out.append((arrival or -math.inf, job.end or math.inf))
             return
         if arrival > self._end:
             return
@@ -138,9 +150,12 @@ class Reader:
         array = each[-1]
         array.parent, array.ended = draft, job.end
         text = job.submitted.get("array_indices") or job.text("array_indices")
-        # An index that an ended array has no record of was deleted by itself, at no known time.
-        if (match := _RANGE.fullmatch(text)) and (job.outcome != ENDED or job.deleted):
-            array.indices = range(int(match[1]), int(match[2]) + 1, int(match[3] or 1))
+        if match := _RANGE.fullmatch(text):
+            indices = range(int(match[1]), int(match[2]) + 1, int(match[3] or 1))
+            array.size = len(indices)
+            # An index that an ended array has no record of was deleted by itself, at no known time.
+            if job.outcome != ENDED or job.deleted:
+                array.indices = indices
 
     def _joined(self, array: _Array) -> Draft | None:
         self._count += max(len(array.indices) - len(array.subjobs), 0)
@@ -164,6 +179,8 @@ class Reader:
         if len(ran) == len(tasks):
             job = replace(job, deleted=None)
         flaws = frozenset().union(*(part.flaws for part in parts))
+        if len(tasks) < array.size:
+            flaws |= {INDEX_LOST}
         if RESERVED in flaws:
             job = replace(job, eligible=min(ran, default=None))
         return Draft(job, flaws, first.held and not ran)
@@ -175,9 +192,11 @@ def _paused_unseen(run: Run) -> bool:
 
 def _task(job: Job) -> Task:
     """Return a job's last run. A job that waits to run again has yet to run."""
-    if not job.runs or (job.outcome == UNFINISHED and job.runs[-1].ending != UNFINISHED):
+    if not job.runs:
         return _UNRUN
-    last = job.runs[-1]
+    last, stays = job.runs[-1], tuple(stay for run in job.runs for stay in cpus_of(run))
+    if job.outcome == UNFINISHED and last.ending != UNFINISHED:
+        return replace(_UNRUN, stays=stays)
     seconds = run_time(last) + sum(run_time(r) for r in job.runs[:-1] if r.ending == CHECKPOINTED)
     cput = last.used("cput")
     return Task(
@@ -188,6 +207,7 @@ def _task(job: Job) -> Task:
         exit_status=last.exit_status or 0,
         cput=None if cput is None else int(cput),
         estimated=last.ending == UNFINISHED,
+        stays=stays if len(job.runs) > 1 or len(last.phases) > 1 else (),
     )
 
 

@@ -8,6 +8,9 @@ from ptl.lib.core.chunks import parse_select
 #: The most jobs that a workload may have. Each index of an array counts.
 MOST_JOBS = 1_000_000
 
+#: A start, an end, and an amount.
+Stay = tuple[float, float, float]
+
 
 class WorkloadError(Exception):
     """Input that can't be replayed. The message names it and says why."""
@@ -30,6 +33,8 @@ class Task:
     cput: int | None = None
     #: Whether ``run_time`` is a guess, as it never ran or had not ended.
     estimated: bool = False
+    #: The CPUs that it really had, if it was requeued, suspended or released nodes.
+    stays: tuple[Stay, ...] = ()
 
     def running_at(self, when: int) -> bool:
         """Return whether it had really started before this time, and had not ended."""

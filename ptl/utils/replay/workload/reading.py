@@ -3,10 +3,11 @@
 import math
 import os
 import re
+import tarfile
 import tempfile
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from ptl.lib.formats.logs import may_hold
@@ -14,10 +15,10 @@ from ptl.lib.hosts.archived import members
 from ptl.utils.analysis.lives.files import records
 from ptl.utils.analysis.reading.sources import ACCOUNTING, AnalysisError, Finder, LogFile
 from ptl.utils.analysis.reading.when import parse_when
-from ptl.utils.replay.workload.accounting import Reader
+from ptl.utils.replay.workload.accounting import NO_OWNER, Reader
 from ptl.utils.replay.workload.cutting import Draft, cut, refuse_past_limit
 from ptl.utils.replay.workload.model import Gap, Submission, Workload, WorkloadError
-from ptl.utils.replay.workload.swf import Swf, is_swf
+from ptl.utils.replay.workload.swf import NO_SIZE, Swf, is_swf
 from ptl.utils.replay.workload.zones import local_zone, moment, zone_with
 
 NEVER_LOGGED = (
@@ -49,9 +50,16 @@ def read_workload(
         raise WorkloadError(str(error).removesuffix(", with --sudo")) from error
 
 
+def _is_archive(path: str) -> bool:
+    """Under another name, an archive would pass for a log, with no check that it is whole."""
+    with suppress(OSError, EOFError):  # Reading it as a log will say what is wrong.
+        return os.path.isfile(path) and bool(_ARCHIVE.search(path) or tarfile.is_tarfile(path))
+    return False
+
+
 def _unpacked(path: str, stack: ExitStack) -> str:
     """Return a folder with an archived snapshot's accounting logs; any other path as it is."""
-    if not (_ARCHIVE.search(path) and os.path.isfile(path)):
+    if not _is_archive(path):
         return path
     folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="ptl-accounting-"))
     try:
@@ -92,13 +100,16 @@ def _from_logs(files: list[LogFile], source: str, start: str | None, end: str | 
     zone = zone_with(reader.offsets)
     # The first record may be the end of a job, which was there until then.
     began = timeline.first - any(draft.job.arrival < timeline.first for draft in drafts)
-    jobs, span, gaps = _cut(drafts, source, (began, timeline.last), _period(start, end, zone), zone)
-    gaps += [Gap(text, count) for text, count in reader.left_out.items()]
+    period = _period(start, end, zone)
+    jobs, span, gaps = _cut(drafts, source, (began, timeline.last), period, zone)
+    gaps += _left_out(NO_OWNER, reader.left_out, period)
     gaps += [
         Gap(f"There are no records for {gap}: files are missing, or nothing happened", None)
         for gap in timeline.gaps
         if gap.start < span[1] and gap.end > span[0]
     ]
+    if back := timeline.steps_back:
+        gaps.append(Gap(f"The log goes back in time at {back} place(s): jobs may be wrong", None))
     if unreadable:
         gaps.append(Gap(f"{unreadable[None]} line(s) are no accounting records", None))
     gaps.append(Gap(NEVER_LOGGED, None))
@@ -118,8 +129,15 @@ def _from_swf(swf: Swf, source: str, start: str | None, end: str | None) -> Work
     if first > last:
         raise WorkloadError(f"{source} has no job with a run time and a number of processors")
     jobs, span, gaps = _cut(drafts, source, (first, last), period, swf.timezone)
-    gaps += [Gap(text, count) for text, count in swf.left_out.items()]
+    gaps += _left_out(NO_SIZE, swf.left_out, period)
+    if swf.named_zone != swf.timezone:
+        gaps.append(Gap(f"This machine has no time zone {swf.named_zone}: UTC is used", None))
     return Workload(jobs, *span, swf.timezone, tuple(gaps), source, swf.machine)
+
+
+def _left_out(text: str, jobs: list[tuple[float, float]], period: tuple[float, float]) -> list[Gap]:
+    count = sum(came <= period[1] and went >= period[0] for came, went in jobs)
+    return [Gap(text, count)] * bool(count)
 
 
 def _cut(
@@ -138,4 +156,6 @@ def _cut(
         raise WorkloadError(
             f"{source} has no jobs to replay{where}; it runs from {first} to {last}"
         )
+    if any(_DAY < lacking < math.inf for lacking in (start - period[0], period[1] - end)):
+        gaps.append(Gap("The log covers only part of the period that was asked for", None))
     return jobs, (start, end), gaps

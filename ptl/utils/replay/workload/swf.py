@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from zoneinfo import available_timezones
 
@@ -39,7 +38,8 @@ class Swf:
 
     def __init__(self, file: LogFile) -> None:
         self._file = file
-        self.left_out: Counter[str] = Counter()
+        #: When each job with ``NO_SIZE`` came and went, as far as is known.
+        self.left_out: list[tuple[float, float]] = []
         lines = map(str.strip, decode(file.head()).split("\n"))
         header = {m[1].lower(): m[2] for m in map(_HEADER.match, lines) if m}
         numbers = {
@@ -47,8 +47,8 @@ class Swf:
         }
         began = numbers.get("unixstarttime", 0)
         self.start = began if _EARLIEST <= began < _LATEST else _UNDATED
-        zone = header.get("timezonestring", "")
-        self.timezone = zone if zone and zone in available_timezones() else "UTC"
+        self.named_zone = header.get("timezonestring", "UTC")
+        self.timezone = self.named_zone if self.named_zone in available_timezones() else "UTC"
         self.machine = {}
         if ncpus := numbers.get("maxprocs") or numbers.get("maxnodes"):
             self.machine = {"nodes": min(numbers.get("maxnodes") or ncpus, ncpus), "ncpus": ncpus}
@@ -65,7 +65,8 @@ class Swf:
             if draft := self._draft(place, numbers):
                 yield draft
             else:
-                self.left_out[NO_SIZE] += 1
+                when = self.start + numbers[1]
+                self.left_out.append((when, when) if numbers[1] >= 0 else (-math.inf, math.inf))
 
     def _rows(self) -> Iterable[tuple[str, list[int]]]:
         lines = (line for block in self._file.blocks() for line in decode(block).split("\n")[1:])
