@@ -27,7 +27,8 @@ MOST_LOAD = 100
 
 _NAME = re.compile(r"\w[\w.+-]{0,63}", re.ASCII)
 _SECTION = re.compile(r"\[\s*(\w+)(?:\s+(\S+?))?\s*\]\s*(?:#.*)?")
-_SETTING = re.compile(r'([\w-]+)\s*[:=]\s*((?:"[^"]*"|[^"])*?)(?:\s+#.*)?')
+_SETTING = re.compile(r"([\w-]+)\s*[:=]\s*(.*)")
+_COMMENTED = re.compile(r"""^((?:"[^"]*"|'[^']*'|[^"'])*?)\s#.*""")
 _GENERAL = ("name", "load", "pbs_exec")
 _SECTIONS = ("qmgr", "sched_config", "nodes", "hooks")
 _VERBS = ("create", "delete", "set", "unset")
@@ -205,7 +206,7 @@ def _statements(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     numbered = enumerate(map(str.strip, lines), 1)
     for number, line in numbered:
         if line and not line.startswith("#"):
-            while line.endswith("\\"):
+            while (line := _COMMENTED.sub(r"\1", line).rstrip()).endswith("\\"):
                 line = line[:-1] + next(numbered, (0, ""))[1]
             yield number, line
 

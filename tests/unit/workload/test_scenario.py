@@ -81,6 +81,8 @@ def test_a_file_as_windows_saves_it_is_the_same(read):
 def test_a_comment_may_hold_quotes(read):
     scenario = read("""load = 2 # next year's\n[sched_config]\nresources: "a #b" # it's "all" """)
     assert (scenario.load, scenario.sched_config["default"]) == (2, {"resources": ['"a #b"']})
+    scenario = read("[qmgr]\ns s comment = 'a #b' # it's in C:\\\ns s backfill_depth = 4")
+    assert [line for _, line in scenario.qmgr] == ["s s comment = 'a #b'", "s s backfill_depth = 4"]
 
 
 def test_another_build_need_only_be_where_the_scenario_runs(read):
