@@ -38,6 +38,15 @@ def test_nodes_are_as_large_as_what_ran_on_them_at_once(log):
     assert "4 node(s) with 20 CPUs, 2 queue(s)" in inference(site)
 
 
+def test_what_few_jobs_were_given_unasked_is_no_default(log):
+    log.job("1", 0, 0, 5, on="(n1:ncpus=1:mem=1kb)")
+    log.job("2", 0, 0, 5, on="(n2:ncpus=1:mem=1kb:ngpus=0)")
+    log.job("3", 0, 0, 5, on="(n3:ncpus=1:ngpus=1)")
+    assert [key for key in infer_site(log.read()).queues["q"] if "." in key] == [
+        "default_chunk.mem"
+    ]
+
+
 def test_a_stated_machine_is_shared_among_its_nodes():
     workload = replace(generate(5), machine={"nodes": 3, "ncpus": 64})
     assert sizes(infer_site(workload), "ncpus") == {"node1": "21", "node2": "21", "node3": "22"}

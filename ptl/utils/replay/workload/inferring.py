@@ -169,8 +169,12 @@ def _add_queues(site: Site, workload: Workload) -> None:
         site.queues[name] = {"queue_type": "Execution", "enabled": "True", "started": "True"}
     site.server["default_queue"] = used.most_common(1)[0][0]
     unasked: Counter[tuple[str, str, str]] = Counter()
+    names = sorted({name for vnode in workload.vnodes.values() for name in vnode.peak})
     for queue, asked, vnodes in _placements(workload):
-        given = vnodes[0][1] if queue and len(vnodes) == 1 else ()
-        unasked.update((queue, *p) for p in given if p[0] not in dict(asked) and amount(p[1]))
-    for (queue, name, text), _ in unasked.most_common():
-        site.queues[queue].setdefault(f"default_chunk.{name}", text)
+        if queue and len(vnodes) == 1:
+            given = dict(vnodes[0][1])
+            unasked.update((queue, n, given.get(n, "0")) for n in names if n not in dict(asked))
+    usual = {(queue, name): text for (queue, name, text), _ in reversed(unasked.most_common())}
+    for (queue, name), text in usual.items():
+        if amount(text):
+            site.queues[queue][f"default_chunk.{name}"] = text
