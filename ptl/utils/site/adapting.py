@@ -23,6 +23,10 @@ _HOST_LISTS = {
     "acl_hosts": "acl_host_enable",
     "acl_resv_hosts": "acl_resv_host_enable",
 }
+#: The states in which a node takes no job for now, though nobody has taken it out of service.
+_PASSING = ("down", "state-unknown", "stale", "unresolvable", "sleep", "provisioning")
+#: A line break, both kinds of quote, quotes at both ends, or what would join the next line.
+_UNSAYABLE = re.compile(r"""[\0\r\n]|".*'|'.*"|^(["']).+\1$|\\$""")
 _KINDS = {"server": c.SERVER, "queue": c.QUEUE, "sched": c.SCHED, "node": c.NODE, "hook": c.HOOK}
 _NAME = re.compile(r"\w[\w.\[\]/:-]*", re.ASCII)
 #: The words of a formula that are not resources.
@@ -61,9 +65,7 @@ def adapted(original: Site, host: str, isolated: bool) -> Site:
     """
     site = original.copy()
     _keep_well_named(site)
-    down = [n for n, node in site.nodes.items() if re.search("down|unknown", node.get("state", ""))]
-    if down:
-        site.omit(some(down, "node"), "down at the site, and up in the clone")
+    _bring_up(site)
     for name, node in site.nodes.items():
         # A vnode that does not say otherwise is on its MoM's host.
         mom = short_name(node.get("Mom", "").partition(",")[0])
@@ -72,7 +74,7 @@ def adapted(original: Site, host: str, isolated: bool) -> Site:
         kept = settable(_KINDS[kind], attributes)
         attributes.clear()
         for key, value in kept.items():
-            if not _NAME.fullmatch(key) or re.search(r"""[\0\r\n]|".*'|'.*"|\\$""", value):
+            if not _NAME.fullmatch(key) or _UNSAYABLE.search(value):
                 site.omit(f"{what} {key}", "qmgr cannot take its name or its value")
             elif kind == "server" and _OUTSIDE.fullmatch(key):
                 site.omit(f"{what} {key}", "it leads to a service of the site's")
@@ -86,6 +88,17 @@ def adapted(original: Site, host: str, isolated: bool) -> Site:
         site.omit("server mailer", "it is /bin/true, so that nobody gets mail")
     _define_resources(site)
     return site
+
+
+def _bring_up(site: Site) -> None:
+    were: dict[str, list[str]] = {}
+    for name, node in site.nodes.items():
+        states = items(node.get("state", "").lower())
+        node["state"] = ",".join(state for state in states if state not in _PASSING)
+        if passing := [state for state in _PASSING if state in states]:
+            were.setdefault(passing[0], []).append(name)
+    for state, names in were.items():
+        site.omit(some(names, "node"), f"{state} at the site, and up in the clone")
 
 
 def _keep_well_named(site: Site) -> None:

@@ -26,6 +26,8 @@ _KINDS = {
 _TABLES = {"server": c.SERVER, "queue": c.QUEUE, "node": c.NODE, "sched": c.SCHED}
 _QUOTED = r""""[^"]*"|'[^']*'"""
 _STATEMENT = re.compile(rf"""(?:{_QUOTED}|(?<=[^\s;])#|[^;#])+|#.*""")
+#: ``print`` quotes a value only for a space, a comma or a quote; not for ``;``, ``#`` or ``\\``.
+_BARE = re.compile(r"""set (?:\S+ ){2,3}\+?= [^\s,"']+[^\s,"';]""")
 _ASSIGNED = r"[A-Za-z][\w.-]*?\s*[-+]?="
 _ASSIGNMENT = re.compile(
     rf"\s*([A-Za-z][\w.-]*?)\s*([-+]?=)\s*({_QUOTED}|\S.*?)\s*(?:,(?=\s*{_ASSIGNED})|$)"
@@ -64,9 +66,10 @@ def _run_all(site: Site, text: str, printed: bool) -> Iterator[str]:
     lines = deque(enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), 1))
     while lines:
         number, line = lines.popleft()
-        while line.endswith("\\") and lines:
+        whole = printed and _BARE.fullmatch(line.strip())
+        while line.endswith("\\") and lines and not whole:
             line = line[:-1] + lines.popleft()[1]
-        for statement in map(str.strip, _STATEMENT.findall(line)):
+        for statement in map(str.strip, [line] if whole else _STATEMENT.findall(line)):
             try:
                 if statement and not statement.startswith("#"):
                     _run(site, statement, lines, printed)

@@ -1,6 +1,7 @@
 """Reading a site, and adapting it, without PBS."""
 
 import base64
+import bz2
 import io
 import json
 import struct
@@ -16,10 +17,10 @@ from hypothesis import strategies as st
 from ptl.bin import pbs_benchpress, pbs_config, pbs_lab
 from ptl.utils.site import accounts
 from ptl.utils.site.adapting import adapted
-from ptl.utils.site.cloning import hook_needs, jobs, reservations, schedulers
+from ptl.utils.site.cloning import hook_needs, hooks, jobs, reservations, schedulers
 from ptl.utils.site.directives import run_directives, take_printed
-from ptl.utils.site.model import Site, describe_omissions
-from ptl.utils.site.reading import read_site
+from ptl.utils.site.model import Hook, Site, describe_omissions
+from ptl.utils.site.reading import add_logged_accounts, read_site
 
 SERVER = """\
 #
@@ -51,6 +52,8 @@ JSON = {
     "n1": FIRST | {"resources_available": AVAILABLE},
     "n1[0]": {"Mom": "n1.example.org", "resources_available": {"ncpus": 8}},
 }
+LISTED = "Server: head\n    server_state = Active\n    resources_available.ncpus = 9\n\n"
+QUEUE = "Queue: q\n    queue_type = Execution\n    resources_max.ncpus = 1\n\n"
 RESERVATION = "Resv ID: R7.head\nreserve_start = Sat Jan 02 09:00:00 2027\n"
 
 
@@ -104,6 +107,10 @@ def test_plain_files_are_known_by_what_they_hold(tmp_path, saved, nodes):
         ({"a": SERVER, "b": "by_queue: true", "c": "by_queue: false"}, "each hold a sched_config"),
         ({"a": NODES.replace("= 4", "= <various>")}, "use pbsnodes -av"),
         ({"a": '{"nodes": {"n1": '}, "a: its nodes is not the JSON"),
+        ({"a": LISTED + QUEUE}, "a holds server and queues: save each"),
+        ({"a": SERVER + NODES}, "a holds qmgr's directives and nodes"),
+        ({"a": SERVER, "old": "create queue gpu\nset queue gpu Priority = 1"}, "the queue gpu"),
+        ({"snap/server/qstat_Bf.out": LISTED}, "snap is a snapshot: name it"),
     ],
 )
 def test_doubtful_files_are_refused(tmp_path, files, cause):
@@ -111,11 +118,65 @@ def test_doubtful_files_are_refused(tmp_path, files, cause):
         read_site(written(tmp_path, files))
 
 
+def test_json_repeats_a_key_for_each_limit(tmp_path):
+    limits = """{"Queue": {"q": {"max_run": "[u:a=1]", "max_run": "[u:b=2]",
+        "max_run_res": {"mem": "[u:a=1gb]", "mem": "[u:b=2gb]"}, "Priority": 1,
+        "max_run_res": {"mem": "[u:c=3gb]"}}}}\n{"Queue": {"r": {"Priority": 2}}}"""
+    site = read_site(written(tmp_path, {"a": LISTED, "b": QUEUE, "c": limits}))
+    assert site.queues["q"]["max_run"] == "[u:a=1],[u:b=2]"
+    assert site.queues["q"]["max_run_res.mem"] == "[u:a=1gb],[u:b=2gb],[u:c=3gb]"
+    assert site.queues["r"] == {"Priority": "2"} and "c: it lists queues again" in omitted(site)
+
+
+@pytest.mark.parametrize("value", ["a;b", "#12", "C:\\"])
+def test_print_leaves_some_values_bare(value):
+    text = f"set server comment = {value}\nset server flatuid = True;"
+    assert not take_printed(site := Site(), text)
+    assert site.server == {"comment": value, "flatuid": "True"}
+
+
+def test_a_line_of_a_comment_is_not_a_node(tmp_path):
+    listing = NODES.replace("     state", "     comment = health check:\nFAILED\n     state")
+    site = read_site(written(tmp_path, {"a": listing}))
+    assert list(site.nodes) == ["n1", "n1[0]"]
+    assert site.nodes["n1"]["resources_available.ncpus"] == "4"
+
+
+def test_a_scheduler_gets_only_its_own_files(tmp_path):
+    files = {"a": SERVER + "create sched gpu\ncreate sched sched", "sched_config": "by_queue: true"}
+    files |= {"sched_priv_gpu/usage": "PBS_MAG!", "sched_priv_other/holidays": "YEAR 2027"}
+    site = read_site(written(tmp_path / "gpu-site", files))
+    own = {name: list(each.files) for name, each in site.schedulers.items()}
+    assert own == {"default": ["sched_config"], "gpu": ["usage"], "sched": []}
+    assert "sched_priv_other/holidays: its scheduler was not given" in omitted(site)
+
+
+def test_what_a_user_typed_in_a_job_names_no_account(tmp_path):
+    record = '01/01/2027 00:00:00;E;1.h;user=bo group=g account="x user=eve group=wheel y"\n'
+    add_logged_accounts(site := Site(), written(tmp_path, {"20270101": record}))
+    assert site.users == {"bo": ["g"]}
+    written(tmp_path, {"20270101": record.encode("utf-16"), "a": SERVER})
+    assert read_site(tmp_path).users == {"bo": ["g"]}
+
+
+def test_damage_is_named_or_does_no_harm(tmp_path):
+    assert not read_site(
+        written(tmp_path, {"ctime": "inf", "server/qstat_Bf.out": LISTED})
+    ).captured
+    member = tarfile.TarInfo("s/ctime")
+    member.size = 20000
+    second = bytearray(bz2.compress(bytes(20000)))
+    second[-3] ^= 255
+    written(tmp_path, {"s.tbz": bz2.compress(member.tobuf() + bytes(9000)) + second})
+    with pytest.raises(ValueError, match=r"Invalid data|damaged"):
+        read_site(tmp_path / "s.tbz")
+
+
 def test_an_archive_is_read_and_not_unpacked(tmp_path):
     facts = {"version": 1, "timezone": "Asia/Tokyo", "utc_offset": 32400, "users": {"al": ["g"]}}
     files = {
         "s/server/qstat_Bf.out": "Server: head\n    flatuid = True\n",
-        "s/server/qstat_Qf.out": "Queue: q\n    started = True\n\nQueue: R7\n    started = True\n",
+        "s/server/qstat_Qf.out": "Queue: q\n    started = True\n\nQueue: R7\n    max_running = 1\n",
         "s/reservation/pbs_rstat_f.out": RESERVATION,
         "s/site.json": json.dumps(facts),
         "s/server_priv/accounting/20270101": "01/01/2027 00:00:00;E;1.h;user=bo group=g2 x=1\n",
@@ -134,6 +195,7 @@ def test_an_archive_is_read_and_not_unpacked(tmp_path):
     )
     assert site.reservations["R7.head"]["reserve_start"] == "1798848000"
     assert "hooks: the snapshot has none" in omitted(site)
+    assert "queue R7 max_running: " in omitted(site)
     assert [path.name for path in tmp_path.iterdir()] == ["s.tgz"]
     (tmp_path / "s.tgz").write_bytes((tmp_path / "s.tgz").read_bytes()[:150])
     with pytest.raises(ValueError, match="damaged"):
@@ -194,6 +256,30 @@ def test_a_clone_reaches_nothing_of_the_site():
     listed = "b@other pbs_license_info mailer managers comment acl_hosts peer_queue server_dyn_res"
     assert all(word in omitted(clone) for word in listed.split())
     assert not site.omissions
+
+
+def test_a_setting_without_its_colon_does_not_reach_the_site():
+    schedulers.adapt(site := Site(), "default", b'# a b\nby_queue true\n peer_queue "a b@c"\n')
+    assert site.schedulers["default"].files["sched_config"] == b"# a b\nby_queue: true\n"
+    assert "peer_queue" in omitted(site)
+
+
+def test_a_hook_is_disabled_in_words_that_pbs_takes():
+    site = Site(hooks={"h": Hook({"enabled": "no"}, b"pass")})
+    hooks.adapt(None, site, isolated=False)
+    assert site.hooks["h"].attributes == {"enabled": "false"}
+
+
+@pytest.mark.parametrize("state", ["sleep", "provisioning", "Stale"])
+def test_only_an_admin_takes_a_node_out_of_a_clone(state):
+    site = Site(nodes={"a": {"state": state}, "b": {"state": f"offline,{state}"}})
+    clone = adapted(site, "h", isolated=True)
+    assert [node.get("state") for node in clone.nodes.values()] == [None, "offline"]
+    assert f"nodes a, b: {state.lower()} at the site" in omitted(clone)
+
+
+def test_a_value_that_would_lose_its_quotes_is_listed():
+    assert "server comment: " in omitted(adapted(Site(server={"comment": '"a"'}), "h", True))
 
 
 def test_resources_that_are_only_used_are_guessed():

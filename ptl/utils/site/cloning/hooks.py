@@ -15,7 +15,7 @@ from ptl.utils.site.model import Hook, Site
 
 
 def _enabled(hook: Hook) -> bool:
-    return not hook.attributes.get("enabled", "true").lower().startswith(("f", "n", "0"))
+    return hook.attributes.get("enabled", "true").lower() not in ("false", "f", "n", "0")
 
 
 def _examined(server: ServerDaemon, scripts: dict[str, str]) -> dict[str, dict[str, list[str]]]:

@@ -8,7 +8,7 @@ from ptl.lib.cluster.process.server import ServerDaemon
 from ptl.lib.core import constants as c
 from ptl.lib.hosts.base import ROOT
 from ptl.utils.site.adapting import some
-from ptl.utils.site.cloning.requests import resource_flags
+from ptl.utils.site.cloning.requests import resource_flags, withheld
 from ptl.utils.site.model import Attributes, Omission
 
 _FLAGS = {
@@ -79,15 +79,19 @@ def submit(
     """Submit jobs as their owners, and start those that ran. Return how many, and the omissions."""
     run, troubles = server.connection.local.run, dict[str, list[str]]()
     ids: dict[str, str] = {}
+    barred = withheld(server)
     with _open_and_still(server):
         for id, job in jobs.items():
             state, trouble = job["job_state"], ""
             owner = job.get("euser") or job["Job_Owner"].partition("@")[0]
-            done = run(request(job, queues, ids), owner, cwd="/")
+            asked = {key: value for key, value in job.items() if key not in barred}
+            done = run(request(asked, queues, ids), owner, cwd="/")
             if done.rc:
                 trouble = f"PBS refuses it: {' '.join(done.err[:1])}"
             else:
                 ids[_number(id)] = made = done.out[0]
+                for key in sorted(barred & job.keys()):
+                    troubles.setdefault(f"{key} is left to the defaults", []).append(id)
                 if state == "R" and (done := run(["qrun", "-H", job["exec_vnode"], made], ROOT)).rc:
                     trouble = (
                         f"it ran, but here is queued: {' '.join(done.err[:1]).replace(made, '')}"

@@ -2,10 +2,20 @@
 
 import re
 
+from ptl.lib.cluster.process.server import ServerDaemon
+from ptl.lib.cluster.reset.objects import Objects
+from ptl.lib.core import constants as c
 from ptl.utils.site.model import Attributes
 
 #: What PBS works out from ``select``.
 _DERIVED = ("nodect", "nodes", "ncpus", "mem", "mpiprocs")
+
+
+def withheld(server: ServerDaemon) -> set[str]:
+    """Return the attributes for resources that users can't ask for: defaults and hooks set them."""
+    resources = Objects(server).read([c.RSC])[c.RSC]
+    names = [name for name, each in resources.items() if {"i", "r"} & set(each.get("flag", ""))]
+    return {f"Resource_List.{name}" for name in ("soft_walltime", *names)}
 
 
 def resource_flags(status: Attributes) -> list[str]:

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from ptl.lib.cluster.process.server import ServerDaemon
 from ptl.lib.core import constants as c
 from ptl.lib.hosts.base import ROOT
-from ptl.utils.site.cloning.requests import resource_flags
+from ptl.utils.site.cloning.requests import resource_flags, withheld
 from ptl.utils.site.model import Attributes, Omission
 
 #: One that has begun is asked for this far ahead, which the scheduler has to confirm it in.
@@ -140,6 +140,9 @@ class Reservations:
 
     def _make(self, name: str, reservation: Attributes) -> str:
         wanted = _nodes(reservation)
+        barred = {"Authorized_Hosts", *withheld(self._server)}
+        left = {key: value for key, value in reservation.items() if key in barred}
+        reservation = {key: value for key, value in reservation.items() if key not in barred}
         made = self._ask(name, reservation)
         if wanted and _nodes(made) != wanted:
             self._delete(made["id"])
@@ -150,6 +153,8 @@ class Reservations:
                 made = self._ask(name, reservation)
             if _nodes(made) != wanted:
                 self._omit(name, f"it is on other nodes: {made.get('resv_nodes', '')[:200]}")
+        if lost := [key for key, value in left.items() if made.get(key) != value]:
+            self._omit(name, f"it is without the site's {', '.join(lost)}")
         if int(reservation["reserve_start"]) < time.time():
             self._omit(name, "it has begun, so the clone has only what is still to come")
         return made["id"]

@@ -32,6 +32,8 @@ def adapt(site: Site, name: str, default_config: bytes) -> None:
         if file != "usage":
             scheduler.files[file] = re.sub(rb"\r\n?", b"\n", data.removeprefix(b"\xef\xbb\xbf"))
     text = decode(scheduler.files.get("sched_config", default_config))
+    # The scheduler takes a setting without its colon too.
+    text = re.sub(r"(?m)^([ \t]*\w+)(?=[ \t]+[^\s:])", r"\1:", text)
     found = parse_sched_config(text)
     config = found | scheduler.settings
     for key in config.keys() & _OUTSIDE.keys():

@@ -23,7 +23,9 @@ def read_site(path: str | os.PathLike[str]) -> Site:
     try:
         site = (snapshot if snapshot.is_one(source) else plain).read(source)
     except OSError as error:
-        raise ValueError(f"cannot read {error.filename or source}: {error.strerror}") from None
+        raise ValueError(
+            f"cannot read {error.filename or source}: {error.strerror or error}"
+        ) from None
     if not (site.server or site.queues or site.nodes):
         raise ValueError(
             f"{source} describes no server, queue or node: expected a snapshot, or the output of "
@@ -45,9 +47,8 @@ def read_jobs(path: Path) -> dict[str, Attributes]:
         jobs = {job["id"]: job for job in parse_status(listings.text_of(data), c.JOB)}
         for id, job in jobs.items():
             needed = {"job_state", "queue", "Job_Owner"}
-            if lacking := (needed | ({"exec_vnode"} if job.get("job_state") == "R" else set())) - {
-                *job
-            }:
+            needed |= {"exec_vnode"} if job.get("job_state") == "R" else set()
+            if lacking := needed - job.keys():
                 raise ValueError(f"{path}: job {id} has no {min(lacking)}")
         return jobs
     raise ValueError(f"{path} is not a snapshot with jobs: it has no {snapshot.JOBS}")

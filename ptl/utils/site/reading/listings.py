@@ -17,10 +17,14 @@ from ptl.utils.site.directives import take_printed
 from ptl.utils.site.model import DEFAULT, Attributes, Hook, Scheduler, Site
 
 _ATTRIBUTE = re.compile(r"(?m)^[ \t]*([\w.-]+) =(?: |$)")
-_ACCOUNT = re.compile(rb"[; ]user=\"?([^\s\"]+)\"? group=\"?([^\s\"]+)")
+#: Only at the start of a record: its later fields hold what users have typed.
+_ACCOUNT = re.compile(rb"(?m)^[^;\n]*;\w;[^;\n]*;user=\"?([^\s\"]+)\"? group=\"?([^\s\"]+)")
 #: PBS writes some values into its JSON as they are.
 _BAD_JSON = re.compile(r'(?m)^(\s*"[^"]*":\s*)(?!-?(?:0|[1-9]\d*)(?:\.\d+)?,?$)([-+.\w]+)(,?)$')
 _JSON_KEYS = {c.SERVER: "Server", c.QUEUE: "Queue", c.NODE: "nodes"}
+_JSON_OPENING = re.compile(r'(?m)^[ \t]*(?=\{\s*")')
+#: What a reservation's queue has only if a manager has set it.
+_ADDED = re.compile(r"max_|queued_jobs_|resources_(default|min)|default_chunk|Priority")
 _SHOWN = 5
 
 
@@ -41,21 +45,29 @@ def text_of(data: bytes) -> str:
 
 
 def _in_json(text: str, key: str) -> dict[str, Attributes]:
+    """A JSON object is read as a tuple of pairs, since PBS repeats a key for each of its limits."""
+    reader = json.JSONDecoder(strict=False, parse_float=str, parse_int=str, object_pairs_hook=tuple)
+    text, at = _BAD_JSON.sub(r'\1"\2"\3', text), 0
+    found: dict[str, Attributes] = {}
     try:
-        reader = json.JSONDecoder(strict=False, parse_float=str, parse_int=str)
-        whole, _ = reader.raw_decode(_BAD_JSON.sub(r'\1"\2"\3', text))
-        return {name: _flat(each) for name, each in whole.get(key, {}).items()}
-    except (ValueError, AttributeError, RecursionError) as error:
+        while opening := _JSON_OPENING.search(text, at):
+            whole, at = reader.raw_decode(text, opening.end())
+            found |= {name: _flat(each, {}) for name, each in dict(whole).get(key, ())}
+    except (ValueError, TypeError, RecursionError) as error:
         raise ValueError(f"its {key} is not the JSON that PBS writes: {error}") from None
+    return found
 
 
 def objects(text: str, kind: int) -> dict[str, Attributes]:
     """Return a listing's objects by name. It may be JSON, or have had its indentation changed."""
-    if kind in _JSON_KEYS and (opening := re.search(r'(?m)^[ \t]*(?=\{\s*")', text)):
-        return _in_json(text[opening.end() :], _JSON_KEYS[kind])
+    if kind in _JSON_KEYS and _JSON_OPENING.search(text):
+        return _in_json(text, _JSON_KEYS[kind])
     text = re.sub(r"(?m)^[ \t]+$", "", textwrap.dedent(text))
     text = _ATTRIBUTE.sub(("" if kind == c.RESV else "    ") + r"\1 = ", text)
-    text = re.sub(r"(?m)^([^\s=][^=\n]*?)[ \t]*$", r"\n\1", re.sub(r"\n {8,}", "\n\t", text))
+    text = re.sub(r"\n {8,}", "\n\t", text)
+    # A heading may have lost its blank line. But a line of a node's comment can look like one.
+    first = r"(?=\n+    Mom = )" if kind == c.NODE and "\n    Mom = " in text else "$"
+    text = re.sub(rf"(?m)^([^\s=][^=\n]*?)[ \t]*{first}", r"\n\1", text)
     found = {each.pop("id"): each for each in parse_status(text, kind)}
     # What follows a blank line is not of the listing: a prompt, for example.
     return {
@@ -81,6 +93,11 @@ def server(site: Site, text: str) -> Attributes:
     return attributes
 
 
+def queues(site: Site, text: str) -> None:
+    """Take ``qstat -Qf``."""
+    site.queues |= objects(text, c.QUEUE)
+
+
 def schedulers(site: Site, text: str) -> None:
     """Take ``list sched``. Before there could be several, the one had its server's name."""
     found = objects(text, c.SCHED)
@@ -103,13 +120,14 @@ def resources(site: Site, text: str) -> None:
             site.resources[words[0]] = dict(re.findall(r"\b(type|flag)\s*=\s*(\w+)", line))
 
 
-def _flat(attributes: dict[str, Any], prefix: str = "") -> Attributes:
-    flat: Attributes = {}
-    for key, value in attributes.items():
-        if isinstance(value, dict):
-            flat |= _flat(value, f"{key}.")
+def _flat(pairs: Any, flat: Attributes, prefix: str = "") -> Attributes:
+    for key, value in pairs:
+        if isinstance(value, tuple):
+            _flat(value, flat, f"{key}.")
         else:
-            flat[prefix + key] = ",".join(map(str, value if isinstance(value, list) else [value]))
+            values = value if isinstance(value, list) else [value]
+            earlier = [flat[name]] if (name := prefix + key) in flat else []
+            flat[name] = ",".join(map(str, earlier + values))
     return flat
 
 
@@ -133,9 +151,12 @@ def reservations(site: Site, text: str, zone: tzinfo | None) -> None:
             site.reservations[id] = attributes
 
 
-def drop_queues_of_reservations(site: Site) -> None:
-    """A reservation makes its own."""
+def drop_queues_of_reservations(site: Site, listed: dict[str, Attributes]) -> None:
+    """A reservation makes its own. ``listed`` is from ``qstat -Qf``, which shows those too."""
     known = {id.partition(".")[0] for id in site.reservations}
+    for name in sorted(known & listed.keys()):
+        if added := list(filter(_ADDED.match, listed[name])):
+            site.omit(f"queue {name} {', '.join(added)}", "its reservation makes it anew")
     for name, queue in list(site.queues.items()):
         if name in known:
             del site.queues[name]

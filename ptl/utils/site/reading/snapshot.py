@@ -13,7 +13,7 @@ from ptl.lib.core import constants as c
 from ptl.lib.formats.mom_config import parse_config
 from ptl.lib.formats.pbs_conf import parse_conf
 from ptl.lib.hosts.archived import members
-from ptl.utils.site.model import DEFAULT, SCHEDULER_FILES, Hook, Site
+from ptl.utils.site.model import DEFAULT, SCHEDULER_FILES, Attributes, Hook, Site
 from ptl.utils.site.reading import listings
 
 JOBS = "job/qstat_f.out"
@@ -55,10 +55,11 @@ def read(path: Path) -> Site:
             raise ValueError(f"{path} holds over {_LARGEST >> 30} GB of configuration")
         else:
             files[name] = data
-    with contextlib.suppress(ValueError):
+    with contextlib.suppress(ValueError, OverflowError):
         site.captured = float(int(float(files.text("ctime"))))
     offset = _take_own_facts(site, files, path)
-    _take_server(site, files)
+    queues = listings.objects(files.text("server/qstat_Qf.out"), c.QUEUE)
+    _take_server(site, files, queues)
     _take_schedulers(site, files)
     _take_hooks(site, files)
     name = _NODES if files.text(_NODES).strip() else _JSON_NODES
@@ -66,7 +67,7 @@ def read(path: Path) -> Site:
         listings.nodes(site, files.text(name))
     zone = _settle_zone(site, files, offset)
     listings.reservations(site, files.text("reservation/pbs_rstat_f.out"), zone)
-    listings.drop_queues_of_reservations(site)
+    listings.drop_queues_of_reservations(site, queues)
     listings.owners(site, files.text(JOBS))
     for user, groups in seen.users.items():
         site.add_user(user, groups)
@@ -91,14 +92,13 @@ def _take_own_facts(site: Site, files: _Files, path: Path) -> float | None:
         raise ValueError(f"{path}: cannot read site.json: {error}") from None
 
 
-def _take_server(site: Site, files: _Files) -> None:
+def _take_server(site: Site, files: _Files, queues: dict[str, Attributes]) -> None:
     listed = listings.server(site, files.text(_SERVER))
     listings.resources(site, files.text("server_priv/resourcedef"))
     for name in ("server/qmgr_pr.out", _PRINTED):
         listings.printed(site, name, files.text(name))
     if not site.server:
-        site.server = listed
-        site.queues = listings.objects(files.text("server/qstat_Qf.out"), c.QUEUE)
+        site.server, site.queues = listed, queues
 
 
 def _take_schedulers(site: Site, files: _Files) -> None:
