@@ -23,6 +23,7 @@ class Run(NamedTuple):
     charged: int
     estimated: int
     early: int
+    ended: int | None
 
 
 def account_id(db: Connection, project: str) -> int:
@@ -105,7 +106,7 @@ def record(
 def runs(db: Connection, job: str) -> list[Run]:
     """Return a job's charged runs, in the order of their charges."""
     rows = db.execute(
-        "SELECT id, number, started, account, charged, estimated, run IS NULL"
+        "SELECT id, number, started, account, charged, estimated, run IS NULL, time"
         " FROM runs LEFT JOIN endings ON run = id WHERE job = ?",
         (job,),
     )
@@ -121,6 +122,11 @@ def find(runs: list[Run], number: int, start: int | None) -> Run | None:
     """Return the run with this number, unless it is known to have started at another time."""
     same = [r for r in runs if r.number == number and (not start or r.started in (0, start))]
     return same[-1] if same else None
+
+
+def find_by_times(runs: list[Run], start: int, end: int) -> Run | None:
+    """Return the run that began at ``start``. Two can share that only if one took no time."""
+    return next((r for r in runs if r.started == start < min(end, r.ended or 0)), None)
 
 
 def infer_number(db: Connection, usage: Usage, runs: list[Run]) -> int:
@@ -167,15 +173,20 @@ def correct(db: Connection, now: int, usage: Usage, amount: int, run: Run) -> No
 
 def date(db: Connection, now: int, run: int, usage: Usage) -> None:
     """Note when a run ended, which is when statements show its charge."""
-    end = usage.end
-    if end is None and usage.start is not None:
-        end = usage.start + usage.seconds
-    db.execute("REPLACE INTO endings VALUES (?, ?)", (run, end and min(end, now)))
+    end = _end(usage, now)
+    verb = "INSERT OR IGNORE" if end is None else "REPLACE"
+    db.execute(f"{verb} INTO endings VALUES (?, ?)", (run, end and min(end, now)))
+
+
+def _end(usage: Usage, now: int) -> int | None:
+    if usage.end is None and usage.start is not None:
+        return min(usage.start + usage.seconds, now)
+    return usage.end
 
 
 def _debit(db: Connection, now: int, usage: Usage, amount: int, account: int, run: int) -> None:
     """Take from credits, then from credit limits, each in order of expiry."""
-    end = now if usage.end is None else usage.end
+    end = _end(usage, now) or now
     start = end - usage.seconds if usage.start is None else usage.start
     # An allocation that expired while the job ran pays only if no other can.
     for moment in (end, start, now):

@@ -226,6 +226,8 @@ class Ledger:
 
     def quote(self, usage: Usage, *, cost_only: bool = False) -> int:
         """Return what a run would cost. Unless ``cost_only``, the project must have that much."""
+        if usage.job:
+            check_name("job", usage.job)
         with self._store.transaction(write=False) as db:
             amount = pricing.price(usage, _rates(db))
             if not cost_only:

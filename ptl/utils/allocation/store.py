@@ -62,8 +62,9 @@ class Store:
                 begin, commit = "BEGIN IMMEDIATE" if write else "BEGIN", "COMMIT"
                 undo = ["ROLLBACK"]
                 db.execute("PRAGMA synchronous = NORMAL" if quick else "PRAGMA synchronous = FULL")
-            db.execute(begin)
             try:
+                # In here, since a Ctrl-C in the wait for the lock is raised once that is taken.
+                db.execute(begin)
                 yield db
                 db.execute(commit)
             except BaseException:

@@ -1,6 +1,7 @@
 """The ledger's rules, one example each."""
 
 import contextlib
+import functools
 import sqlite3
 import stat
 from pathlib import Path
@@ -143,6 +144,7 @@ def test_a_statement_covers_its_period(ledger, clock):
         lambda ledger: ledger.deposit("new", 1, start=9, end=9),
         lambda ledger: ledger.deposit("a\nb", 1),
         lambda ledger: ledger.deposit("caf\udce9", 1),
+        lambda ledger: ledger.quote(Usage("caf\udce9", "bio", 1)),
         lambda ledger: ledger.reserve(Usage("", "bio", 1)),
         lambda ledger: ledger.reserve(Usage("1.h", "bio", 1, end=5)),
         lambda ledger: ledger.charge(Usage("1.h", "bio", -1)),
@@ -237,3 +239,38 @@ def test_only_members_may_reserve_but_anybody_is_charged(ledger):
         ledger.quote(usage._replace(user="amy"))
     ledger.set_members("bio", None)
     assert ledger.quote(usage) == 10
+
+
+def test_a_late_charge_is_paid_by_the_allocation_of_its_runs_time(ledger, clock):
+    ledger.deposit("bio", 100, end=clock.now - 500)
+    ledger.deposit("bio", 100, start=clock.now - 500)
+    ledger.charge(Usage("1.h", "bio", 30, start=clock.now - 1000))
+    account = ledger.balance("bio")
+    assert (account.inactive, account.amount) == (70, 100)
+
+
+def test_a_correction_without_times_leaves_the_charge_in_its_period(ledger, clock):
+    ledger.deposit("bio", 100)
+    ledger.charge(Usage("1.h", "bio", 10, end=clock.now - 500), estimated=True)
+    ledger.charge(Usage("1.h", "bio", 12))
+    assert ledger.statement(end=clock.now - 499).debits == -12
+
+
+def test_ctrl_c_in_the_wait_for_the_lock_loses_no_later_deposit(ledger, monkeypatch):
+    class Interrupted(sqlite3.Connection):
+        def execute(self, statement, *values):
+            cursor = super().execute(statement, *values)
+            # Python sees the signal only when SQLite has stopped waiting, and has the lock.
+            if statement == "BEGIN IMMEDIATE" and signals:
+                raise signals.pop()
+            return cursor
+
+    ledger.deposit("bio", 100)
+    ledger.close()
+    signals = [KeyboardInterrupt]
+    monkeypatch.setattr(sqlite3, "connect", functools.partial(sqlite3.connect, factory=Interrupted))
+    with pytest.raises(KeyboardInterrupt):
+        ledger.deposit("bio", 20)
+    ledger.deposit("bio", 3)
+    ledger.close()
+    assert ledger.balance("bio").amount == 103

@@ -180,3 +180,26 @@ def test_the_sweep_charges_the_same_wherever_it_finds_the_log_cut(ledger, host, 
     assert ([charge.amount for charge in repairs.charged], repairs.problems) == ([31, 44], [])
     with ledger.transaction() as db:
         assert db.execute("SELECT * FROM records").fetchall() == []
+
+
+@pytest.mark.parametrize("firsts", [(1, 0), (0, 1)])
+def test_runs_without_a_run_count_are_charged_once_wherever_the_log_begins(ledger, firsts):
+    log = [record("R", "1.h", -11), record("E", "1.h", start=START + 30)]
+    log = [each.replace(" run_count=1", "") for each in log]
+    for first in firsts:
+        reconcile(ledger, log[first:], ask_server=False)
+    assert ledger.balance("bio").amount == 1000 - 2 * 20
+
+
+def test_a_checkpointed_run_is_the_one_that_the_hook_charged(ledger):
+    # A start that the MoM refused counts in run_count, which no C record has.
+    ledger.charge(Usage("1.h", "bio", 8, 3, run=2, start=START, end=START + 9), estimated=True)
+    reconcile(ledger, [line("S", 0, 3), line("C", 10, 3)], ask_server=False)
+    assert ledger.balance("bio").amount == 1000 - 30
+
+
+def test_a_run_that_starts_in_the_second_in_which_another_failed_is_charged(ledger):
+    failed = line("R", 0, 3, f"end={START} Exit_status=-11 resources_used.walltime=0")
+    log = [line("S", 0, 3), failed, line("S", 0, 3), ended(10, 3).replace(" run_count=1", "")]
+    reconcile(ledger, log, ask_server=False)
+    assert ledger.balance("bio").amount == 1000 - 30

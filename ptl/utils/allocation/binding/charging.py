@@ -62,11 +62,15 @@ class _Till:
         self._rated = rated_resources(ledger.rates())
 
     def charge(self, db: Connection, job: str, run: Run) -> None:
-        for hold in self._ledger.holds(job=job):
-            if hold.run == run.number and hold.start <= run.end:
+        holds, runs = self._ledger.holds(job=job), books.runs(db, job)
+        start, end = int(run.start), int(run.end)
+        # A run that is logged without its run_count is numbered by how much of the log is read.
+        known = books.find(runs, run.number, start) or books.find_by_times(runs, start, end)
+        number = known.number if known else run.number
+        for hold in holds:
+            if hold.run == number and hold.start <= run.end:
                 self._ledger.remove_hold(hold.id)
                 self._repairs.released.append(hold)
-        known = books.find(books.runs(db, job), run.number, int(run.start))
         if known and not known.estimated and not known.early:
             return
         self._check(run)
@@ -76,9 +80,9 @@ class _Till:
             seconds=round(run.walltime),
             user=run.fields.get("user", ""),
             queue=run.fields.get("queue"),
-            run=run.number,
-            start=int(run.start),
-            end=int(run.end),
+            run=number,
+            start=start,
+            end=end,
         )
         never_began = run.exit_status in FAILED_STARTS and not run.walltime
         phases = [] if never_began else [self._held(usage, phase) for phase in run.phases]
