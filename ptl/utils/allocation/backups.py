@@ -49,12 +49,12 @@ def restore(ledger: Ledger, path: str | os.PathLike[str]) -> str | None:
         _copy_checked(path, draft)
         try:
             backup(ledger, saved)
+            _carry_over(ledger, draft)
         except Unavailable:
             if os.path.exists(live) and not _is_ruined(live):
                 raise
             ledger.close()
             return _replace(live, draft, saved)
-        _carry_over(ledger, draft)
         # Through SQLite, so that the change is one transaction, which every process sees.
         with (
             contextlib.closing(sqlite3.connect(draft)) as source,
@@ -85,7 +85,8 @@ def _is_ruined(path: str) -> bool:
     """Tell a damaged file from one that is locked, forbidden, or of a later version."""
     try:
         with contextlib.closing(sqlite3.connect(path)) as db:
-            return not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
+            is_empty = not db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
+            return is_empty or db.execute("PRAGMA quick_check").fetchone()[0] != "ok"
     except sqlite3.DatabaseError as error:
         return not isinstance(error, sqlite3.OperationalError)
 

@@ -112,3 +112,18 @@ def test_bad_backups_and_targets_change_nothing(ledger, dump, tmp_path):
         with pytest.raises(LedgerError, match=cause):
             call(ledger, tmp_path / name)
     assert (dump(ledger.path), sorted(tmp_path.iterdir())) == before
+
+
+@pytest.mark.parametrize("table", ["settings", "notes"])
+def test_a_ledger_with_one_ruined_page_is_restored(ledger, tmp_path, table):
+    ledger.deposit("bio", 100)
+    backup(ledger, tmp_path / "copy.db")
+    with ledger.transaction() as db:
+        query = "SELECT (rootpage - 1) * page_size FROM sqlite_master, pragma_page_size"
+        (offset,) = db.execute(f"{query} WHERE name = ?", (table,)).fetchone()
+    ledger.close()
+    with open(ledger.path, "r+b") as stream:
+        stream.seek(offset)
+        stream.write(b"rubbish")
+    assert b"rubbish" in Path(restore(ledger, tmp_path / "copy.db")).read_bytes()
+    assert (ledger.balance("bio").amount, ledger.settings()["grace"]) == (100, 600)
