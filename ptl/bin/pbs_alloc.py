@@ -1,6 +1,7 @@
 """``pbs_alloc``: keep an allocation ledger, and bind it to PBS."""
 
 import argparse
+import errno
 import os
 import re
 import sys
@@ -38,7 +39,8 @@ def _time(text: str) -> int | None:
     if word.lower() == "now":
         return int(datetime.now().timestamp())
     try:
-        if re.fullmatch(r"0|[0-9]{9,12}", word):
+        # Not qsub's 203001311800, which as seconds is in the year 8402.
+        if re.fullmatch(r"0|(?!20[0-9]{10})[0-9]{9,12}", word):
             return int(word)
         if re.match(r"\d{4}-?\d\d-?\d\d", word):
             return int(isoparse(word).timestamp())
@@ -57,7 +59,7 @@ def _pair(text: str) -> tuple[str, str]:
 
 
 def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
+    return re.split(r"\s*,\s*|\s+", text.strip())
 
 
 def _switch(help_text: str, **more: Any) -> dict[str, Any]:
@@ -213,9 +215,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except LedgerError as error:
         print(f"pbs_alloc: {error}", file=sys.stderr)
         return 1
-    except BrokenPipeError:
+    except OSError as error:
+        if error.filename or error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EDQUOT):
+            print(f"pbs_alloc: {error}", file=sys.stderr)
+            return 1
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        if error.errno == errno.EPIPE:
+            return 141
+        print(f"pbs_alloc: output lost, though changes stand: {error.strerror}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130
 

@@ -1,27 +1,28 @@
 """What each ``pbs_alloc`` command does and prints."""
 
-import gzip
+import functools
 import json
 import os
 import sys
 import time
-import zlib
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from ptl.lib.cluster.current import get_host
-from ptl.lib.formats.text import decode
+from ptl.lib.formats.accounting import Record
 from ptl.utils.allocation import backups, schema
 from ptl.utils.allocation.binding import install, sweep
-from ptl.utils.allocation.binding.reconcile import reconcile as repair
+from ptl.utils.allocation.binding.reconcile import repair
 from ptl.utils.allocation.binding.repairs import Repairs
 from ptl.utils.allocation.binding.server import Server
 from ptl.utils.allocation.hook import BALANCE_HEAD, BALANCE_JOB, MARK
 from ptl.utils.allocation.ledger import Ledger
 from ptl.utils.allocation.pricing import Usage, rate_name, rated_resources
 from ptl.utils.allocation.records import Account, Entry, Hold, LedgerError
+from ptl.utils.analysis.lives.files import records
+from ptl.utils.analysis.reading.sources import ACCOUNTING, AnalysisError, Finder
 
 _TIMES = {"time", "start", "end"}
 _NUMBERS = {"run", *Account._fields} - {"project"}
@@ -308,29 +309,22 @@ def restore(ledger: Ledger, args: Namespace) -> None:
         print(f"What the ledger held is in {saved}")
 
 
-def _log_lines(paths: Sequence[str]) -> Iterator[str]:
-    for given in map(Path, paths):
-        path = given
-        try:
-            files = sorted(filter(Path.is_file, given.iterdir())) if given.is_dir() else [given]
-            for path in files:
-                with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as stream:
-                    for line in stream:
-                        yield from map(decode, line.splitlines())
-        except (OSError, EOFError, zlib.error) as error:
-            cause = getattr(error, "strerror", None) or error
-            raise LedgerError(f"cannot read {path}: {cause}") from error
+def _records(logs: Sequence[str], unreadable: Callable[[str], None]) -> Iterator[Record]:
+    """Read files as the analyzer does: oldest first, and each record once and whole."""
+    # The analyzer would pass over some of a folder's files in silence.
+    paths = [
+        str(path) for log in logs for path in [*filter(Path.is_file, Path(log).glob("*"))] or [log]
+    ]
+    try:
+        yield from records(Finder().files(paths, ACCOUNTING), unreadable)
+    except AnalysisError as error:
+        raise LedgerError(str(error).removesuffix(", with --sudo")) from error
 
 
 def reconcile(ledger: Ledger, args: Namespace) -> int:
     """Repair the ledger from the accounting log and the running jobs."""
-    repairs = repair(
-        ledger,
-        _log_lines(args.logs) if args.logs else None,
-        since=args.start,
-        ask_server=not args.offline,
-        dry_run=args.dry_run,
-    )
+    read = functools.partial(_records, args.logs) if args.logs else None
+    repairs = repair(ledger, read, args.start, ask_server=not args.offline, dry_run=args.dry_run)
     done = {name: rows for name, rows in vars(repairs).items() if name != "problems"}
     for name, rows in done.items():
         for row in rows:

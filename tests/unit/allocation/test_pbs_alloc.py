@@ -93,7 +93,7 @@ def test_reconcile_reads_a_folder_of_compressed_logs(run, tmp_path):
     )
     (tmp_path / "logs/20240506.gz").write_bytes(gzip.compress(line.encode()))
     assert "charged job 7.h, run 1: 12 credits" in run("reconcile --offline logs")
-    assert "cannot read nowhere" in run("reconcile --offline nowhere", 1)
+    assert "nowhere: no such file" in run("reconcile --offline nowhere", 1)
 
 
 @pytest.mark.parametrize(
@@ -104,6 +104,7 @@ def test_reconcile_reads_a_folder_of_compressed_logs(run, tmp_path):
         ("deposit -p bio", 1, "give an amount"),
         ("deposit -p bio -z 1.5", 2, "not a whole number"),
         ("deposit -p bio -z 1 -e 01/02/03", 2, "not a time"),
+        ("deposit -p bio -z 1 -e 203001311800", 2, "not a time"),
         ("deposit -p bio -z 1 -s 2031-01-01 -e 2030-01-01", 1, "must be after"),
         ("deposit -p '' -z 1", 1, "project"),
         ("deposit -p bio -z 99999999999999999999", 1, "from 0 to"),
@@ -120,3 +121,42 @@ def test_reconcile_reads_a_folder_of_compressed_logs(run, tmp_path):
 def test_bad_input_names_its_cause_and_makes_no_file(run, tmp_path, line, status, cause):
     assert cause in run(line, status)
     assert list(tmp_path.iterdir()) == []
+
+
+JOB = "1.h;user=amy project=bio start=1714989600 exec_host=n/0 exec_vnode=(n:ncpus=1)"
+STARTED = f"05/06/2024 10:00:00;S;{JOB} Resource_List.place=excl resource_assigned.ncpus=4\n"
+ENDED = f"05/06/2024 10:01:05;E;{JOB} end=1714989665 Exit_status=0 resources_used.walltime=00:01:05"
+
+
+@pytest.mark.parametrize("logs", ["late early", "early late early", "both late", "both both"])
+def test_reconcile_charges_the_same_in_whatever_order_the_logs_are_named(run, tmp_path, logs):
+    run("deposit -p bio -z 1000")
+    for name, text in {"early": STARTED, "late": ENDED, "both": STARTED + ENDED}.items():
+        (tmp_path / name).write_text(text)
+    assert run(f"reconcile --offline {logs}").startswith("charged job 1.h, run 1: 260 credits\nRec")
+
+
+def test_a_copy_of_the_log_that_stops_in_a_walltime_is_not_charged_by_it(run, tmp_path):
+    run("deposit -p bio -z 1000")
+    (tmp_path / "copy").write_text(STARTED + ENDED[:-3])
+    assert "not accounting records" in run("reconcile --offline copy", 1)
+    (tmp_path / "copy").write_text(STARTED + ENDED)
+    assert "260 credits" in run("reconcile --offline copy")
+
+
+def test_a_folder_without_logs_is_no_success(run, tmp_path):
+    run("deposit -p bio -z 1000")
+    (tmp_path / "logs").mkdir()
+    assert "holds no accounting logs" in run("reconcile --offline logs", 1)
+
+
+def test_members_may_be_parted_by_blanks_and_lines(run):
+    run("deposit -p bio -z 1")
+    assert run("members -p bio --add 'amy bob\r\ncy , di\n'") == "amy\nbob\ncy\ndi\n"
+
+
+def test_a_full_disk_under_the_output_is_named(run, monkeypatch):
+    run("deposit -p bio -z 1")
+    with open("/dev/full", "w") as full, monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", full)
+        assert "No space left on device" in run("statement", 1)

@@ -1,11 +1,12 @@
 """Repairs a ledger from what PBS knows: the accounting log, and the jobs that are running."""
 
 import contextlib
+import functools
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from ptl.lib.cluster.current import get_host
-from ptl.lib.formats.accounting import parse_records
+from ptl.lib.formats.accounting import Record, parse_records
 from ptl.lib.hosts.base import Host
 from ptl.utils.allocation.backups import backup
 from ptl.utils.allocation.binding.charging import charge_runs
@@ -31,6 +32,20 @@ def reconcile(
     ``lines`` is an accounting log. By default it is the server's own, from when the ledger was
     created. Without ``ask_server``, the only holds dropped are those of runs that have ended.
     """
+    read = None if lines is None else functools.partial(parse_records, lines)
+    return repair(ledger, read, since, ask_server=ask_server, dry_run=dry_run, host=host)
+
+
+def repair(
+    ledger: Ledger,
+    read: Callable[[Callable[[str], None]], Iterable[Record]] | None,
+    since: int | None,
+    *,
+    ask_server: bool,
+    dry_run: bool,
+    host: Host | None = None,
+) -> Repairs:
+    """Reconcile with the records that ``read`` yields, given what to tell of other lines."""
     created, repairs = ledger.settings()["created"], Repairs()
     with contextlib.ExitStack() as stack:
         if dry_run:
@@ -41,11 +56,10 @@ def reconcile(
         # In this order, a job that starts or ends meanwhile is neither missed nor released.
         before = ledger.holds()
         jobs = Server(host or get_host()).jobs() if ask_server else None
-        if lines is None:
+        if read is None:
             since = created if since is None else since
-            lines = lines_since(Server(host or get_host()), since)
-        records = parse_records(lines, unreadable_into(repairs))
-        charge_runs(ledger, Lives().read(records), since or 0, repairs)
+            read = functools.partial(parse_records, lines_since(Server(host or get_host()), since))
+        charge_runs(ledger, Lives().read(read(unreadable_into(repairs))), since or 0, repairs)
         if jobs is not None:
             match_holds(ledger, before, jobs, repairs)
     return repairs
