@@ -35,7 +35,8 @@ _OPPOSITE = {"afterok": "afternotok", "afternotok": "afterok"}
 _START = re.compile(r" start=(\d+)")
 _WALLTIME = re.compile(r" Resource_List\.walltime=([\d:]+)")
 _ENDING_SECONDS = 600
-#: Of one second's jobs, so many are each seen by a cycle before the next arrives.
+#: Of one second's ends, and of its arrivals, so many are each seen by a cycle before the next.
+#: Nodes that come free at once go to wide jobs, where narrow ones would have taken them one by one.
 _APART = 3
 _NOTES = {
     "displaced": "{} jobs that were running at the start could not be put on their nodes. "
@@ -141,19 +142,25 @@ class Jobs:
             heapq.heappop(self._agenda)
         return None
 
-    def take_due(self, now: int) -> list[_Group]:
-        """Return what is due, in groups for ``carry_out``. Each would start a cycle of its own."""
+    def take_due(self, now: int, cycles: bool) -> list[_Group]:
+        """Return what is due, in groups for ``carry_out``. With ``cycles``, one follows each."""
         due = []
         while (when := self.next_due()) is not None and when <= now:
             due.append(heapq.heappop(self._agenda)[1::2])
-        arrivals = [each for each in due if each[0] == _Step.SUBMIT]
-        others = [each for each in due if each[0] != _Step.SUBMIT]
-        groups = [others, *([each] for each in arrivals[:_APART]), arrivals[_APART:]]
-        return list(filter(None, groups))
+
+        def split(step: _Step) -> list[_Group]:
+            found, apart = [each for each in due if each[0] == step], _APART * cycles
+            return [*([each] for each in found[:apart]), found[apart:]]
+
+        first, *ends = split(_Step.END)
+        first += [each for each in due if each[0] not in (_Step.END, _Step.SUBMIT)]
+        return list(filter(None, [first, *ends, *split(_Step.SUBMIT)]))
 
     def carry_out(self, due: _Group, now: int) -> None:
         """Do one group of what is due."""
-        self._stop([subject.id for step, subject in due if step == _Step.END], now)
+        # The cycle that followed an earlier group may have preempted a job.
+        ends = (run for step, run in due if step == _Step.END and self._ends_at(run, now))
+        self._stop([run.id for run in ends], now)
         for step, subject in due:
             if step == _Step.SUBMIT:
                 self._submit(subject)

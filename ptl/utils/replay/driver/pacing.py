@@ -90,11 +90,12 @@ class Pacer:
             self._reservation, self._wanted = self._next_reservation(), True
         if self._hooks and self._hooks <= self.now:
             self._hooks, self._wanted = self.now + (self._setup.period or 0), True
-        for group in self._jobs.take_due(self.now):
+        cycles = not self._apart and self.now >= self._allowed
+        for group in self._jobs.take_due(self.now, cycles):
             self._jobs.carry_out(group, self.now)
             self._settle()
             self._wanted = True
-            if not self._apart:
+            if cycles:
                 self._cycle_if_due()
         self._cycle_if_due()
         self._tell(self.now)
