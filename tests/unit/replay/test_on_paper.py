@@ -152,13 +152,53 @@ def test_fairshare_counts_what_jobs_used(replay, resource, first, second):
     )
     result.check_starts(a1=0, b1=0, **{first: 3000, second: 3100})
     assert result.records["E"]["b1"].fields["resources_used.cput"] == "02:13:20"
-    assert not any("replay" in key for key in result.records["E"]["b1"].fields)
+    asked = {key for key in result.records["E"]["b1"].fields if key.startswith("Resource_List.")}
+    assert {key.partition(".")[2] for key in asked} == {
+        *("ncpus", "nodect", "place", "select", "walltime")
+    }
 
 
 def test_a_job_is_placed_before_the_next_of_its_second_arrives(replay):
     made = site(job_sort_key='"ncpus HIGH"')
     result = replay(made, job("small", 5, 100, select="1:ncpus=1"), job("large", 5, 100))
     result.check_starts(small=5, large=105)
+
+
+def test_nodes_that_come_free_in_one_second_are_given_out_one_by_one(replay):
+    result = replay(
+        site(2),
+        job("a", 0, 100),
+        job("b", 10, 90),
+        job("wide", 20, 50, select="2:ncpus=4"),
+        job("narrow", 30, 200),
+    )
+    result.check_starts(a=0, b=10, narrow=100, wide=300)
+
+
+def test_a_job_that_is_requeued_in_its_last_second_runs_again_in_full(replay):
+    made = site(3)
+    made.queues["express"] = queue(Priority="200")
+    made.schedulers["default"].attributes["preempt_order"] = "R"
+    result = replay(
+        made,
+        job("first", 0, 100, queue="express", select="2:ncpus=4"),
+        job("low", 10, 90),
+        job("high", 20, 50, queue="express", select="3:ncpus=4"),
+    )
+    result.check_starts(first=0, high=100, low=150)
+    assert result.held("low") == 90
+
+
+@pytest.mark.parametrize(("resource", "walltime"), [("cput", HOUR), ("walltime", None)])
+def test_within_a_cycle_fairshare_charges_only_what_was_asked_for(replay, resource, walltime):
+    result = replay(
+        fair(fairshare_usage_res=resource),
+        job("first", 0, 100, select="2:ncpus=4", user="bob"),
+        job("a1", 10, Task(100, cput=400), walltime),
+        job("a2", 11, Task(100, cput=400), walltime),
+        job("b", 12, 100, user="bob"),
+    )
+    result.check_starts(first=0, a1=100, a2=100, b=200)
 
 
 def test_usage_from_a_later_snapshot_still_decays(replay):

@@ -7,12 +7,18 @@ from pathlib import Path
 from ptl.lib.core.units import duration_seconds
 from ptl.lib.formats.sched_config import format_sched_config, parse_sched_config
 from ptl.lib.formats.text import decode, encode
-from ptl.utils.replay.driver.records import BUSY
+from ptl.utils.replay.driver.records import ASKED, BUSY, FOREVER_SECONDS
 
 #: How a ``usage`` file begins: a tag, a version, and the time of the last decay.
 _USAGE = struct.Struct("9sdq")
 _TAG, _VERSION = b"PBS_MAG!", 2
 _DEFAULTS = {"fairshare_usage_res": "cput", "fairshare_decay_time": "24:00:00"}
+#: The scheduler works out the formula for a running job's use. It also does for the request of a
+#: job that it starts or plans, which counts for the rest of that cycle and must be as the user's.
+_MEANS = {
+    "cput": f"(cput if {ASKED} else walltime*({BUSY} or ncpus))",
+    "walltime": f"(walltime%{FOREVER_SECONDS})",
+}
 _TRUE = re.compile(r"\b(?:true|yes|on|1)\b", re.IGNORECASE)
 
 
@@ -38,13 +44,13 @@ class Fairshare:
         value = self._config.get(name, _DEFAULTS[name])
         return (value if isinstance(value, str) else value[-1]).strip("\"'")
 
-    def count_cput(self) -> bool:
-        """Have ``cput`` worked out from ``BUSY``; return whether it is counted at all."""
+    def adapt_formula(self) -> bool:
+        """Have mock jobs cost what real ones would; return whether ``cput`` is counted."""
         usage = self._setting("fairshare_usage_res")
-        counted = re.sub(r"\bcput\b", f"(walltime*({BUSY} or ncpus))", usage)
+        counted = re.sub(r"\w+", lambda word: _MEANS.get(word[0], word[0]), usage)
         config = {**self._config, "fairshare_usage_res": f'"{counted}"'}
         (self._folder / "sched_config").write_bytes(encode(format_sched_config(config, self._text)))
-        return counted != usage
+        return BUSY in counted
 
     def begin_at(self, start: int, decayed: int | None) -> None:
         """Keep the usage whole until ``start``, and then decay it in step with the site's."""

@@ -9,11 +9,15 @@ from ptl.utils.replay.workload.model import Task
 #: The resource that holds how many CPUs a job kept busy. A mock job uses no ``cput``.
 BUSY = "replay_busy_cpus"
 #: What the scheduler assumes of a job with no walltime. A mock job with none ends at once.
-FOREVER = format_duration(5 * 365 * 24 * 3600)
+FOREVER_SECONDS = 5 * 365 * 24 * 3600
+FOREVER = format_duration(FOREVER_SECONDS)
+#: The resource that tells a job's request from its use, in a formula that is given both. Each job
+#: has it by default, but it is not sent to the MoM, which reports 0.
+ASKED = "cpupercent"
 #: The status of a job that SIGTERM has ended.
 _KILLED = 271
 
-_MARKS = re.compile(rf" Resource_List\.(?:{BUSY}=\S*|walltime={FOREVER})")
+_MARKS = re.compile(rf" Resource_List\.(?:{BUSY}=\S*|{ASKED}=1\b|walltime={FOREVER})")
 _PLACE = re.compile(r" exec_host=(\S+) exec_vnode=(\S+)")
 _FIRST_VNODES = re.compile(r"\(([^:+)]+)")
 _TOLD = re.compile(r" (Exit_status|resources_used\.(?:cput|walltime))=(\S+)")

@@ -11,7 +11,7 @@ from ptl.lib.core.units import duration_seconds
 from ptl.utils.replay.driver import mom
 from ptl.utils.replay.driver.fairshare import Fairshare
 from ptl.utils.replay.driver.pbs import QUEUE, SCHED, SERVER, Objects, Pbs, Refused
-from ptl.utils.replay.driver.records import BUSY, FOREVER
+from ptl.utils.replay.driver.records import ASKED, BUSY, FOREVER
 from ptl.utils.replay.orders import News, Orders, ReplayError
 
 #: How often the scheduler rewrites the comments of jobs that can't run.
@@ -112,9 +112,10 @@ def _fairshare(pbs: Pbs, orders: Orders, schedulers: Objects) -> tuple[bool, boo
         formula = scheduler.get("job_sort_formula", "") + server.get("job_sort_formula", "")
         if (shares := Fairshare(Path(scheduler["sched_priv"]), formula)).matters:
             shares.begin_at(orders.workload.start, orders.decays.get(name))
-            counts.append(shares.count_cput())
+            counts.append(shares.adapt_formula())
     if any(counts):
         pbs.qmgr(f"create resource {BUSY} type=float")
+        pbs.set(SERVER, "", {f"resources_default.{ASKED}": "1"})
     return bool(counts), any(counts)
 
 
