@@ -67,12 +67,12 @@ def replay_and_report(args: argparse.Namespace) -> int:
     if baseline.time:
         if left_out := len(baseline.omissions):
             print(f"The report lists what was not cloned ({left_out}).", file=sys.stderr)
-        notes += [f"Not cloned: {each}" for each in baseline.omissions]
         notes += [
             f"The scenario {journal.play.scenario.name} did not run. {journal.sum.detail}"
             for journal in journals
             if not journal.sum.time
         ]
+        notes += [f"Not cloned: {each}" for each in baseline.omissions]
         print(write_report(workload, running.runs(journals), folder, notes).rstrip())
         print(f"\nThe report is {folder / _REPORTS[0]}, and its figures are in {_REPORTS[1]}.")
     endings = {journal.sum.status for journal in journals}
