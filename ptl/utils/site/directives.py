@@ -4,7 +4,6 @@ import base64
 import binascii
 import re
 from collections import deque
-from collections.abc import Iterator
 from typing import Any
 
 from ptl.lib.core import constants as c
@@ -48,33 +47,25 @@ def items(value: str) -> list[str]:
     return [item.strip() for item in _ITEM.findall(value) if item.strip()]
 
 
-def run_directives(site: Site, text: str) -> None:
-    """Change a site as these lines would change a server. Raise ``ValueError`` for a bad one.
+def take_printed(site: Site, text: str) -> list[str]:
+    """Give a site what ``print`` has written; return what is wrong with each line that is bad.
 
     Names of attributes and their values are left for PBS to judge, when the site is cloned.
     """
-    for problem in _run_all(site, text, printed=False):
-        raise ValueError(problem)
-
-
-def take_printed(site: Site, text: str) -> list[str]:
-    """Give a site what ``print`` has written; return what is wrong with each line that is bad."""
-    return list(_run_all(site, text, printed=True))
-
-
-def _run_all(site: Site, text: str, printed: bool) -> Iterator[str]:
+    problems = []
     lines = deque(enumerate(re.split(r"\r\n?|\n", text.removeprefix("\ufeff")), 1))
     while lines:
         number, line = lines.popleft()
-        whole = printed and _BARE.fullmatch(line.strip())
+        whole = _BARE.fullmatch(line.strip())
         while line.endswith("\\") and lines and not whole:
             line = line[:-1] + lines.popleft()[1]
         for statement in map(str.strip, [line] if whole else _STATEMENT.findall(line)):
             try:
                 if statement and not statement.startswith("#"):
-                    _run(site, statement, lines, printed)
+                    _run(site, statement, lines)
             except ValueError as error:
-                yield f"line {number}: {error}: {statement[:200]}"
+                problems.append(f"line {number}: {error}: {statement[:200]}")
+    return problems
 
 
 def _first(text: str) -> tuple[str, str]:
@@ -89,7 +80,7 @@ def _spelt_out(word: str, choices: Any, what: str) -> str:
     raise ValueError(f"{word!r} is not {what}")
 
 
-def _run(site: Site, statement: str, lines: _Lines, printed: bool) -> None:
+def _run(site: Site, statement: str, lines: _Lines) -> None:
     word, rest = _first(statement)
     verb = _spelt_out(word, _VERBS, "create, delete, set, unset or import")
     word, rest = _first(rest)
@@ -123,7 +114,7 @@ def _run(site: Site, statement: str, lines: _Lines, printed: bool) -> None:
         elif after or verb == "set":
             for key, sign, value in _assignments(after):
                 # `print` writes = for a limit's later entries too.
-                adds = printed and "limits" in (type_of(key.partition(".")[0]) or "")
+                adds = sign == "=" and "limits" in (type_of(key.partition(".")[0]) or "")
                 _assign(site, attributes, _proper(kind, key), "+=" if adds else sign, value)
 
 

@@ -18,7 +18,7 @@ from ptl.bin import pbs_benchpress, pbs_config, pbs_lab
 from ptl.utils.site import accounts
 from ptl.utils.site.adapting import adapted
 from ptl.utils.site.cloning import hook_needs, hooks, jobs, reservations, schedulers
-from ptl.utils.site.directives import run_directives, take_printed
+from ptl.utils.site.directives import take_printed
 from ptl.utils.site.model import Hook, Site, describe_omissions
 from ptl.utils.site.reading import add_logged_accounts, read_site
 
@@ -65,7 +65,8 @@ def written(folder, files):
 
 
 def made(text):
-    run_directives(site := Site(), text)
+    site = Site()
+    assert not take_printed(site, text)
     return site
 
 
@@ -79,6 +80,7 @@ def omitted(site):
         str.encode,
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
+        lambda text: text.replace(" ", "\N{NO-BREAK SPACE}").encode(),
         lambda text: text.replace("     ", "  ").replace("\n\n", "\n").encode(),
     ],
 )
@@ -205,7 +207,7 @@ def test_an_archive_is_read_and_not_unpacked(tmp_path):
 def test_directives_change_a_site_as_they_would_a_server():
     site = made("""
         c q a queue_type=e,priority=3; s q a max_run="[u:a=1],[u:b=1]"  # two
-        s q a max_run = [u:c=1]
+        s q a max_run -= "[u:a],[u:b]"
         set queue a max_run += "[u:c=2],[u:d=3]"
         create node n1,n2 resources_available.ncpus=2,comment=x
         set node @default resources_available.ncpus += 4
@@ -215,8 +217,7 @@ def test_directives_change_a_site_as_they_would_a_server():
     assert site.queues["a"] == {"queue_type": "e", "Priority": "3", "max_run": "[u:c=2],[u:d=3]"}
     assert site.nodes == {"n1": {"resources_available.ncpus": "6"}}
     assert site.schedulers["default"].attributes == {"preempt_order": "R"}
-    with pytest.raises(ValueError, match="line 2: there is no queue b"):
-        made("\nset queue b started=t")
+    assert "line 2: there is no queue b" in take_printed(site, "\nset queue b started=t")[0]
 
 
 @given(st.binary(min_size=1), st.binary(min_size=1))
@@ -312,6 +313,9 @@ def test_usage_is_as_old_as_it_was():
     before = int(time.time())
     schedulers.adapt(site, "default", b"")
     assert before <= struct.unpack("9sdq4s", own["usage"])[2] + 500 <= time.time()
+    site.captured = 1e30  # A damaged snapshot's.
+    schedulers.adapt(site, "default", b"")
+    assert struct.unpack("9sdq4s", own["usage"])[2] == 0
 
 
 @pytest.mark.parametrize(
@@ -356,6 +360,11 @@ def test_an_imported_job_sleeps_for_what_it_had_left_and_mails_nobody():
         "qsub -m n -o /dev/null -e /dev/null -q R0 -l select=2:ngpus=1 -l walltime=01:00:00 "
         "-W depend=afterok:1.x -- /bin/sleep 3000"
     )
+
+
+def test_an_imported_job_asks_for_the_same_text():
+    job = {"queue": "q", "job_state": "Q", "Resource_List.a": "x y", "Resource_List.b": '5"'}
+    assert """-l a="x y" -l b='5"' """ in " ".join(jobs.request(job, {}, {}))
 
 
 @pytest.mark.parametrize(

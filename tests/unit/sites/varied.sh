@@ -18,6 +18,8 @@ create resource switch type=string_array,flag=h
 create resource scratch type=size,flag=nh
 create resource matlab type=long,flag=q
 set server resources_available.matlab=4, job_history_enable=true, backfill_depth=2
+create resource hidden type=long,flag=i
+set server resources_default.hidden=3
 set server managers=alice@*, operators=bob@ptl01, eligible_time_enable=true
 set server job_sort_formula="ncpus * 2 + eligible_time"
 set server node_group_enable=true, node_group_key=switch

@@ -32,18 +32,19 @@ def _number(id: str) -> str:
     return id.partition(".")[0]
 
 
+def _awaited(job: Attributes) -> Iterator[tuple[str, str]]:
+    """Yield each ``after`` dependency's kind, and its job's number."""
+    for kind, others in re.findall(r"(after\w*):([^,]+)", job.get("depend", "")):
+        yield from ((kind, number) for number in re.findall(r"(?:^|:)([\d\[\]]+)\.", others))
+
+
 def request(job: Attributes, queues: Mapping[str, str], ids: Mapping[str, str]) -> list[str]:
     """Return a job's ``qsub``. ``queues`` and ``ids`` give the clone's names for the site's."""
     argv = ["qsub", *_QUIET, "-q", queues.get(job["queue"], job["queue"]), *resource_flags(job)]
     argv += [word for key, flag in _FLAGS.items() if key in job for word in (flag, job[key])]
     argv += ["-W", f"group_list={job['egroup']}"] if "egroup" in job else []
     argv += ["-r", "n"] if job.get("Rerunable") == "False" else []
-    waits = [
-        f"{kind}:{ids[_number(other)]}"
-        for kind, *others in (each.split(":") for each in job.get("depend", "").split(","))
-        for other in others
-        if kind.startswith("after") and _number(other) in ids
-    ]
+    waits = [f"{kind}:{ids[other]}" for kind, other in _awaited(job) if other in ids]
     argv += ["-W", f"depend={','.join(waits)}"] if waits else []
     argv += (
         ["-h"] if job["job_state"] in "HW" and (not waits or job.get("Hold_Types") != "s") else []
@@ -90,6 +91,10 @@ def submit(
                 trouble = f"PBS refuses it: {' '.join(done.err[:1])}"
             else:
                 ids[_number(id)] = made = done.out[0]
+                if any(other not in ids for _, other in _awaited(job)):
+                    troubles.setdefault("it does not wait for a later or a missing job", []).append(
+                        id
+                    )
                 for key in sorted(barred & job.keys()):
                     troubles.setdefault(f"{key} is left to the defaults", []).append(id)
                 if state == "R" and (done := run(["qrun", "-H", job["exec_vnode"], made], ROOT)).rc:

@@ -26,6 +26,7 @@ def resource_flags(status: Attributes) -> list[str]:
     for key, value in status.items():
         base, _, resource = key.partition(".")
         if base == "Resource_List" and resource not in summed:
-            quoted = "," in value and resource != "select"
-            flags += ["-l", f'{resource}="{value}"' if quoted else f"{resource}={value}"]
+            plain = resource == "select" or not re.search(r"""[\s,"']""", value)
+            mark = "" if plain else "'" if '"' in value else '"'
+            flags += ["-l", f"{resource}={mark}{value}{mark}"]
     return flags

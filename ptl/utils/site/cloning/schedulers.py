@@ -59,7 +59,7 @@ def _bring_usage_here(site: Site, name: str) -> None:
     tag, version, decayed = _USAGE.unpack_from(data)
     if version == 2:
         age = max(site.captured - decayed, 0) if site.captured and decayed else 0
-        data = _USAGE.pack(tag, version, int(time.time() - age)) + data[_USAGE.size :]
+        data = _USAGE.pack(tag, version, int(max(time.time() - age, 0))) + data[_USAGE.size :]
     own["usage"] = data
 
 

@@ -96,7 +96,7 @@ def read(top: Path) -> Site:
     for path in _paths(top) if top.is_dir() else [top]:
         if path.stat().st_size > LARGEST:
             raise ValueError(f"{path} is over {LARGEST >> 20} MiB: move it out of the folder")
-        text = listings.text_of(data := path.read_bytes())
+        text = listings.text_of(data := path.read_bytes()).replace("\N{NO-BREAK SPACE}", " ")
         kind = _kind(path, data, text)
         if kind in SCHEDULER_FILES:
             priv[path] = kind, data if kind == "usage" else encode(text)
