@@ -71,3 +71,5 @@ def mimic(
         omissions += refused
         say(f"Submitted {count:,} of {len(queued):,} jobs")
     say(describe_omissions(omissions))
+    if queued or reservations.queues:
+        say("Delete these jobs and reservations before you put the old configuration back")

@@ -146,7 +146,10 @@ def test_each_test_begins_as_the_site(snapshots, tmp_path):
 def test_pbs_config_mimics_a_snapshot_with_its_jobs_and_adds_moms(snapshots, tmp_path):
     script = """
         pbs_config() { /opt/pbs/unsupported/pbs_config "$@"; }
-        pbs_config --snap "$1" --import-jobs
+        echo '01/01/2027 00:00:00;E;1.h;user=zed group=geo' >log
+        pbs_config --snap "$1" --import-jobs --acct-logs log
+        id -gn zed
+        pbs_config --save kept; echo "reservations' queues saved: $(grep -c '"[RS][0-9]*": {' kept)"
         qstat -f | grep -E 'Job_Name|job_state|exec_vnode|euser' | xargs
         qmgr -c 'list server mailer'
         qmgr -c 'list hook defaults enabled'
@@ -164,6 +167,8 @@ def test_pbs_config_mimics_a_snapshot_with_its_jobs_and_adds_moms(snapshots, tmp
         "Job_Name = ran job_state = R exec_vnode = (numa[1]:ncpus=3) euser = alice "
         "Job_Name = after job_state = H euser = carol Job_Name = held job_state = H euser = bob"
     ) in said
+    assert "\ngeo\n" in said and "Resource_List.hidden is left to the defaults" in said
+    assert "reservations' queues saved: 0" in said
     assert "mailer = /bin/true" in said and "enabled = false" in said
     assert "restored: workq ptl01." in said
     assert said.endswith("\n2\nptl01-0 ptl01-1\n")

@@ -59,6 +59,10 @@ class Objects:
         """List as root on the server's host: anyone else may be shown only some attributes."""
         look = self._connection.on_server.look
         listings = {kind: look(kind, user=ROOT) for kind in kinds if kind not in _QMGR_LISTED}
+        # A reservation's queue comes and goes with it, and so is no part of the configuration.
+        if any(re.fullmatch(r"[RSM]\d+", queue["id"]) for queue in listings.get(c.QUEUE, ())):
+            theirs = {resv.get("queue") for resv in look(c.RESV, user=ROOT)}
+            listings[c.QUEUE] = [queue for queue in listings[c.QUEUE] if queue["id"] not in theirs]
         listings |= self._list([kind for kind in kinds if kind in _QMGR_LISTED])
         return {
             kind: {"" if kind == c.SERVER else s["id"]: settable(kind, s) for s in objects}
