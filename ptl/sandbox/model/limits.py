@@ -58,6 +58,9 @@ def breach(
     kind, name = entity
     own = entries.get(f"{kind}:{name}")
     limit = own or entries.get(f"{kind}:{GENERIC}")
-    if limit and total > (world.amount(resource, limit) if resource else int(limit)):
+    if not limit:
+        return None
+    most = world.amount(resource, limit) if resource else int(limit)
+    if values.exceeds(total, most, most):
         return Breach(kind, name if own and kind != "o" else "", resource)
     return None

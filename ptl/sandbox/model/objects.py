@@ -246,6 +246,9 @@ class Job:
     #: Whether a subjob has a record of its own.
     on_record: bool = False
     has_run: bool = False
+    has_waited_for_others: bool = False
+    #: Whether a status has shown it. PBS then keeps the text of its attributes.
+    was_shown: bool = False
     #: What its queue's was when it last began to run.
     kill_delay: int = 10
     #: The exit status that dependencies go by, which a job has even if it never ran.

@@ -1,6 +1,7 @@
 """Values by type: checking them, writing them as PBS does, and adding them up."""
 
 import functools
+import math
 import re
 import struct
 from collections.abc import Callable
@@ -102,6 +103,15 @@ def amount(kind: str, text: str) -> float:
     if kind == "duration":
         return duration_seconds(text)
     return single(float(text)) if kind == "float" else int(text)
+
+
+def exceeds(asked: float, free: float, whole: float) -> bool:
+    """Compare an ``amount`` with what is left of a whole. PBS rounds its sums in other ways."""
+    if isinstance(asked, float) and math.isclose(asked, free, rel_tol=1e-6):
+        exact = asked == free and (free == whole or (asked * 1024).is_integer())
+        if not exact:
+            raise Unmodelled("a float resource that suffices or not by its rounding")
+    return asked > free
 
 
 def written(kind: str, number: float) -> str:

@@ -130,7 +130,8 @@ class Checker:
                 if not queue and name in self.dynamic:
                     taken -= world.amount(name, self._before.get(name, "0"))
                 amount, total = world.amount(name, asked), world.amount(name, offered)
-                if amount > (left := total if never else max(0, total - taken)):
+                left = total if never else max(0, total - taken)
+                if values.exceeds(amount, left, total):
                     detail = shortage(world, name, amount, left, total)
                     raise Obstacle(f"{label} {detail}", never=never)
 

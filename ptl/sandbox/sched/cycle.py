@@ -76,6 +76,8 @@ class _Cycle:
             raise obstacle
         if int(job.resources["nodect"]) > 1:
             raise Unmodelled("preemption for a job of several chunks")
+        if job.has_waited_for_others:  # so its victim may have started this instant
+            raise Unmodelled("preemption for a job that had a dependency")
         victims = candidates
         for spared in candidates[::-1]:
             if fit_without(fewer := [each for each in victims if each is not spared]):

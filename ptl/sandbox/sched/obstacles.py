@@ -1,11 +1,8 @@
 """Why a job cannot run, and comparing what it asks for with what is offered."""
 
-import math
-
 from ptl.lib.core.hostnames import short_name
 from ptl.lib.core.units import NUMERIC
 from ptl.sandbox.model import values
-from ptl.sandbox.model.errors import Unmodelled
 from ptl.sandbox.model.world import World
 
 
@@ -39,7 +36,5 @@ def _spoken(kind: str, number: float) -> str:
 
 
 def shortage(world: World, name: str, asked: float, free: float, total: float) -> str:
-    if world.kind(name) == "float" and math.isclose(asked, free, rel_tol=1e-6):
-        raise Unmodelled("a float resource that suffices or not by its rounding")
     request, available, whole = (_spoken(world.kind(name), n) for n in (asked, free, total))
     return f"{name} (R: {request} A: {available} T: {whole})"

@@ -82,13 +82,13 @@ class Placer:
             needs.append(need)
         return needs
 
-    def _total(self, node: Node, name: str) -> float:
+    def total(self, node: Node, name: str) -> float:
         if name.lower() not in self.checked:
             return math.inf
         return self.world.amount(name, node.available.get(name, "0"))
 
     def left(self, node: Node, name: str) -> float:
-        return self._total(node, name) - node.assigned.get(name, 0)
+        return self.total(node, name) - node.assigned.get(name, 0)
 
     def too_little(self, need: Need, node: Node) -> str | None:
         """Return a resource that the vnode lacks for this chunk even when it is empty."""
@@ -96,9 +96,7 @@ class Placer:
             offer = node.available.get(name)
             if name not in _NAMES and not matches(self.world, name, wish, offer):
                 return name
-        return next(
-            (n for n, amount in need.amounts.items() if amount > self._total(node, n)), None
-        )
+        return next((n for n, amount in need.amounts.items() if amount > self.total(node, n)), None)
 
     def signature(self, node: Node) -> tuple[object, ...]:
         """Return what vnodes that PBS takes to be alike have in common."""
@@ -159,7 +157,7 @@ class Placer:
         """Return how many of these chunks an empty vnode holds."""
         if self.too_little(need, node):
             return 0
-        fits = (self._total(node, name) / amount for name, amount in need.amounts.items() if amount)
+        fits = (self.total(node, name) / amount for name, amount in need.amounts.items() if amount)
         return int(min([*fits, 1 if "scatter" in how.arrangement else need.times]))
 
     def check_totals(self, job: Job) -> None:
@@ -191,11 +189,11 @@ class Placer:
         for name, text in sorted(job.resources.items()):
             if name.lower() in self.checked and world.resources[name.lower()].consumable:
                 asked = world.amount(name, text)
-                has = self._total if total else self.left
+                has = self.total if total else self.left
                 sums = itertools.accumulate((has(node, name) for node in counted), initial=0.0)
-                if not any(each >= asked for each in sums):
+                if all(values.exceeds(asked, each, each) for each in sums):
                     left = max(0, sum(has(node, name) for node in counted))
-                    whole = sum(self._total(node, name) for node in nodes)
+                    whole = sum(self.total(node, name) for node in nodes)
                     raise _insufficient(shortage(world, name, asked, left, whole), never=total)
         for name, wish in (pair for need in needs for pair in reversed(need.wishes.items())):
             if not any(matches(world, name, wish, node.available.get(name)) for node in nodes):
@@ -269,7 +267,10 @@ class _Attempt:
         return self.placer.left(node, name) - self._taken.get(node, {}).get(name, 0)
 
     def _fits(self, need: Need, node: Node) -> bool:
-        return all(amount <= self._left(node, name) for name, amount in need.amounts.items())
+        return not any(
+            values.exceeds(amount, self._left(node, name), self.placer.total(node, name))
+            for name, amount in need.amounts.items()
+        )
 
     def _eligible(self, need: Need, node: Node) -> bool:
         world = self.placer.world

@@ -157,6 +157,7 @@ def _hold_for_links(world: World, job: Job) -> None:
     if depend.awaited(job):
         if job.run:
             raise Unmodelled("the dependencies of a job that qrun has started")
+        job.has_waited_for_others = True
         job.attrs["Hold_Types"] = "s" + job.holds.replace("s", "")
         if job.state != "F":
             world.set_state(job, "H", 22)

@@ -61,6 +61,7 @@ def node(world: World, vnode: Node, level: int = MANAGER) -> Attrs:
 
 
 def job(world: World, subject: Job, level: int = MANAGER, *, listed: bool = False) -> Attrs:
+    (subject.parent or subject).was_shown = True
     attrs = arrays.shown(subject, listed=listed)
     if subject.run and "jobdir" in attrs and subject.state != "E":
         attrs = attrs | usage.so_far(world, subject, subject.run)

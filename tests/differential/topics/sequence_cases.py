@@ -135,6 +135,22 @@ CASES = {
         "owner qalter -lplace=free %N0",
         "owner qmove fast %N0",
     ],
+    "a job leaves a default_chunk behind": [
+        "set queue slow started=False,default_chunk.mem=512mb",
+        "pbsuser1 qsub -qslow -lncpus=1",
+        "owner qmove fast %N0",
+    ],
+    "a job's start frees the express job that preempts it": [
+        "set queue fast Priority=150\n" + ONE_CPU,
+        "pbsuser1 qsub -qfast",
+        "pbsuser1 qsub",
+        "pbsuser2 qsub -qfast -Wdepend=after:%J1",
+        "owner exit 0 %R0",
+    ],
+    "three tenths of a resource are asked for, one by one": [
+        'create resource part type=float,flag=q\nset server max_run_res.part="[o:PBS_ALL=0.3]"',
+        *["pbsuser1 qsub -lpart=0.1"] * 3,
+    ],
     "output goes back to the host that a script came from": [
         HISTORY,
         "pbsuser1@headnode-m1 qsub -kn -",

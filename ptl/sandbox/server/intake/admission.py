@@ -102,6 +102,16 @@ def _check_movable(world: World, job: Job) -> None:
         raise Unmodelled("moving a job whose select has taken in a default")
 
 
+def _check_shown_anew(world: World, job: Job, attrs: Attrs) -> None:
+    """PBS goes on showing a moved job's old resources, unless it gains one or takes a default."""
+    old, new = job.resources, under(attrs, "Resource_List")
+    holders = (world.server, world.queues[job.attrs["queue"]], world.queues[attrs["queue"]])
+    kinds = ("resources_default", "resources_max")
+    defaults = {name for each in holders for kind in kinds for name in under(each, kind)}
+    if old != new and new.keys() <= old.keys() and defaults <= {*job.asked, "select", "place"}:
+        raise Unmodelled("moving a job whose resources change with no new default")
+
+
 def admit(world: World, job: Job, name: str, who: Requester | None) -> Attrs:
     """Return the job's attributes as they would be in this queue, or refuse it.
 
@@ -114,6 +124,8 @@ def admit(world: World, job: Job, name: str, who: Requester | None) -> Attrs:
         _check_movable(world, job)
     attrs = with_defaults(world, job.attrs, job.asked, queue)
     attrs |= {"queue": name, "queue_type": queue.get("queue_type", "U")[0]}
+    if is_inside and (who or job.was_shown):
+        _check_shown_anew(world, job, attrs)
     if is_inside and who and who.level == MANAGER:
         return attrs
     _check_entry(world, job, name, who)
