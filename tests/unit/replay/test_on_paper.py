@@ -201,6 +201,18 @@ def test_within_a_cycle_fairshare_charges_only_what_was_asked_for(replay, resour
     result.check_starts(first=0, a1=100, a2=100, b=200)
 
 
+@pytest.mark.parametrize(("seconds", "first", "second"), [(10, "b2", "a"), (16, "a", "b2")])
+def test_a_job_costs_nothing_until_its_moms_first_poll(replay, seconds, first, second):
+    both = "2:ncpus=4"
+    result = replay(
+        fair(fairshare_usage_res="walltime"),
+        job("b1", 0, seconds, select=both, user="bob"),
+        job("b2", seconds - 4, 100, select=both, user="bob"),
+        job("a", seconds - 2, 100, select=both),
+    )
+    result.check_starts(b1=0, **{first: seconds, second: seconds + 100})
+
+
 def test_usage_from_a_later_snapshot_still_decays(replay):
     made = fair(fairshare_decay_time="01:00:00", fairshare_decay_factor="0.01")
     head = struct.pack("9sdq", b"PBS_MAG!", 2, START + 1000 * HOUR)

@@ -13,11 +13,14 @@ from ptl.utils.replay.driver.records import ASKED, BUSY, FOREVER_SECONDS
 _USAGE = struct.Struct("9sdq")
 _TAG, _VERSION = b"PBS_MAG!", 2
 _DEFAULTS = {"fairshare_usage_res": "cput", "fairshare_decay_time": "24:00:00"}
+#: The walltime that a real MoM has reported. It polls 10 s after a job's start, and then at gaps
+#: that grow by 6 s: at 3n² + 7n seconds. From 1216 s on they are two minutes, which matters little.
+_POLLED = "(walltime if walltime>1216 else ((((49+12*walltime)**.5-1)//6*6+1)**2-49)/12)"
 #: The scheduler works out the formula for a running job's use. It also does for the request of a
 #: job that it starts or plans, which counts for the rest of that cycle and must be as the user's.
 _MEANS = {
-    "cput": f"(cput if {ASKED} else walltime*({BUSY} or ncpus))",
-    "walltime": f"(walltime%{FOREVER_SECONDS})",
+    "cput": f"(cput if {ASKED} else {_POLLED}*({BUSY} or ncpus))",
+    "walltime": f"(walltime%{FOREVER_SECONDS} if {ASKED} else {_POLLED})",
 }
 _TRUE = re.compile(r"\b(?:true|yes|on|1)\b", re.IGNORECASE)
 

@@ -115,6 +115,7 @@ def _fairshare(pbs: Pbs, orders: Orders, schedulers: Objects) -> tuple[bool, boo
             counts.append(shares.adapt_formula())
     if any(counts):
         pbs.qmgr(f"create resource {BUSY} type=float")
+    if counts:
         pbs.set(SERVER, "", {f"resources_default.{ASKED}": "1"})
     return bool(counts), any(counts)
 
