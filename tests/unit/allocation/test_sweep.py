@@ -105,3 +105,9 @@ def test_the_hold_of_a_job_without_a_walltime_grows(sweep, host, ledger):
     host.add("a", "R", None, **{"resources_used.walltime": "01:30:00"})
     sweep()
     assert ledger.balance("bio").reserved == 3 * 7200
+
+
+def test_a_funded_job_is_not_held_for_a_backslash_that_qstat_doubles(sweep, host, ledger):
+    ledger.deposit(r"DOM\lab", 1000)
+    host.add("a", "Q", 300, project=r"DOM\\lab")
+    assert sweep() == []

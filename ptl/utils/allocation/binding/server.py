@@ -123,7 +123,8 @@ class Server:
 def _delimited(listing: str, bar: str) -> list[Status]:
     jobs = []
     for line in listing.split("\n"):
-        head, *pairs = line.split(bar)
+        # qstat doubles the backslash in a name such as DOMAIN\lab.
+        head, *pairs = line.replace("\\\\", "\\").split(bar)
         if pairs:
             job = {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
             jobs.append({**job, "id": head.removeprefix("Job Id:").strip()})
