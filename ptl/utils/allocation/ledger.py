@@ -356,13 +356,15 @@ class Ledger:
                     f"run {r.number} ({books.outstanding(db, r)} credits)" for r in runs
                 )
                 raise LedgerError(f"job {job} ran more than once; name one run: {listed}")
-            left = books.outstanding(db, runs[-1])
+            # A restart from a checkpoint keeps its run's number, and is charged by itself.
+            parts = [each for each in runs[::-1] if each.account == runs[-1].account]
+            part = next((each for each in parts if books.outstanding(db, each)), runs[-1])
+            left = books.outstanding(db, part)
             if not left or (amount or 0) > left:
                 raise LedgerError(
-                    f"job {job} was charged {runs[-1].charged} credits, "
-                    f"of which {left} can be refunded"
+                    f"job {job} was charged {part.charged} credits, of which {left} can be refunded"
                 )
-            books.give_back(db, self.now(), runs[-1], amount or left, "refund")
+            books.give_back(db, self.now(), part, amount or left, "refund")
             return amount or left
 
     def statement(

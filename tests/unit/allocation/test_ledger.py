@@ -274,3 +274,12 @@ def test_ctrl_c_in_the_wait_for_the_lock_loses_no_later_deposit(ledger, monkeypa
     ledger.deposit("bio", 3)
     ledger.close()
     assert ledger.balance("bio").amount == 103
+
+
+def test_each_part_of_a_checkpointed_run_can_be_refunded(ledger):
+    for project, start, seconds in [("chem", 1, 99), ("bio", 100, 13), ("bio", 200, 5)]:
+        ledger.deposit(project, 100)
+        ledger.charge(Usage("1.h", project, seconds, run=1, start=start))
+    assert [ledger.refund("1.h", run=1) for _ in range(2)] == [5, 13]
+    with pytest.raises(LedgerError, match="0 can be refunded"):
+        ledger.refund("1.h", run=1)
