@@ -248,6 +248,9 @@ class _Event:
                     # The server clears a requeued job's usage before it calls the hook.
                     limit = seconds(resource(job.Resource_List, "walltime"))
                     used = min(end - start, limit or end - start)
+                # The sweep has charged a checkpointed part, and had no run_count to number it by.
+                known = books.find_by_times(books.runs(db, usage.job), start, end)
+                run = known.number if known else run
                 # The sweep names a run that has nobody to pay for it.
                 with contextlib.suppress(InsufficientFunds):
                     usage = usage._replace(seconds=used, run=run, start=start, end=end)

@@ -15,7 +15,7 @@ import pytest
 from ptl.utils.allocation import hook, notes
 from ptl.utils.allocation.binding.script import script
 from ptl.utils.analysis.lives import model
-from ptl.utils.pbs_allocation import Ledger, hook_script
+from ptl.utils.pbs_allocation import Ledger, Usage, hook_script
 
 STAND_IN = str(Path(__file__).with_name("stand_in.py"))
 Pbs, Rejected = map(runpy.run_path(STAND_IN).get, ("Pbs", "Rejected"))
@@ -74,6 +74,15 @@ def test_a_start_that_fails_on_the_mom_is_free(pbs, ledger):
     assert hook.FAILED_STARTS == model.FAILED_STARTS
     pbs.end(pbs.start(pbs.job("1.h")), -16, "00:00:01")
     assert (ledger.holds(), charges(ledger)) == ([], [])
+
+
+def test_deleting_a_checkpointed_job_does_not_charge_its_last_part_again(pbs, ledger):
+    start = ledger.now() - 90
+    ledger.charge(Usage("1.h", "bio", 10, 2, run=2, start=start, end=start + 10))
+    job = pbs.job("1.h")
+    job.run_count, job.stime, job.resources_used = 1, start, {"walltime": "00:00:25"}
+    pbs.fire(pbs.JOBOBIT, job)
+    assert charges(ledger) == [(2, 20)]
 
 
 def test_a_requeued_run_is_charged_by_estimate(pbs, ledger):

@@ -192,7 +192,7 @@ def test_runs_without_a_run_count_are_charged_once_wherever_the_log_begins(ledge
 
 
 def test_a_checkpointed_run_is_the_one_that_the_hook_charged(ledger):
-    # A start that the MoM refused counts in run_count, which no C record has.
+    # It does so when the job is deleted, by a run_count that no C record has.
     ledger.charge(Usage("1.h", "bio", 8, 3, run=2, start=START, end=START + 9), estimated=True)
     reconcile(ledger, [line("S", 0, 3), line("C", 10, 3)], ask_server=False)
     assert ledger.balance("bio").amount == 1000 - 30
