@@ -312,9 +312,9 @@ def restore(ledger: Ledger, args: Namespace) -> None:
 def _records(logs: Sequence[str], unreadable: Callable[[str], None]) -> Iterator[Record]:
     """Read files as the analyzer does: oldest first, and each record once and whole."""
     # The analyzer would pass over some of a folder's files in silence.
-    paths = [
-        str(path) for log in logs for path in [*filter(Path.is_file, Path(log).glob("*"))] or [log]
-    ]
+    paths = []
+    for log in logs:
+        paths += [str(path) for path in Path(log).glob("*") if path.is_file()] or [log]
     try:
         yield from records(Finder().files(paths, ACCOUNTING), unreadable)
     except AnalysisError as error:
