@@ -236,6 +236,8 @@ def test_dependencies_and_arrays(replay):
         job("never", 5, 50, select=one, depend=(("afterok", "bad"),)),
         job("mend", 5, 50, select=one, depend=(("afternotok", "bad"),)),
         job("late", 500, 50, select=one, depend=(("afterok", "good"),)),
+        job("moot", 500, 50, select=one, depend=(("afterok", "bad"),)),
+        job("needless", 500, 50, select=one, depend=(("afternotok", "good"),)),
         job("x[]", 1000, [300, 100, 150, 40], select="1:ncpus=2"),
         job("sum", 1010, 50, select=one, depend=(("afterok", "x[]"),)),
         job("y[]", 2000, [100, 100, 100], deleted=START + 2150),
@@ -245,7 +247,7 @@ def test_dependencies_and_arrays(replay):
         **{"x1": 1000, "x2": 1000, "x3": 1100, "x4": 1250, "sum": 1300, "y1": 2000, "y2": 2100},
     )
     assert result.records["E"]["bad"].fields["Exit_status"] == "3"
-    assert "never" in result.records["A"]
+    assert result.records["A"].keys() == {"never", "moot", "needless"}
     assert not result.run.waiting
 
 

@@ -233,11 +233,13 @@ class Jobs:
         return {**_ALWAYS, **{name: value for name, value in own.items() if value}}
 
     def _dependencies(self, job: Submission) -> Iterator[str]:
+        """Yield those that are not yet met. PBS deletes a job that names one that has gone."""
         for kind, name in job.depend:
-            id = self._ids.get(name)
-            if id and self._pbs.status("job", "job_state", id=id):
+            if id := self._ids.get(name):
                 failed = any(task.exit_status for task in self._by_id[name].tasks)
-                yield f"{_OPPOSITE.get(kind, kind) if failed else kind}:{id}"
+                mock = _OPPOSITE.get(kind, kind) if failed else kind
+                if mock == "afternotok" or self._pbs.status("job", "job_state", id=id):
+                    yield f"{mock}:{id}"
 
     def _submit(self, job: Submission) -> None:
         try:
