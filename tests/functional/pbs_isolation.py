@@ -103,6 +103,12 @@ class TestRestOfTheRun(Isolation):
         self.assertEqual(self.server.ptl_conf["attempt_interval"], 0.5)
         self.assertIsNone(self.scheduler.launcher)
 
+    def test_a_vnodes_own_name(self):
+        name, node = "resources_available.vnode", self.mom.shortname
+        self.as_root(self.server, f"qmgr -c 'unset node {node} {name}'")
+        self.setUp()
+        self.assertEqual(self.server.status(NODE, id=node)[0].get(name), node)
+
     def test_nothing_assigned(self):
         """A server that has run no job since it started has no cpu assigned."""
         self.server.restart()

@@ -15,9 +15,10 @@ from ptl.lib.formats.status import Status
 from ptl.lib.hosts.base import ROOT
 
 _HOST = "resources_available.host"
+_VNODE = "resources_available.vnode"
 _DELETE_ALL = "delete node @default"
 #: The attributes whose effects only go with the node.
-_FOR_LIFE = ("state", "Mom", "Port", "sharing", "vnode_pool", "current_aoe", _HOST)
+_FOR_LIFE = ("state", "Mom", "Port", "sharing", "vnode_pool", "current_aoe", _HOST, _VNODE)
 #: The server takes quadratic time to shrink a node's list of slots; deleting one is linear.
 _FEW_CPUS = 2000
 
@@ -64,8 +65,7 @@ class Nodes:
         touched |= {
             (id, name)
             for id, attrs in found.items()
-            for name, value in attrs.items()
-            if wanted[id].get(name) != value
+            for name, _ in attrs.items() ^ wanted[id].items()
         }
         if changes.most_cpus > _FEW_CPUS or any(name in _FOR_LIFE for _, name in touched):
             return self.delete_all()
