@@ -19,6 +19,18 @@ _REST = 4
 _LONGEST_REST = 0.25
 
 
+def _require_plain(job: Job, candidates: list[Job], *, forced: bool) -> None:
+    """Allow only the preemption in which PBS is known to choose as the sandbox does."""
+    if int(job.resources["nodect"]) > 1:
+        raise Unmodelled("preemption for a job of several chunks")
+    if job.has_waited_for_others:  # Its victim may have started this instant.
+        raise Unmodelled("preemption for a job that had a dependency")
+    if any("excl" in each.resources["place"] for each in (job, *candidates)):
+        raise Unmodelled("preemption among exclusive jobs")
+    if forced and any(each.parent for each in (job, *candidates)):
+        raise Unmodelled("qrun that preempts among subjobs")
+
+
 class _Cycle:
     def __init__(self, world: World, dynamic: Attrs) -> None:
         self.world = world
@@ -35,6 +47,8 @@ class _Cycle:
         self.log.write(event, "Job", job.id, message)
 
     def _fit(self, job: Job, *, forced: bool) -> Placement:
+        if job.run and not self.placer.may_use(job, job.run):
+            raise Unmodelled("resuming a job on a vnode that is no longer its queue's")
         self.placer.check_totals(job)
         if not forced:
             self.checker.limits(job)
@@ -74,10 +88,7 @@ class _Cycle:
 
         if not candidates or not fit_without(candidates):
             raise obstacle
-        if int(job.resources["nodect"]) > 1:
-            raise Unmodelled("preemption for a job of several chunks")
-        if job.has_waited_for_others:  # so its victim may have started this instant
-            raise Unmodelled("preemption for a job that had a dependency")
+        _require_plain(job, [other for other, _ in candidates], forced=forced)
         victims = candidates
         for spared in candidates[::-1]:
             if fit_without(fewer := [each for each in victims if each is not spared]):
@@ -263,7 +274,7 @@ async def serve(world: World) -> None:
         await world.daemon.awake.wait()
         began = time.monotonic()
         await catch_up(world)
-        period = int(world.server["scheduler_iteration"]) or 600
+        period = int(world.sched["scheduler_iteration"]) or 600
         timer = asyncio.get_running_loop().call_later(period, world.want_cycle)
         await asyncio.sleep(min(_REST * (time.monotonic() - began), _LONGEST_REST))
         await world.cycle_wanted.wait()

@@ -103,6 +103,9 @@ class Placer:
         names = sorted(node.available.keys() - _NAMES)
         return tuple((n, node.available[n]) for n in names if n.lower() in self.checked)
 
+    def may_use(self, job: Job, run: Run) -> bool:
+        return all(share.node in self._usable(job) for share in run.shares)
+
     def wants(self, job: Job, run: Run) -> bool:
         """Tell whether a chunk of this job could use any of a run's vnodes."""
         return any(

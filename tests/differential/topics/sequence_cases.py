@@ -151,6 +151,18 @@ CASES = {
         'create resource part type=float,flag=q\nset server max_run_res.part="[o:PBS_ALL=0.3]"',
         *["pbsuser1 qsub -lpart=0.1"] * 3,
     ],
+    "qrun of a subjob would preempt its sibling": [
+        ONE_CPU,
+        "pbsuser1 qsub -J1-2",
+        "root qrun %[1",
+    ],
+    "a suspended job's queue is given another vnode": [
+        "set queue fast Priority=150\n" + ONE_CPU,
+        "pbsuser1 qsub",
+        "pbsuser2 qsub -qfast",
+        "root qmgr -c 'set node headnode-m1 queue=workq'",
+        "pbsuser1 qsub",
+    ],
     "output goes back to the host that a script came from": [
         HISTORY,
         "pbsuser1@headnode-m1 qsub -kn -",

@@ -18,7 +18,8 @@ from ptl.sandbox.server.admin.settings import Change
 _MOST_SCRIPT_BYTES = 2 * 1024**3
 _RUN_LIMITS = ("max_run", "max_run_res")
 _QUEUED_LIMITS = ("max_queued", "queued_jobs_threshold")
-_SHARED_WITH_SCHEDULER = ("scheduling", "scheduler_iteration")
+_ITERATION = "scheduler_iteration"
+_SHARED_WITH_SCHEDULER = ("scheduling", _ITERATION)
 _NEVER_UNSET = ("state", "ntype", "vnode_pool", "resources_available", "resources_available.host")
 _SET_AT_CREATION = ("resources_available.host", "resources_available.vnode")
 #: The attributes that only one type of queue can have.
@@ -89,6 +90,8 @@ def set_server(world: World, who: Requester, changes: list[Change]) -> None:
     if "resources_default" in named and not changes[0].operator:
         raise Unmodelled("a server with no resources_default.ncpus")
     attrs = SERVER_DEFAULTS | attrs
+    if _ITERATION not in {*named, *world.server}:
+        del attrs[_ITERATION]
     if "default_queue" in named & attrs.keys():
         if "@" in attrs["default_queue"]:
             raise Unmodelled("a default_queue with a server's name")
@@ -120,7 +123,11 @@ def set_sched(world: World, who: Requester, changes: list[Change]) -> None:
     if "job_sort_formula" in attrs:
         raise Unmodelled("a scheduler's own job_sort_formula")
     world.sched = world.sched_defaults | attrs
-    world.server |= {name: world.sched[name] for name in _SHARED_WITH_SCHEDULER}
+    world.server["scheduling"] = world.sched["scheduling"]
+    if Change(_ITERATION) in changes:  # The scheduler's goes back to 600, but not the server's.
+        world.server.pop(_ITERATION, None)
+    elif any(change.key.lower() == _ITERATION for change in changes):
+        world.server[_ITERATION] = world.sched[_ITERATION]
     _log(world, who, "Sched", world.log.source, changes)
     _after_change(world, changes)
 
