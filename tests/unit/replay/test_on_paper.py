@@ -181,11 +181,12 @@ def test_a_job_that_is_requeued_in_its_last_second_runs_again_in_full(replay):
     made.schedulers["default"].attributes["preempt_order"] = "R"
     result = replay(
         made,
-        job("first", 0, 100, queue="express", select="2:ncpus=4"),
+        job("first", 0, 100, queue="express"),
+        job("second", 5, 95, queue="express"),
         job("low", 10, 90),
-        job("high", 20, 50, queue="express", select="3:ncpus=4"),
+        job("high", 20, 50, queue="express", select="2:ncpus=4"),
     )
-    result.check_starts(first=0, high=100, low=150)
+    result.check_starts(first=0, second=5, high=100, low=100)
     assert result.held("low") == 90
 
 
