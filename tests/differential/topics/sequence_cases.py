@@ -140,6 +140,11 @@ CASES = {
         "pbsuser1 qsub -qslow -lncpus=1",
         "owner qmove fast %N0",
     ],
+    "a default_chunk comes after the job": [
+        "set server scheduling=False",
+        "pbsuser1 qsub -lselect=1:ncpus=9:mem=1gb+1:ncpus=1",
+        "root qmgr -c 'set server default_chunk.mem=512mb,scheduling=True'",
+    ],
     "a job's start frees the express job that preempts it": [
         "set queue fast Priority=150\n" + ONE_CPU,
         "pbsuser1 qsub -qfast",

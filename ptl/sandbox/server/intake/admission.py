@@ -69,9 +69,18 @@ def with_defaults(world: World, attrs: Attrs, wanted: Attrs, queue: Attrs) -> At
     return attrs | request.resources(world, wanted, queue)
 
 
+def _goes_unshown(job: Job, attrs: Attrs) -> bool:
+    """PBS goes on showing a job's old resources, unless it gains one or takes a default."""
+    old, new = job.resources, under(attrs, "Resource_List")
+    return old != new and new.keys() <= old.keys()
+
+
 def add_defaults(world: World, job: Job) -> None:
     """Give a job the defaults that were set after it came, as PBS does whenever it is changed."""
-    job.attrs = with_defaults(world, job.attrs, job.resources, world.queues[job.attrs["queue"]])
+    attrs = with_defaults(world, job.attrs, job.resources, world.queues[job.attrs["queue"]])
+    if _goes_unshown(job, attrs):
+        raise Unmodelled("a default_chunk that changes the totals of a job that is already there")
+    job.attrs = attrs
     arrays.refresh(job)
 
 
@@ -103,12 +112,10 @@ def _check_movable(world: World, job: Job) -> None:
 
 
 def _check_shown_anew(world: World, job: Job, attrs: Attrs) -> None:
-    """PBS goes on showing a moved job's old resources, unless it gains one or takes a default."""
-    old, new = job.resources, under(attrs, "Resource_List")
     holders = (world.server, world.queues[job.attrs["queue"]], world.queues[attrs["queue"]])
     kinds = ("resources_default", "resources_max")
     defaults = {name for each in holders for kind in kinds for name in under(each, kind)}
-    if old != new and new.keys() <= old.keys() and defaults <= {*job.asked, "select", "place"}:
+    if _goes_unshown(job, attrs) and defaults <= {*job.asked, "select", "place"}:
         raise Unmodelled("moving a job whose resources change with no new default")
 
 
