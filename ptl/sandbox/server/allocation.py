@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ptl.lib.core.hostnames import short_name
 from ptl.sandbox.model import select, values
-from ptl.sandbox.model.objects import Job, Node, Run, now
+from ptl.sandbox.model.objects import Job, Node, Placement, Run, now
 from ptl.sandbox.model.world import World
 
 
@@ -15,6 +15,17 @@ def sharing(node: Node, asked: str) -> str:
     if rule == "ignore":
         return "shared"
     return mode if rule == "force" and asked != "exclhost" else asked or mode
+
+
+def crowds_exclusive(job: Job, placement: Placement) -> bool:
+    """Tell whether a vnode would be held whole, and yet by several jobs or beyond its CPUs."""
+    asked = select.place(job.resources["place"]).sharing
+    return any(
+        node.cpus.held or amounts.get("ncpus", 0) > int(node.available.get("ncpus", 0))
+        for chunk in placement
+        for node, amounts in chunk
+        if node.exclusive or sharing(node, asked) != "shared"
+    )
 
 
 def _count(world: World, job: Job, run: Run, sign: int) -> None:

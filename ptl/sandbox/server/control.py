@@ -43,8 +43,8 @@ def require_queued(job: Job) -> None:
         raise Unmodelled("qrun of a suspended job")
     if job.state not in ("Q" if job.parent else "QHW"):
         raise Refusal(Code.BAD_STATE)
-    if job.parent and depend.awaited(job.parent):
-        raise Unmodelled("qrun of a subjob whose array waits for another job")
+    if job.parent and (job.parent.state in "HW" or depend.awaited(job.parent)):
+        raise Unmodelled("qrun of a subjob whose array is held, or waits for a time or a job")
 
 
 def _whole(job: Job) -> None:

@@ -27,6 +27,8 @@ async def start(
     chunks = [chunk for chunk in placement if any(share.amounts for share in chunk)]
     if who.user != "Scheduler" and len(chunks) not in (0, int(job.resources["nodect"])):
         raise Unmodelled("qrun -H with more or fewer chunks than the job asks for")
+    if typed and allocation.crowds_exclusive(job, placement):
+        raise Unmodelled("qrun -H that overfills or shares an exclusive job's vnode")
     exec_vnode = typed or select.format_exec_vnode(world, placement)
     if job.parent:
         arrays.put_on_record(job)

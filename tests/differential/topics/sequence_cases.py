@@ -145,6 +145,11 @@ CASES = {
         "pbsuser1 qsub -lselect=1:ncpus=9:mem=1gb+1:ncpus=1",
         "root qmgr -c 'set server default_chunk.mem=512mb,scheduling=True'",
     ],
+    "qrun gives an exclusive job more CPUs than the vnode has": [
+        "set server scheduling=False",
+        "pbsuser1 qsub -lselect=1:ncpus=1 -lplace=excl",
+        "root qrun -H(headnode-m1:ncpus=2) %N0",
+    ],
     "a job's start frees the express job that preempts it": [
         "set queue fast Priority=150\n" + ONE_CPU,
         "pbsuser1 qsub -qfast",
