@@ -150,6 +150,12 @@ CASES = {
         "pbsuser1 qsub -lselect=1:ncpus=1 -lplace=excl",
         "root qrun -H(headnode-m1:ncpus=2) %N0",
     ],
+    "a vnode that qrun has overfilled is given more CPUs": [
+        "set server scheduling=False",
+        "pbsuser1 qsub",
+        "root qrun -H(headnode-m1:ncpus=2) %N0",
+        "root qmgr -c 'set node headnode-m1 resources_available.ncpus=4'",
+    ],
     "a job's start frees the express job that preempts it": [
         "set queue fast Priority=150\n" + ONE_CPU,
         "pbsuser1 qsub -qfast",

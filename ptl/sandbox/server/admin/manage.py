@@ -228,8 +228,12 @@ def _change_node(world: World, who: Requester, node: Node, changes: list[Change]
         if world.queue(own["queue"]).get("queue_type") != "Execution":
             raise Unmodelled("a vnode for a queue that is not an execution queue")
     ncpus = "resources_available.ncpus"
-    if node.marks and node.cpus.held and own.get(ncpus) != node.own.get(ncpus):
-        raise Unmodelled("changing the CPUs of a vnode that has jobs, and is offline or down")
+    if node.cpus.held and own.get(ncpus) != node.own.get(ncpus):
+        if node.marks:
+            raise Unmodelled("changing the CPUs of a vnode that has jobs, and is offline or down")
+        numbers = (number for held in node.cpus.held.values() for number in held)
+        if max(numbers, default=0) >= int(node.available.get("ncpus", 0)):
+            raise Unmodelled("changing the CPUs of a vnode whose jobs hold more than it has")
     for change in reversed(changes):
         if change.key.lower() == "state":
             nodes.set_state(node, change.operator, change.value)
