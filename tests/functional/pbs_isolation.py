@@ -109,6 +109,14 @@ class TestRestOfTheRun(Isolation):
         self.setUp()
         self.assertEqual(self.server.status(NODE, id=node)[0].get(name), node)
 
+    @requirements(num_moms=2)
+    def test_a_queues_own_nodes(self):
+        """Deleting all nodes at once leaves a queue believing that it has some."""
+        node = self.server.status(NODE)[-1]["id"]
+        self.server.manager(MGR_CMD_SET, NODE, {"queue": "workq", "state": "offline"}, id=node)
+        self.setUp()
+        self.assertNotIn("hasnodes", self.server.status(QUEUE, id="workq")[0])
+
     def test_nothing_assigned(self):
         """A server that has run no job since it started has no cpu assigned."""
         self.server.restart()

@@ -47,10 +47,11 @@ class Nodes:
         return {node["id"]: settable(c.NODE, node) for node in nodes}
 
     def delete_all(self) -> None:
-        """Delete every node."""
-        self._connection.qmgr(
-            [_DELETE_ALL] if self._connection.look(c.NODE, None, ["state"]) else []
-        )
+        """Delete every node. Their queues would go on waiting for them, unless they are told."""
+        nodes = self._connection.look(c.NODE, None, ["state", "queue"])
+        tied = [node["id"] for node in nodes if "queue" in node]
+        steps = [directive(ifl.MGR_CMD_UNSET, c.NODE, "queue", id) for id in tied]
+        self._connection.qmgr([*steps, _DELETE_ALL] if nodes else [])
 
     def strip(self, found: Mapping[str, Status], wanted: Mapping[str, Status]) -> None:
         """Take off the nodes what a test put there, or else delete them.

@@ -174,9 +174,9 @@ class Objects:
             self._server.scheduler(name).refresh()
 
     def drop_used_workq(self) -> None:
-        """Delete ``workq`` if it has run a job: nothing else clears its ``resources_assigned``."""
+        """Delete ``workq`` if it has run a job or had nodes: nothing else makes it forget them."""
         names = [name for queue in self._connection.look(c.QUEUE, "workq") for name in queue]
-        if any(name.startswith("resources_assigned") for name in names):
+        if any(name.startswith(("resources_assigned", "hasnodes")) for name in names):
             self._connection.qmgr(["unset server default_queue", "delete queue workq"])
 
     def apply_contents(self, wanted: Contents) -> None:
