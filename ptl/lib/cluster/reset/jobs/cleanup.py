@@ -9,6 +9,7 @@ from ptl.lib.cluster.process.mom import MomDaemon
 from ptl.lib.cluster.process.server import ServerDaemon
 from ptl.lib.cluster.reset.jobs.running import FEW_IDS, Running, batches, host_of, undeleted
 from ptl.lib.core import constants as c
+from ptl.lib.core.threads import at_once
 from ptl.lib.formats.status import Status
 from ptl.lib.hosts.base import ROOT, Process
 
@@ -145,9 +146,10 @@ class Cleanup:
                 yield
                 list(wiped)
         finally:
-            for mom in chosen:
-                if not mom.process():
-                    mom.start(mocks[mom].command.partition("pbs_mom")[2].split())
+            at_once(
+                lambda mom: mom.start(mocks[mom].command.partition("pbs_mom")[2].split()),
+                [mom for mom in chosen if not mom.process()],
+            )
 
     def _emptied(self, mocks: Mocks) -> bool:
         """Delete the jobs that mock MoMs have or may get; return whether force is then safe."""
