@@ -80,7 +80,10 @@ def test_bad_arguments(command, args):
         command(*args)
 
 
-def test_ctrl_c_keeps_what_has_run(command, tmp_path):
+def test_ctrl_c_keeps_what_has_run(command, tmp_path, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # `pytest &` ignores it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def player(play, stopped):
         yield BEGUN
         os.kill(os.getpid(), signal.SIGINT)
