@@ -1,8 +1,10 @@
 """pbs_loganalyzer: its figures, its inputs, and what it refuses."""
 
+import bz2
 import csv
 import gzip
 import json
+import lzma
 import os
 import pty
 import re
@@ -70,6 +72,8 @@ def test_each_job_counts_once(analyzer, write_log):
     "save",
     [
         gzip.compress,
+        bz2.compress,
+        lzma.compress,
         lambda data: b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n"),
         lambda data: data.replace(b"\n", b"\n\n"),
         lambda data: data.rstrip(),
@@ -92,6 +96,7 @@ def test_folders(analyzer, server_log):
     lines = server_log.read_bytes().splitlines(keepends=True)
     whole = analyzer.json("-s", server_log)
     server_log.with_suffix(".gz").write_bytes(gzip.compress(b"".join(lines)))
+    server_log.with_suffix(".xz").write_bytes(lzma.compress(b"".join(lines)))
     server_log.with_name("README").write_text("notes")
     assert analyzer.json("-s", server_log.parent, server_log) == whole
     os.mkdir("rotated")

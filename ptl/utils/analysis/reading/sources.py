@@ -1,8 +1,10 @@
 """Finding log files, telling their kind, and streaming them in blocks of whole lines."""
 
+import bz2
 import codecs
 import gzip
 import io
+import lzma
 import os
 import re
 import zlib
@@ -27,7 +29,13 @@ LONGEST_LINE = 16 * 2**20
 
 _BLOCK = 2**20
 _FETCH = 8 * 2**20
-_DAY = re.compile(r"\d{8}(\.gz)?")
+_PACKED = re.compile(r"\.(gz|bz2|xz)$")
+_DAY = re.compile(rf"\d{{8}}({_PACKED.pattern})?")
+_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZ": bz2.open,
+    b"\xfd7": lzma.open,
+}
 _KINDS = re.compile(
     rb"\n[\d/]{10} [\d:.]+;(?:(?P<accounting>[A-Za-z];)|\w{2,4};(?i:(?P<server>server@|pbs_server)"
     rb"|(?P<scheduler> ?pbs_sched|[^;\n]*;Req;;\w+ Scheduling Cycle)"
@@ -65,7 +73,7 @@ class _HostFile(io.RawIOBase):
 
 @dataclass(frozen=True)
 class LogFile:
-    """A log, plain or gzipped. With no ``host``, this process opens it itself."""
+    """A log, plain or compressed. With no ``host``, this process opens it itself."""
 
     path: str
     size: int
@@ -76,14 +84,14 @@ class LogFile:
         """Yield whole lines, each with a newline before it. ``advance`` hears of bytes read."""
         try:
             yield from _whole_lines(self._pieces(advance), self.path)
-        except (OSError, EOFError, zlib.error) as error:
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             raise _unreadable(self.path, error) from error
 
     def _pieces(self, advance: Callable[[int], object] | None) -> Iterator[bytes]:
         raw = _HostFile(self.host, self.path, self.user) if self.host else io.FileIO(self.path)
         with io.BufferedReader(raw, _FETCH if self.host else _BLOCK) as stream:
-            zipped = stream.peek(2).startswith(b"\x1f\x8b")
-            read = gzip.GzipFile(fileobj=stream).read if zipped else stream.read
+            unpack = _UNPACKERS.get(stream.peek(2)[:2])
+            read = (unpack(stream) if unpack else stream).read
             done = 0
             while piece := read(_BLOCK):
                 yield piece
@@ -157,13 +165,14 @@ class Finder:
         return [file for name in FOLDERS[kind] for file in self._logs(os.path.join(path, name))]
 
     def _logs(self, path: str) -> list[LogFile]:
-        """Like ``_list``, but leave out a folder's other files, and gzipped copies."""
+        """Like ``_list``, but leave out a folder's other files, and compressed copies."""
         files = self._list(path)
         if [os.path.normpath(file.path) for file in files] == [os.path.normpath(path)]:
             return files
         named = {os.path.basename(file.path): file for file in files}
         names = list(filter(_DAY.fullmatch, named)) or [n for n in named if not n.startswith(".")]
-        return [named[n] for n in names if not (n.endswith(".gz") and n[:-3] in named)]
+        first = {_PACKED.sub("", name): name for name in sorted(names, reverse=True)}
+        return [named[name] for name in names if first[_PACKED.sub("", name)] == name]
 
     def _nothing(self, path: str, what: str) -> AnalysisError:
         if self.host and not self.host.is_local:

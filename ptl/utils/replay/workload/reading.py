@@ -28,7 +28,7 @@ NEVER_LOGGED = (
 _DAY = 86400
 #: How far outside the period logs are read, for its jobs' submissions and ends.
 _AROUND = 31 * _DAY
-_IN_SNAPSHOT = re.compile(r"(?:^|/)accounting/\d{8}(?:\.gz)?$")
+_IN_SNAPSHOT = re.compile(r"(?:^|/)accounting/\d{8}(?:\.(?:gz|bz2|xz))?$")
 _ARCHIVE = re.compile(r"\.(tgz|tar|tar\.(gz|bz2|xz))$")
 
 
