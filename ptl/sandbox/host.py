@@ -88,11 +88,16 @@ class Link:
             self.judge.note_hooks(notes)
 
     def audit(self, event: str, args: tuple) -> None:
-        """As an audit hook, skip a test that opens a daemon's log by itself."""
+        """As an audit hook, skip a test that reads a daemon's log, or a file that only PBS has."""
         if event == "open" and isinstance(args[0], str | bytes | os.PathLike):
-            reads = args[2] & os.O_ACCMODE != os.O_WRONLY
-            if reads and (what := self.judge.unsound_file(os.fsdecode(args[0]))):
+            path, reads = os.fsdecode(args[0]), args[2] & os.O_ACCMODE != os.O_WRONLY
+            if reads and (what := self.judge.unsound_file(path) or self._lacks(path)):
                 self.hosts[self.layout.shape.server].skip(what)
+
+    def _lacks(self, path: str) -> str | None:
+        name = path.removeprefix(f"{self.layout.exec}/")
+        missing = name != path and "__pycache__" not in name and not os.path.exists(path)
+        return f"the file PBS_EXEC/{name}" if missing else None
 
     def ask(self, message: tuple, timeout: float | None) -> Result:
         """Have the engine run a command, without starting a process for it."""

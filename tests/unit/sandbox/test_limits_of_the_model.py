@@ -42,6 +42,12 @@ class Gaps(PBSTestSuite):
         self.du.set_pbs_config(confs={"PBS_AUTH_METHOD": "munge"})
         self.server.status(SERVER)
 
+    def test_installed_file(self):
+        try:
+            open(self.server.pbs_conf["PBS_EXEC"] + "/include/pbs_ifl.h")
+        except OSError:
+            self.fail("no header")
+
     def test_setting(self):
         self.scheduler.set_sched_config({"fair_share": "true"})
 
@@ -64,6 +70,7 @@ def test_each_gap_skips_its_own_test(tmp_path):
         "test_clients_conf": "PBS_AUTH_METHOD in pbs.conf",
         "test_caught": "reservations",
         "test_in_a_job": "the command pbsdsh",
+        "test_installed_file": "the file PBS_EXEC/include/pbs_ifl.h",
         "test_lookup": "the network addresses of hosts",
         "test_owner": "which user owns a file",
         "test_setting": "fair_share: true in sched_config",
