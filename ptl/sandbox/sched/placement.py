@@ -148,9 +148,9 @@ class Placer:
                 raise Unmodelled("an exclusive job that the working vnodes could never hold")
             chosen: list[Node] = []
             for node in empty:
-                chosen += [node] * min(room[node], need.times - len(chosen))
-            chosen.sort(key=list(self.world.nodes.values()).index)
-            placement += [[Share(node, need.amounts)] for node in chosen]
+                chosen += [node] * room[node] * (len(chosen) < need.times)
+            chosen.sort(key=self.nodes.index)
+            placement += [[Share(node, need.amounts)] for node in chosen[: need.times]]
             empty = [node for node in empty if node not in chosen]
         if len(placement) < sum(need.times for need in needs):
             raise Obstacle(_NO_RESOURCES)

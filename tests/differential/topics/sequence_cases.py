@@ -156,6 +156,10 @@ CASES = {
         "root qrun -H(headnode-m1:ncpus=2) %N0",
         "root qmgr -c 'set node headnode-m1 resources_available.ncpus=4'",
     ],
+    "an exclusive job's chunks follow the vnodes' priority": [
+        "set node headnode-m2 Priority=5",
+        "pbsuser1 qsub -lselect=3:ncpus=1 -lplace=excl",
+    ],
     "a job's start frees the express job that preempts it": [
         "set queue fast Priority=150\n" + ONE_CPU,
         "pbsuser1 qsub -qfast",
