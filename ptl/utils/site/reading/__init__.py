@@ -1,13 +1,12 @@
 """Reading a ``Site`` from a snapshot, or from the plain files that an admin has saved."""
 
-import gzip
 import os
-import zlib
 from pathlib import Path
 
 from ptl.lib.core import constants as c
 from ptl.lib.formats.status import parse_status
 from ptl.lib.hosts.archived import members
+from ptl.utils.analysis.reading.sources import ACCOUNTING, AnalysisError, Finder
 from ptl.utils.site.model import Attributes, Site
 from ptl.utils.site.reading import listings, plain, snapshot
 
@@ -57,12 +56,11 @@ def read_jobs(path: Path) -> dict[str, Attributes]:
 def add_logged_accounts(site: Site, logs: Path) -> None:
     """Give a site the users and groups in an accounting log, or in a folder of them."""
     seen = Site()
-    for path in sorted(filter(Path.is_file, logs.iterdir())) if logs.is_dir() else [logs]:
-        data = path.read_bytes()
-        try:
-            listings.accounts(seen, gzip.decompress(data) if path.suffix == ".gz" else data)
-        except (OSError, EOFError, zlib.error) as error:
-            raise ValueError(f"cannot read {path}: {error}") from None
+    try:
+        for file in Finder().files([str(logs)], ACCOUNTING):
+            listings.accounts(seen, b"".join(file.blocks()))
+    except AnalysisError as error:
+        raise ValueError(str(error)) from None
     if not seen.users:
         raise ValueError(f"{logs} holds no accounting record that names a user")
     for user, groups in seen.users.items():
