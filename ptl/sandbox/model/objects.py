@@ -246,6 +246,8 @@ class Job:
     #: Whether a subjob has a record of its own.
     on_record: bool = False
     has_run: bool = False
+    #: Whether the last check of limits refused it.
+    met_limit: bool = False
     has_waited_for_others: bool = False
     #: Whether a status has shown it. PBS then keeps the text of its attributes.
     was_shown: bool = False

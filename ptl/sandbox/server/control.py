@@ -208,7 +208,8 @@ def move(world: World, who: Requester, job: Job, destination: str) -> None:
         raise Refusal(Code.BAD_STATE)
     if any(subjob.run for subjob in job.subjobs.values()):
         raise Refusal(Code.INVALID_REQUEST)
-    attrs = admission.admit(world, job, destination, who)
+    with quotas.own_message(job):
+        attrs = admission.admit(world, job, destination, who)
     jobs.enqueue(world, job, attrs, f"Job moved to {destination} at request of {who}")
     jobs.route(world, job)
 

@@ -160,6 +160,11 @@ CASES = {
         "set node headnode-m2 Priority=5",
         "pbsuser1 qsub -lselect=3:ncpus=1 -lplace=excl",
     ],
+    "a job that a limit keeps in a routing queue is refused a hold": [
+        'set queue fast max_queued="[o:PBS_ALL=1]"',
+        *["pbsuser1 qsub -qhub"] * 2,
+        "owner qalter -ho %N0",
+    ],
     "a job's start frees the express job that preempts it": [
         "set queue fast Priority=150\n" + ONE_CPU,
         "pbsuser1 qsub -qfast",

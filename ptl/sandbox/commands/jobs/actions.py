@@ -15,7 +15,7 @@ from ptl.sandbox.model.world import World
 from ptl.sandbox.mom.files import JobFiles
 from ptl.sandbox.sched import cycle
 from ptl.sandbox.server import control, runs
-from ptl.sandbox.server.intake import request
+from ptl.sandbox.server.intake import quotas, request
 
 _USAGES = {
     "qdel": "usage:\n\tqdel [-W force|suppress_email=X] [-x] job_identifier...\n\tqdel --version",
@@ -183,7 +183,8 @@ async def qalter(call: Call) -> int:
 
     async def alter(who: Requester, job: Job) -> None:
         request.require_modelled_change(call.world, job, attrs)
-        await control.alter(call.world, who, job, attrs)
+        with quotas.own_message(job):
+            await control.alter(call.world, who, job, attrs)
 
     return await _each(call, 11, ids, alter, check=check)
 

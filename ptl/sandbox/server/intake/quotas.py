@@ -4,10 +4,11 @@ PBS keeps running totals for these, and counts afresh only when a limit is set. 
 as when a queued job changes its project, so they are kept here in the same way.
 """
 
+import contextlib
 from collections.abc import Iterator
 
 from ptl.sandbox.model import limits
-from ptl.sandbox.model.errors import Code, Refusal
+from ptl.sandbox.model.errors import Code, Refusal, Unmodelled
 from ptl.sandbox.model.objects import Attrs, Job
 from ptl.sandbox.model.world import World
 
@@ -97,6 +98,8 @@ def check(
     world: World, job: Job, queue: str | None, *, resources: bool, old: Job | None = None
 ) -> None:
     """Refuse one job more, or its resources; or with ``old``, this job in that one's place."""
+    known = world.jobs.get(job.id, job)
+    known.met_limit = False
     for setting in _WORDING:
         limited = {r: v for r, v in _limits(world, queue, setting).items() if bool(r) == resources}
         before = dict(_amounts(world, old, limited)) if old else {}
@@ -105,4 +108,16 @@ def check(
             for entity in limits.entities(old or job).items():
                 total = max(0, totals.get(entity, 0) - before.get(resource, 0)) + amount
                 if breach := limits.breach(world, limited[resource], entity, resource, total):
+                    known.met_limit = True
                     raise _refusal(breach, queue, setting)
+
+
+@contextlib.contextmanager
+def own_message(job: Job) -> Iterator[None]:
+    """PBS keeps a limit's message with the job, and gives it for a later refusal of any kind."""
+    try:
+        yield
+    except Refusal as refusal:
+        if job.met_limit and refusal.code not in (Code.JOB_LIMIT, Code.RESOURCE_LIMIT):
+            raise Unmodelled("refusing a change to a job that a limit has refused") from None
+        raise
