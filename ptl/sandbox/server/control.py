@@ -61,6 +61,8 @@ async def delete(world: World, who: Requester, job: Job, *, force: bool, history
         return
     if history and job.parent and job.run and world.keeps_history:
         raise Unmodelled("qdel -x of a running subjob, after which PBS miscounts its array")
+    if force and job.parent and job.run and job.parent.unfinished == 1 and world.keeps_history:
+        raise Unmodelled("forced deletion of an array's last subjob, which ends the array twice")
     world.log_job(job, "delete job request received", logs.DEBUG)
     if job.run and not force and not nodes.reachable(world, job.run.moms[0]):
         raise Refusal(Code.NO_MOM)

@@ -165,6 +165,12 @@ CASES = {
         *["pbsuser1 qsub -qhub"] * 2,
         "owner qalter -ho %N0",
     ],
+    "an array's last subjob is deleted by force, after one has failed": [
+        HISTORY,
+        "pbsuser1 qsub -J1-2",
+        "owner exit 3 %R0",
+        "root qdel -Wforce %R0",
+    ],
     "a job's start frees the express job that preempts it": [
         "set queue fast Priority=150\n" + ONE_CPU,
         "pbsuser1 qsub -qfast",
