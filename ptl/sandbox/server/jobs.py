@@ -219,17 +219,29 @@ def announce_start(world: World, job: Job) -> None:
 
 def announce_end(world: World, job: Job, *, doomed: bool = False) -> None:
     """Release or abort the jobs that wait for this one; with ``doomed``, abort them all."""
-    for kind, other in depend.dependents(world, job):
-        if doomed or kind == "after" or not depend.met(kind, job.deleted or job.outcome):
-            abort(world, other, f"Job deleted as result of dependency on job {job.id}")
+    chain = [(job, doomed, depend.dependents(world, job))]  # It can outgrow Python's stack.
+    while chain:
+        ended, doomed, others = chain[-1]
+        for kind, other in others:
+            if not doomed and kind != "after" and depend.met(kind, ended.deleted or ended.outcome):
+                _release(world, ended, kind, other)
+            elif _end(world, other, f"Job deleted as result of dependency on job {ended.id}"):
+                chain.append((other, True, depend.dependents(world, other)))
+                break
         else:
-            _release(world, job, kind, other)
+            chain.pop()
 
 
 def abort(world: World, job: Job, reason: str = "") -> None:
     """End a job that is not running. Its dependents stay held, unless it was waiting too."""
+    if _end(world, job, reason):
+        announce_end(world, job, doomed=True)
+
+
+def _end(world: World, job: Job, reason: str) -> bool:
+    """Abort one job, and tell whether it was waiting for others."""
     if job.state == "F" or (not job.parent and job.id not in world.jobs):
-        return
+        return False
     if any(member.run for member in (job, *job.subjobs.values())):
         raise Unmodelled("the dependencies of a job that qrun has started")
     if reason:
@@ -237,8 +249,7 @@ def abort(world: World, job: Job, reason: str = "") -> None:
         world.log_job(job, reason)
     was_waiting = job.attrs["substate"] == "22" and "depend" in job.attrs
     finish(world, job, TERMINATED if job.deleted else FAILED if job.failed else FINISHED)
-    if was_waiting:
-        announce_end(world, job, doomed=True)
+    return was_waiting
 
 
 def finish(world: World, job: Job, substate: int, ending: str = "") -> None:

@@ -112,6 +112,14 @@ def test_jobs_outlive_the_server(lab):
     assert lab.wait(job, job_state="F")["Exit_status"] == "0"
 
 
+def test_a_long_chain_of_dependencies_ends_with_its_first_link(lab):
+    chain = [lab.submit("-h")]
+    for _ in range(510):
+        chain.append(lab.submit(f"-Wdepend=afterok:{chain[-1]}"))
+    lab.ok("qdel", chain[1])
+    assert lab.ok("qselect") == chain[0]
+
+
 def test_a_stopped_server_does_not_answer(lab):
     qstat = [f"{lab.layout.exec}/bin/qstat", "-B"]
     lab.host.kill([lab.pid("server")], "STOP")
