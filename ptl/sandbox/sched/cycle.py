@@ -17,6 +17,8 @@ from ptl.sandbox.server.intake import admission
 #: After a cycle the scheduler rests for this many times as long, so that commands get their turn.
 _REST = 4
 _LONGEST_REST = 0.25
+#: In CPU seconds. Unlike PBS's, this server is deaf during a cycle, so a test's waits would run out.
+_LONGEST_CYCLE = 30
 
 
 def _require_plain(job: Job, candidates: list[Job], *, forced: bool) -> None:
@@ -39,6 +41,7 @@ class _Cycle:
         self.checker = checks.Checker(world, checked, dynamic)
         self.placer = Placer(world, order.vnodes(world), checked)
         self.began = time.time()
+        self._most_cpu = time.process_time() + _LONGEST_CYCLE
         self.who = Requester("Scheduler", world.host, MANAGER)
         #: Why each kind of job could not run, though jobs that ran since may give other reasons.
         self._misfits: dict[tuple[object, ...], Obstacle] = {}
@@ -116,6 +119,8 @@ class _Cycle:
     async def start(self, job: Job, *, forced: bool = False) -> None:
         """Run or resume one job or subjob, or raise the ``Obstacle``."""
         world = self.world
+        if time.process_time() > self._most_cpu and not world.shape.owner:
+            raise Unmodelled(f"so many jobs and vnodes that its cycle takes {_LONGEST_CYCLE} s")
         if job.attrs["queue"].startswith(("ded", "np_")):
             raise Unmodelled("dedicated and non-prime time queues")
         kind = self.checker.likeness(job)
