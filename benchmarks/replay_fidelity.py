@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from ptl.lib.formats.sched_config import format_sched_config, parse_sched_config
+from ptl.lib.formats.config.sched_config import format_sched_config, parse_sched_config
 from ptl.utils.replay.report.outcomes import real_history
 from ptl.utils.replay.workload.generating import USERS, generate
 from ptl.utils.replay.workload.reading import read_workload

@@ -40,7 +40,7 @@ from ptl.lib.daemons.server.actions import ExpectAction, ExpectActions
 from ptl.lib.daemons.server.handle import Server
 from ptl.lib.daemons.service import PBSService
 from ptl.lib.formats.batchutils import BatchUtils
-from ptl.lib.formats.holidays import Holidays
+from ptl.lib.formats.config.holidays import Holidays
 from ptl.lib.objects.arguments import api_to_cli, convert_api_to_cli
 from ptl.lib.objects.base import PBSObject
 from ptl.lib.objects.config import PtlConfig

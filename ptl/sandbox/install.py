@@ -7,8 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ptl.lib.formats.pbs_conf import format_conf
-from ptl.lib.formats.sched_config import for_cray
+from ptl.lib.formats.config.pbs_conf import format_conf
+from ptl.lib.formats.config.sched_config import for_cray
 from ptl.sandbox.craysim import APRUN
 from ptl.sandbox.layout import ENVIRONMENT, Layout, Shape
 from ptl.sandbox.sched import config

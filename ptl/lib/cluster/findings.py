@@ -9,7 +9,7 @@ from ptl.lib.cluster.context import Context
 from ptl.lib.cluster.keeping import Keeping
 from ptl.lib.core.hostnames import short_name
 from ptl.lib.core.threads import at_once
-from ptl.lib.formats.findings import Finding, find_reports
+from ptl.lib.formats.builds.findings import Finding, find_reports
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT, Host
 

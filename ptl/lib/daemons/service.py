@@ -14,8 +14,8 @@ from ptl.lib.core.hostnames import short_name
 from ptl.lib.daemons.forwarding import forward
 from ptl.lib.daemons.init_services import PBSInitServices
 from ptl.lib.daemons.logs import Logs
-from ptl.lib.formats import saved
 from ptl.lib.formats.commands import directive
+from ptl.lib.formats.config import saved
 from ptl.lib.formats.logs import day_name
 from ptl.lib.hosts.base import ROOT
 from ptl.lib.objects.base import PBSObject

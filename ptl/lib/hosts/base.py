@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from ptl.lib.core.log import INFOCLI2
-from ptl.lib.formats.pbs_conf import parse_conf
+from ptl.lib.formats.config.pbs_conf import parse_conf
 from ptl.lib.formats.text import decode
 
 logger = logging.getLogger(__name__)

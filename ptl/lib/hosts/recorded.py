@@ -16,7 +16,7 @@ from ptl.lib.core import constants as c
 from ptl.lib.core import snapshots as s
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.hostnames import short_name
-from ptl.lib.formats.pbs_conf import format_conf, parse_conf
+from ptl.lib.formats.config.pbs_conf import format_conf, parse_conf
 from ptl.lib.formats.status import Status, parse_status
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.hosts.archived import members

@@ -9,7 +9,7 @@ from typing import Any
 from ptl.lib.cluster.current import get_host
 from ptl.lib.core.errors import PbsConfigError
 from ptl.lib.core.users import user_name
-from ptl.lib.formats.pbs_conf import format_conf, parse_conf
+from ptl.lib.formats.config.pbs_conf import format_conf, parse_conf
 from ptl.lib.formats.text import decode, encode, listed
 from ptl.lib.hosts.base import ROOT, Host
 from ptl.lib.shell.commands import Commands, User

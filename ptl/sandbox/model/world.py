@@ -10,7 +10,7 @@ from typing import Any
 from ptl.lib.core import constants as c
 from ptl.lib.core.attributes import MANAGER, OPERATOR, RESOURCES, USER, Resource, fixed_defaults
 from ptl.lib.core.hostnames import short_name
-from ptl.lib.formats.pbs_conf import parse_conf
+from ptl.lib.formats.config.pbs_conf import parse_conf
 from ptl.lib.formats.text import decode
 from ptl.sandbox.layout import VERSION, Layout
 from ptl.sandbox.model import logs, values

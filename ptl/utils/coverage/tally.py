@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from ptl.lib.formats.gcov import Counts, format_counts, parse_counts, sources
+from ptl.lib.formats.builds.gcov import Counts, format_counts, parse_counts, sources
 from ptl.utils.coverage import CoverageError
 
 #: Where a ``.gcda`` and a ``.gcno`` both name their compilation.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from ptl.lib.formats.sched_config import parse_sched_config
+from ptl.lib.formats.config.sched_config import parse_sched_config
 from ptl.lib.formats.text import decode
 from ptl.utils.site.directives import items
 from ptl.utils.site.model import Attributes, Scheduler, Site

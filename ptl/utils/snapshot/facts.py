@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ptl.lib.core import snapshots as s
-from ptl.lib.formats.pbs_conf import parse_conf
+from ptl.lib.formats.config.pbs_conf import parse_conf
 from ptl.lib.formats.text import decode, encode
 from ptl.utils.snapshot.reader import Reader
 

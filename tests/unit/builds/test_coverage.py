@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ptl.bin import pbs_benchpress, pbs_cov
-from ptl.lib.formats.gcov import Counts, counter_files, format_counts, parse_counts
+from ptl.lib.formats.builds.gcov import Counts, counter_files, format_counts, parse_counts
 from ptl.utils.coverage import CoverageError
 from ptl.utils.coverage.reach import Reach
 from ptl.utils.coverage.tally import Tally

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ptl.lib.core.errors import ClusterError
-from ptl.lib.formats.findings import find_reports
+from ptl.lib.formats.builds.findings import find_reports
 from ptl.utils.clusters.base import Topology
 from ptl.utils.clusters.private import PrivateCluster
 from ptl.utils.clusters.private.build.made import made_with

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ptl.lib.formats.elf import linking
+from ptl.lib.formats.builds.elf import linking
 from ptl.utils.clusters.private.build.others import other_prefixes
 
 MAPS = """

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ptl.lib.daemons.mom.handle import MoM
-from ptl.lib.formats.mom_config import format_config, parse_config
+from ptl.lib.formats.config.mom_config import format_config, parse_config
 
 CPUS = {"resources_available.ncpus": 2}
 WORD = st.from_regex(r"[!-~]+( [!-~]+)?", fullmatch=True)

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from ptl.lib.core.errors import PbsFairshareError
 from ptl.lib.daemons.scheduler.fairshare import FairshareTree, parse_pbsfs, parse_resource_group
-from ptl.lib.formats.holidays import DAYS, Holidays
-from ptl.lib.formats.sched_config import format_sched_config, parse_sched_config
+from ptl.lib.formats.config.holidays import DAYS, Holidays
+from ptl.lib.formats.config.sched_config import format_sched_config, parse_sched_config
 
 CONFIG = "# by_queue: a comment\nby_queue: True\tprime\n\nby_queue: False\tnon_prime\nwait: 1:00\n"
 PBSFS = """Fairshare usage units are in: cput

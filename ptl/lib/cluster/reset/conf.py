@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ptl.lib.cluster.process.daemon import START_SETTINGS, Daemon
 from ptl.lib.cluster.process.daemons import Daemons
 from ptl.lib.cluster.process.mom import MomDaemon
-from ptl.lib.formats.pbs_conf import format_conf
+from ptl.lib.formats.config.pbs_conf import format_conf
 from ptl.lib.formats.text import encode
 from ptl.lib.hosts.base import ROOT
 

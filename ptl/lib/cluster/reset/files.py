@@ -11,8 +11,8 @@ from ptl.lib.cluster.process.scheduler import SchedulerDaemon
 from ptl.lib.cluster.reset import cray
 from ptl.lib.cluster.reset.repairs import restart_scheduler
 from ptl.lib.core.errors import PbsServiceError
-from ptl.lib.formats.mom_config import format_config, parse_config
-from ptl.lib.formats.sched_config import for_cray
+from ptl.lib.formats.config.mom_config import format_config, parse_config
+from ptl.lib.formats.config.sched_config import for_cray
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.hosts.base import CRAY_PLATFORMS, ROOT, File
 

@@ -14,7 +14,7 @@ from ptl.lib.cluster.reset.settings import Settings
 from ptl.lib.cluster.waiting.delivery import Delivery, runs_on_moms
 from ptl.lib.core import constants as c
 from ptl.lib.core.threads import at_once
-from ptl.lib.formats.pbs_conf import parse_conf
+from ptl.lib.formats.config.pbs_conf import parse_conf
 from ptl.lib.formats.text import decode
 from ptl.lib.hosts.base import ROOT
 

@@ -19,7 +19,7 @@ from ptl.lib.cluster.reset.settings import KINDS, Settings
 from ptl.lib.core import constants as c
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.hostnames import short_name
-from ptl.lib.formats.saved import fetch
+from ptl.lib.formats.config.saved import fetch
 
 FORMAT = "ptl-configuration"
 VERSION = 1

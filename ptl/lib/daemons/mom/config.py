@@ -8,7 +8,7 @@ from ptl.lib.cluster.current import get_host
 from ptl.lib.cluster.process.mom import MomDaemon
 from ptl.lib.cluster.reset.files import PELOGS
 from ptl.lib.core.errors import PbsMomConfigError
-from ptl.lib.formats.mom_config import format_config, parse_config
+from ptl.lib.formats.config.mom_config import format_config, parse_config
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.hosts.base import ROOT, Host
 

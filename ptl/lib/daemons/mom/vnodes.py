@@ -11,7 +11,7 @@ from ptl.lib.core.constants import NODE
 from ptl.lib.core.errors import PbsMomConfigError, PtlExpectError
 from ptl.lib.core.hostnames import short_name
 from ptl.lib.core.ifl import MGR_CMD_CREATE, MGR_CMD_DELETE, MGR_CMD_SET
-from ptl.lib.formats.mom_config import format_vnodes
+from ptl.lib.formats.config.mom_config import format_vnodes
 from ptl.lib.formats.status import Status
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.hosts.base import ROOT

@@ -8,7 +8,7 @@ from typing import Any
 
 from ptl.lib.cluster.process.scheduler import SchedulerDaemon
 from ptl.lib.daemons.scheduler.files import Files
-from ptl.lib.formats.holidays import Holidays, entries
+from ptl.lib.formats.config.holidays import Holidays, entries
 from ptl.lib.objects.base import PBSObject
 
 logger = logging.getLogger(__name__)

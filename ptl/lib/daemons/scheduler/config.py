@@ -9,7 +9,7 @@ from typing import Any
 from ptl.lib.cluster.current import get_host
 from ptl.lib.cluster.process.scheduler import SchedulerDaemon
 from ptl.lib.daemons.scheduler.files import Files
-from ptl.lib.formats.sched_config import (
+from ptl.lib.formats.config.sched_config import (
     Config,
     format_sched_config,
     parse_sched_config,

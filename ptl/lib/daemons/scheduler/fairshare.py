@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ptl.lib.cluster.current import get_host
 from ptl.lib.core.errors import PbsFairshareError
-from ptl.lib.formats.holidays import entries
+from ptl.lib.formats.config.holidays import entries
 from ptl.lib.formats.text import encode
 from ptl.lib.hosts.base import ROOT, Result
 

@@ -11,7 +11,7 @@ from ptl.lib.core import ifl
 from ptl.lib.core.errors import PbsManagerError
 from ptl.lib.daemons.server.session import Session
 from ptl.lib.formats.commands import listed
-from ptl.lib.formats.pbs_conf import format_conf
+from ptl.lib.formats.config.pbs_conf import format_conf
 from ptl.lib.formats.text import encode
 from ptl.lib.hosts.base import ROOT
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from ptl.lib.core.constants import NODE
-from ptl.lib.formats.sched_config import for_cray
+from ptl.lib.formats.config.sched_config import for_cray
 from ptl.lib.formats.status import parse_status
 from ptl.sandbox import craysim
 from ptl.utils.clusters.private.installation import PBS_HOME

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from ptl.lib.core.hostnames import short_name
 from ptl.lib.core.users import DAEMON_USER, PBS_GROUPS
-from ptl.lib.formats.pbs_conf import format_conf
+from ptl.lib.formats.config.pbs_conf import format_conf
 from ptl.lib.formats.text import decode, encode
 from ptl.utils.clusters.accounts import TEST_USERS
 from ptl.utils.clusters.private.installation import Installation

@@ -5,7 +5,7 @@ import struct
 from pathlib import Path
 
 from ptl.lib.core.units import duration_seconds
-from ptl.lib.formats.sched_config import format_sched_config, parse_sched_config
+from ptl.lib.formats.config.sched_config import format_sched_config, parse_sched_config
 from ptl.lib.formats.text import decode, encode
 from ptl.utils.replay.driver.records import ASKED, BUSY, FOREVER_SECONDS
 

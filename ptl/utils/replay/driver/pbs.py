@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from ptl.lib.cluster.client.libpbs.bridge import Attribute, Session
-from ptl.lib.formats.pbs_conf import parse_conf
+from ptl.lib.formats.config.pbs_conf import parse_conf
 from ptl.lib.formats.text import decode, encode
 
 _T = TypeVar("_T")

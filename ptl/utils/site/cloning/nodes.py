@@ -10,7 +10,7 @@ from ptl.lib.core import constants as c
 from ptl.lib.core.attributes import custom_resource
 from ptl.lib.core.errors import ClusterError
 from ptl.lib.core.threads import at_once
-from ptl.lib.formats.mom_config import format_vnodes
+from ptl.lib.formats.config.mom_config import format_vnodes
 from ptl.lib.formats.text import encode
 from ptl.lib.hosts.base import ROOT
 from ptl.utils.site.cloning.asking import send

@@ -7,7 +7,7 @@ import time
 from ptl.lib.cluster.process.scheduler import SchedulerDaemon
 from ptl.lib.cluster.reset import files
 from ptl.lib.core.errors import ClusterError, PbsServiceError
-from ptl.lib.formats.sched_config import format_sched_config, parse_sched_config
+from ptl.lib.formats.config.sched_config import format_sched_config, parse_sched_config
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.hosts.base import File
 from ptl.utils.site.model import SCHEDULER_FILES, Site

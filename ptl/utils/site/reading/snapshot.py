@@ -10,8 +10,8 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from ptl.lib.core import constants as c
-from ptl.lib.formats.mom_config import parse_config
-from ptl.lib.formats.pbs_conf import parse_conf
+from ptl.lib.formats.config.mom_config import parse_config
+from ptl.lib.formats.config.pbs_conf import parse_conf
 from ptl.lib.hosts.archived import members
 from ptl.utils.site.model import DEFAULT, SCHEDULER_FILES, Attributes, Hook, Site
 from ptl.utils.site.reading import listings

@@ -8,7 +8,7 @@ import re
 import struct
 from collections.abc import Callable, Iterator
 
-from ptl.lib.formats.pbs_conf import format_conf, parse_conf
+from ptl.lib.formats.config.pbs_conf import format_conf, parse_conf
 from ptl.lib.formats.text import decode, encode
 from ptl.utils.snapshot.facts import VERSION, ZONE
 from ptl.utils.snapshot.obfuscation import names as n

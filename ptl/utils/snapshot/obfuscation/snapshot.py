@@ -13,7 +13,7 @@ from pathlib import Path
 
 from ptl.lib.core import constants as c
 from ptl.lib.core import snapshots as s
-from ptl.lib.formats.sched_config import parse_sched_config
+from ptl.lib.formats.config.sched_config import parse_sched_config
 from ptl.lib.formats.status import parse_status
 from ptl.lib.formats.text import decode, encode
 from ptl.lib.hosts.archived import LARGEST, Source, members

@@ -20,7 +20,7 @@ from ptl.lib.daemons.server.reports.utilization import Figures, utilization
 from ptl.lib.daemons.server.session import Session
 from ptl.lib.daemons.service import refuse_database
 from ptl.lib.formats.commands import Attributes, names_of
-from ptl.lib.formats.holidays import entries
+from ptl.lib.formats.config.holidays import entries
 from ptl.lib.formats.status import Status
 from ptl.lib.formats.text import decode, listed
 from ptl.lib.hosts.base import ROOT

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ptl.lib.cluster.findings import REPORTS
 from ptl.lib.core.errors import ClusterError
-from ptl.lib.formats.findings import VALGRIND_MARKERS
+from ptl.lib.formats.builds.findings import VALGRIND_MARKERS
 from ptl.utils.clusters.private.build.made import DAEMONS
 from ptl.utils.clusters.private.installation import PBS_HOME, SYSTEM_PATH
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ptl.lib.core.errors import ClusterError
-from ptl.lib.formats.elf import linking
-from ptl.lib.formats.gcov import counter_files
+from ptl.lib.formats.builds.elf import linking
+from ptl.lib.formats.builds.gcov import counter_files
 from ptl.utils.clusters.private.installation import Installation
 
 #: Each daemon's program in ``sbin``.

@@ -11,7 +11,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ptl.lib.formats.elf import linking
+from ptl.lib.formats.builds.elf import linking
 from ptl.utils.clusters.private.build.made import DAEMONS
 from ptl.utils.clusters.private.installation import SYSTEM_PATH, Installation, usual_execs
 
