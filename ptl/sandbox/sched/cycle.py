@@ -17,7 +17,7 @@ from ptl.sandbox.server.intake import admission
 #: After a cycle the scheduler rests for this many times as long, so that commands get their turn.
 _REST = 4
 _LONGEST_REST = 0.25
-#: In CPU seconds. Unlike PBS's, this server is deaf during a cycle, so a test's waits would run out.
+#: In CPU seconds. Unlike PBS's, this server is deaf during a cycle, so a test's waits run out.
 _LONGEST_CYCLE = 30
 
 

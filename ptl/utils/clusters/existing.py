@@ -169,7 +169,7 @@ class ExistingCluster(Cluster):
             if work := self._others_work(name, pbs_exec):
                 raise ClusterError(
                     f"The cluster on {name} holds other people's work ({', '.join(work)}), which "
-                    "the tests would delete. Use --cluster private, or --force to go on"
+                    "would be deleted. Give --force to go on, or test with --cluster private"
                 )
             if_refused.pop_all()
 

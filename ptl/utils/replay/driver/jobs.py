@@ -19,6 +19,7 @@ from ptl.utils.replay.driver.pbs import Pbs, Refused
 from ptl.utils.replay.driver.setting_up import Setup
 from ptl.utils.replay.driver.tails import Tail
 from ptl.utils.replay.orders import News, Orders
+from ptl.utils.replay.workload.accounting import short_id
 from ptl.utils.replay.workload.model import Submission, Task
 
 _ALWAYS = {
@@ -78,12 +79,8 @@ class _Running:
         return self.ran + (0 if self.since is None else now - self.since)
 
 
-def _short(id: str) -> str:
-    return id.partition(".")[0]
-
-
 def _parent(id: str) -> str:
-    return re.sub(r"\[.*", "[]", _short(id))
+    return re.sub(r"\[.*", "[]", short_id(id))
 
 
 def _busy(job: Submission) -> str | None:
@@ -199,9 +196,9 @@ class Jobs:
         stuck = set(map(_parent, (*self._waiting, *self._running)))
         found = self._pbs.status("job", "comment", "job_state", "depend")
         return {
-            self._submitted[_short(id)].id: _reason(job)
+            self._submitted[short_id(id)].id: _reason(job)
             for id, job in found.items()
-            if _short(id) in stuck
+            if short_id(id) in stuck
         }
 
     def notes(self) -> Iterator[str]:
@@ -248,10 +245,10 @@ class Jobs:
             self.news.refused[job.id] = str(error)
             self.news.done += len(job.tasks)
             return
-        self._submitted[_short(id)] = job
-        self.news.ids[_short(id)] = job.id
+        self._submitted[short_id(id)] = job
+        self.news.ids[short_id(id)] = job.id
         for each, task in self._tasks(job):
-            self._waiting[_short(each)] = task
+            self._waiting[short_id(each)] = task
             if task.start is not None and task.start < self._orders.workload.start:
                 self._plan(max(task.start, job.arrival), _Step.PLACE, (each, task.exec_vnode))
         if job.eligible:
@@ -266,20 +263,22 @@ class Jobs:
             self._counts["displaced"] += 1
 
     def _delete(self, job: Submission) -> None:
-        ids = [id for id, _ in self._tasks(job) if _short(id) in self._waiting]
+        ids = [id for id, _ in self._tasks(job) if short_id(id) in self._waiting]
         for id in [self._ids[job.id]] if len(ids) == len(job.tasks) else ids:
             self._pbs.delete(id)
         for id in ids:
-            self._forget(_short(id))
+            self._forget(short_id(id))
 
     # What PBS does.
 
     def _ends_at(self, run: _Running, when: int) -> bool:
-        current = self._running.get(_short(run.id)) is run and _short(run.id) not in self._ending
+        current = (
+            self._running.get(short_id(run.id)) is run and short_id(run.id) not in self._ending
+        )
         return current and run.since is not None and run.used(when) >= run.length
 
     def _stop(self, ids: list[str], now: int) -> None:
-        for id in map(_short, ids):
+        for id in map(short_id, ids):
             if id in self._running:
                 self._ending.setdefault(id, now)
                 self._woken = 0
@@ -299,7 +298,7 @@ class Jobs:
 
     def _follow(self, kind: str, full_id: str, line: str, now: int) -> str:
         """Act on a record, and return it as it is to be kept."""
-        id = _short(full_id)
+        id = short_id(full_id)
         run = self._running.get(id)
         if kind == "S" and id in self._waiting:
             self._started(full_id, line)
@@ -322,11 +321,11 @@ class Jobs:
             return records.ended(line, run.task, ran)
         elif kind in ("A", "D") and id in self._submitted:
             for each, _ in self._tasks(self._submitted[id]):
-                self._forget(_short(each))
+                self._forget(short_id(each))
         return line
 
     def _started(self, id: str, line: str) -> None:
-        task = self._waiting.pop(_short(id))
+        task = self._waiting.pop(short_id(id))
         start = self.last_start = int(_START.findall(line)[-1])
         length = task.run_time
         asked = self._submitted[_parent(id)].resources.get("walltime")
@@ -335,7 +334,7 @@ class Jobs:
             if limit < length and (asked is None or limit < duration_seconds(asked)):
                 length = limit
                 self._counts["killed"] += 1
-        self._running[_short(id)] = run = _Running(id, task, length, start)
+        self._running[short_id(id)] = run = _Running(id, task, length, start)
         self._plan(start + length, _Step.END, run)
 
 
