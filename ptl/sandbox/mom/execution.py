@@ -24,8 +24,6 @@ _SHORTEST_RUN = 0.2
 _START_DELAY, _END_DELAY = 1.5, 1.0
 #: A job that lasts this long loses too little of its time to the first delay for a test to tell.
 _LONG_RUN = 10
-#: Watching more jobs' processes takes so long that a test's waits run out.
-_MOST_JOBS = 250
 _CANNOT_EXECUTE = 254
 #: Linux gives no process an id as high as these.
 _made_up_sessions = itertools.count(2**22 + 1)
@@ -94,8 +92,6 @@ def resume(run: Run) -> None:
 def _spawn(world: World, files: JobFiles) -> None:
     run = files.run
     try:
-        if len(world.running) > _MOST_JOBS and not world.shape.owner:
-            raise Unmodelled(f"more than {_MOST_JOBS} jobs at once, except on mock MoMs")
         run.session = process.spawn(files)
     except Unmodelled as gap:
         world.record(gap)

@@ -12,6 +12,8 @@ from ptl.sandbox.server import accounting, allocation, arrays, jobs, nodes
 from ptl.sandbox.server.intake import admission, quotas
 
 _MOST_RUNS = 20
+#: Watching more jobs' processes takes so long that a test's waits run out.
+_MOST_JOBS = 250
 _MEASURED = {"cpupercent", "cput", "mem", "ncpus", "vmem"}
 _HOOK_FAILED = "request rejected as filter hook"
 _REJECTED = f"Not Running: PBS Error: {Code.MOM_REFUSED.value[1]}"
@@ -24,6 +26,8 @@ async def start(
     moms = list(dict.fromkeys(share.node.mom for chunk in placement for share in chunk))
     if not all(nodes.reachable(world, mom) for mom in moms):
         raise Refusal(Code.NO_MOM)
+    if len(world.running) >= _MOST_JOBS and not (moms[0].mock or world.shape.owner):
+        raise Unmodelled(f"more than {_MOST_JOBS} jobs at once, except on mock MoMs")
     chunks = [chunk for chunk in placement if any(share.amounts for share in chunk)]
     if who.user != "Scheduler" and len(chunks) not in (0, int(job.resources["nodect"])):
         raise Unmodelled("qrun -H with more or fewer chunks than the job asks for")

@@ -285,8 +285,8 @@ def delete_node(world: World, who: Requester, name: str) -> None:
     runs = (job.run for job in world.suspended.values() if job.run)
     if node.cpus.held or any(share.node is node for run in runs for share in run.shares):
         raise Refusal(Code.BUSY)
-    queues = [each.attrs.get("queue") for each in world.nodes.values()]
-    if "queue" in node.attrs and queues.count(node.attrs["queue"]) > 1:
+    queues = (each.attrs.get("queue") for each in world.nodes.values() if each is not node)
+    if "queue" in node.attrs and node.attrs["queue"] in queues:
         raise Unmodelled("deleting one of a queue's vnodes, after which PBS forgets the others")
     del world.nodes[node.name]
     world.log.write(logs.ADMIN, "Node", node.name, f"deleted at request of {who}")
