@@ -25,6 +25,19 @@ def test_a_performance_suite_gets_the_sandbox_only_by_name(folder, call, how):
     assert "1 would run" in call("--cluster", "sandbox", "--dry-run").out
 
 
+def test_a_benchmarks_assertion_is_not_judged_by_the_models_speed(folder):
+    folder.write(f"""{TIMED["base"]}
+    def test_slow(self): self.assertLess(2, 1)
+    def test_wrong(self): self.server.expect(SERVER, {{"total_jobs": 1}}, max_attempts=1)
+class TestPlain(PBSTestSuite):
+    def test_plain(self): self.assertLess(2, 1)
+""")
+    ran = folder.finish(folder.start("--cluster", "sandbox"))
+    statuses = {name: result["status"] for name, result in ran.results.items()}
+    assert statuses == {"test_slow": "SKIP", "test_wrong": "FAIL", "test_plain": "FAIL"}
+    assert "PBS's speed, and a benchmark failed: 2 not less than 1" in ran.out
+
+
 def test_any_other_suites_measurements_are_left_out(folder):
     folder.write(PLAIN)
     ran = folder.finish(folder.start())

@@ -185,6 +185,7 @@ class Bench:
             warnings=test.warnings,
             limit=test.limit,
             own_limit=test.own_limit,
+            times_model=test.times_model,
             keep=self._settings.keep_on_failure and not self._settings.kept,
         )
 

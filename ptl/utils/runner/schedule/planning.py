@@ -59,6 +59,8 @@ class Planned:
     real_estimate: float = 0
     clock: Clock = field(default_factory=Clock)
     alone: bool = False
+    #: Whether it is a benchmark in the sandbox, whose assertions may be about the model's speed.
+    times_model: bool = False
     #: For a rerun on the real clock: the result on the skipping one.
     first: Result | None = None
     #: For a suite's tear-down: the tests that came before it.
@@ -115,12 +117,11 @@ def shuffle(tests: Sequence[Test], seed: int) -> list[Test]:
     return sorted(tests, key=place)
 
 
-def _takes_timings(test: Test, settings: Settings) -> bool:
+def _is_benchmark(test: Test) -> bool:
     return (
         not getattr(test.suite, "nudges", True)
         or any(base.__name__ == "TestPerformance" for base in test.suite.__mro__)
         or "performance" in map(str.lower, test.tags)
-        or any(map(settings.params.get, _MONITORING))
     )
 
 
@@ -147,7 +148,7 @@ def plan(tests: Sequence[Test], settings: Settings, last: Iterable[Result] = ())
                 unmet += requirements.wrong_platform(wanted, platform)
             unmet += requirements.wrong_clock(wanted, settings.cluster, settings.no_skipping)
         skip = test.skip_reason or "; ".join(unmet)
-        timed = _takes_timings(test, settings)
+        timed = _is_benchmark(test) or any(map(settings.params.get, _MONITORING))
         if timed and settings.sandbox_unasked and not skip:
             skip = (
                 "it takes timings, and the sandbox's say nothing of PBS: name a cluster "
@@ -170,6 +171,7 @@ def plan(tests: Sequence[Test], settings: Settings, last: Iterable[Result] = ())
                 real_estimate=real,
                 clock=Clock() if skip else Clock(skips, wanted["start_time"], wanted["timezone"]),
                 alone=timed and settings.auto,
+                times_model=settings.cluster == "sandbox" and _is_benchmark(test),
             )
         )
     return planned

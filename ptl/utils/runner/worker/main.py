@@ -74,7 +74,7 @@ class Worker:
         self._totals = TestResult()
         self._evidence: dict[str, str] = {}
         self._hook_errors: list[str] = []
-        self._failed_first = False
+        self._failed_first = self._times_model = False
         #: What the sandbox did not model while the current suite was set up.
         self._unmodelled: list[str] = []
 
@@ -134,10 +134,11 @@ class Worker:
         warnings: list[str],
         limit: float,
         own_limit: float | None,
+        times_model: bool,
         keep: bool = False,
     ) -> Message:
         """Run a test, after its fixtures. With ``keep``, a failure leaves all as it is."""
-        self._keep, self._debugger.stopped = keep, False
+        self._keep, self._times_model, self._debugger.stopped = keep, times_model, False
         earlier_failure, self._stopped_at = self._stopped_at, None
         notes = self._cluster.new_run()
         self._evidence, self._hook_errors, self._failed_first = {}, [], False
@@ -270,6 +271,9 @@ class Worker:
     def _on_failure(self, error: BaseException) -> None:
         with self._limits.paused():
             self._collect()
+            if self._times_model and type(error) is AssertionError:
+                said = "".join(str(error).splitlines()[:1])
+                self._context.run.unmodelled.append(f"PBS's speed, and a benchmark failed: {said}")
             self._failed_first = not self._context.run.unmodelled
             if self._failed_first:
                 self._gather()
