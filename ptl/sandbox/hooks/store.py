@@ -233,15 +233,20 @@ def delete(world: World, who: Requester, name: str) -> None:
     _publish(world, who, hook, "deleted")
 
 
-def load(world: World, who: Requester, name: str, data: bytes, *, config: bool) -> None:
-    """Import a hook's script, or its configuration file."""
+def load(world: World, who: Requester, name: str, data: bytes, *, config: bool) -> bool:
+    """Import a hook's script or configuration file, and return whether it replaces one.
+
+    PBS checks no configuration file, since ``qmgr`` never passes its suffix on.
+    """
     hook = find(world, name)
+    replaces = (hook.config if config else hook.code) is not None
     if config:
         hook.config = data
     else:
         try:
             hook.code, hook.script = compile(data, f"{name}.PY", "exec", dont_inherit=True), data
         except (SyntaxError, ValueError):
-            message = f"Failed to compile script, hook '{name}' contents not overwritten"
-            raise refusal(message) from None
+            kept = f", hook '{name}' contents not overwritten" if replaces else ""
+            raise refusal(f"Failed to compile script{kept}") from None
     _publish(world, who, hook, "mgr_hook_import", "CF" if config else "PY")
+    return replaces

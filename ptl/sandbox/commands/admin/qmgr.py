@@ -3,7 +3,6 @@
 import base64
 import binascii
 import io
-import json
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -173,10 +172,8 @@ class _Session:
             if encoding not in ("default", "base64"):
                 raise store.refusal(f"<content-encoding> must be default or base64: got {encoding}")
             if importing:
-                if config and file.endswith(".json"):
-                    _check_json(file, data)
-                if data or not config:
-                    store.load(self.world, who, name, data, config=config)
+                if store.load(self.world, who, name, data, config=config):
+                    self.complain(f"hook '{name}' contents overwritten")
                 return
             hook = store.find(self.world, name)
         data = (hook.config or b"") if config else hook.script
@@ -286,13 +283,6 @@ class _Session:
                 if not line.endswith("\\"):
                     return text + line
                 text += line[:-1] + " "
-
-
-def _check_json(file: str, data: bytes) -> None:
-    try:
-        json.loads(data)
-    except ValueError as error:
-        raise store.refusal(f"Failed to validate config file {file}: {error}") from None
 
 
 async def qmgr(call: Call) -> int:
