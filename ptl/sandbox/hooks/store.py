@@ -55,7 +55,7 @@ def listed(world: World) -> dict[str, Attrs]:
 
 
 def _events(now: str, operator: str, value: str) -> str:
-    named = set(values.items(value.lower())) - {'""'}
+    named = set(values.items(value)) - {'""'}
     for event in sorted(named - constants.EVENTS.keys()):
         known = ",".join(constants.EVENTS)
         raise refusal(
@@ -224,6 +224,9 @@ def create(world: World, who: Requester, name: str, changes: list[Change]) -> No
 def change(world: World, who: Requester, name: str, changes: list[Change]) -> None:
     """Set attributes, or unset those whose operator is empty."""
     hook = find(world, name)
+    for key, operator, _ in changes:
+        if operator in ("+=", "-=") and key.lower() in _DEFAULTS.keys() - {"event", "fail_action"}:
+            raise refusal(f"'{key}' operator not =")
     hook.attrs = _changed(hook.attrs, changes)
     _publish(world, who, hook, "attributes set: ", "HK")
 

@@ -19,6 +19,7 @@ MASKS = {
     r"(?<=STDIN ) +\d+(?= +1 +2 )": " PID",
     r"(resources_used\.v?mem ?= ?| mem=(?=\d+kb$))\d+kb": r"\1SIZE",
     r"(resources_used\.(walltime|cput|cpupercent) ?= ?)[\d:]+": r"\1TIME",
+    r"\S+/qmgr_hook\w+": "TEMPORARY",
     r"(?<=out over )[\d:]+": "TIME",
     r"24681188kb|16777216kb": "MEMORY",
     r"\b(24|16)gb": "MEMORY",

@@ -3,6 +3,7 @@
 import base64
 import binascii
 import io
+import itertools
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -140,44 +141,54 @@ class _Session:
 
     async def _content(self, encoding: str, source: str) -> bytes:
         """Return what an ``import`` names. On standard input, Base64 ends at a blank line."""
-        data = b""
-        try:
-            if source != "-":
-                if os.path.exists(self.call.path(source)) and not os.path.isfile(
-                    self.call.path(source)
-                ):
-                    raise Exit(1, f"{source} - Permission denied")
-                data = Path(self.call.path(source)).read_bytes()
-            while source == "-" and (line := await self.line()):
-                if encoding == "base64" and not line.strip():
-                    break
+        if source == "-":
+            data = b""
+            while (line := await self.line()) and (encoding != "base64" or line.strip()):
                 data += line
-            return base64.b64decode(data) if encoding == "base64" else data
+            return data
+        path = Path(self.call.path(source))
+        if path.exists() and not path.is_file():
+            raise Exit(1, f"{source} - Permission denied")
+        try:
+            return path.read_bytes()
         except OSError as error:
             raise Exit(1, f"{source} - {error.strerror}") from None
-        except binascii.Error as error:
-            raise Exit(1, f"qmgr: {source} is not Base64: {error}") from None
+
+    def _require_hooks_folder(self) -> None:
+        """A hook's files pass through a folder of the server's, which only root may write."""
+        if self.call.host != self.world.host:
+            raise Unmodelled("importing or exporting a hook on a host other than the server's")
+        if not self.world.is_root(self.call.user):
+            file = f"{self.world.daemon.priv}/hooks/tmp/qmgr_hook{os.getpid()}XXXXXX"
+            raise Exit(
+                1,
+                f"unable to generate a hook_tempfile from {file} - Permission denied\n\n"
+                f"{self.call.user}@{self.call.host} is unauthorized to access hooks data "
+                f"from server {self.world.host}",
+            )
 
     async def _transfer(self, directive: Directive, name: str) -> None:
         content, encoding, file = directive.words
         importing = directive.verb == "import"
-        if directive.kind != "hook" or not directive.names:
-            raise Unmodelled(f"an {directive.verb} of anything but a hook that is named")
+        if directive.kind != "hook" or len(directive.names) != 1:
+            raise Unmodelled(f"an {directive.verb} of anything but one hook that is named")
         data = await self._content(encoding, file) if importing else b""
+        self._require_hooks_folder()
         config = content == "application/x-config"
         async with self.call.server(9) as who:
-            store.authorise(self.world, who)
-            if not config and content != "application/x-python":
-                raise store.refusal(f"<content-type> must be application/x-python: got {content}")
+            hook = store.find(self.world, name)
             if encoding not in ("default", "base64"):
-                raise store.refusal(f"<content-encoding> must be default or base64: got {encoding}")
+                raise store.refusal("<content-encoding> must be 'default' or 'base64'")
+            if not config and content != "application/x-python":
+                other = " or application/x-config" * importing
+                raise store.refusal(f"<content-type> must be application/x-python{other}")
             if importing:
+                data = _from_base64(data) if encoding == "base64" else data
                 if store.load(self.world, who, name, data, config=config):
                     self.complain(f"hook '{name}' contents overwritten")
                 return
-            hook = store.find(self.world, name)
         data = (hook.config or b"") if config else hook.script
-        data = base64.encodebytes(data) if encoding == "base64" else data
+        data = listings.in_base64(data) if encoding == "base64" else data
         try:
             Path(self.call.path(file)).write_bytes(data) if file else self.call.write(data)
         except OSError as error:
@@ -283,6 +294,15 @@ class _Session:
                 if not line.endswith("\\"):
                     return text + line
                 text += line[:-1] + " "
+
+
+def _from_base64(text: bytes) -> bytes:
+    """Decode each line by itself, up to the first blank one."""
+    lines = itertools.takewhile(bool, text.splitlines())
+    try:
+        return b"".join(base64.b64decode(line, validate=True) for line in lines)
+    except binascii.Error:
+        raise Unmodelled("importing a hook from malformed Base64") from None
 
 
 async def qmgr(call: Call) -> int:

@@ -72,15 +72,22 @@ def heading(kind: str) -> list[str]:
 
 
 def _quoted(value: str) -> str:
-    if not set(value) & set(" ,\"'") or value == '""':
+    if not set(value) & set(" ,\"'"):
         return value
     return f"'{value}'" if '"' in value else f'"{value}"'
+
+
+def in_base64(data: bytes) -> bytes:
+    """Encode a hook's file as PBS does: 512 bytes to a line, each with its own padding."""
+    return b"".join(
+        base64.b64encode(data[at : at + 512]) + b"\n" for at in range(0, len(data), 512)
+    )
 
 
 def _imports(hook: Hook) -> Iterator[str]:
     for content, data in (("python", hook.script), ("config", hook.config or b"")):
         yield f"import hook {hook.name} application/x-{content} base64 -"
-        yield base64.encodebytes(data).decode()
+        yield in_base64(data).decode()
 
 
 def printed(world: World, kind: str, name: str, attrs: Attrs) -> Iterator[str]:
