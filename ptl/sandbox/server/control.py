@@ -149,10 +149,8 @@ async def alter(world: World, who: Requester, job: Job, asked: Attrs) -> None:
     attrs = {key: value for key, value in (job.attrs | changes).items() if key not in unset}
     altered = Job(job.id, attrs, subjobs=job.subjobs)
     new = under(changes | unset, "Resource_List")
-    if new.get("select"):
-        sums = request.resources(world, {"select": new["select"]}, {})
-        named = [key for key in sums if f":{key.partition('.')[2]}=" in new["select"]]
-        attrs |= {key: sums[key] for key in [*named, "Resource_List.nodect"]}
+    if new.get("select"):  # PBS checks the limits before it adds a default_chunk.
+        attrs |= request.written_totals(world, new["select"])
     if new and who.level < OPERATOR:
         _check_new_resources(world, job, altered)
     if "Hold_Types" in changes and "Hold_Types" not in hooked:

@@ -145,6 +145,14 @@ CASES = {
         "pbsuser1 qsub -lselect=1:ncpus=9:mem=1gb+1:ncpus=1",
         "root qmgr -c 'set server default_chunk.mem=512mb,scheduling=True'",
     ],
+    "an altered select meets the limits as it is written": [
+        "set server scheduling=False,resources_max.mem=1gb,resources_max.ncpus=2",
+        *["pbsuser1 qsub"] * 3,
+        "root qmgr -c 'set server default_chunk.mem=512mb'",
+        "owner qalter -lselect=1:ncpus=1+1:ncpus=1:mem=1gb %*0",
+        "owner qalter -lselect=1:ncpus=2+1:mem=1mb %*1",
+        "owner qalter -lselect=ncpus=3 %*2",
+    ],
     "qrun gives an exclusive job more CPUs than the vnode has": [
         "set server scheduling=False",
         "pbsuser1 qsub -lselect=1:ncpus=1 -lplace=excl",

@@ -115,6 +115,9 @@ def set_server(world: World, who: Requester, changes: list[Change]) -> None:
 
 
 def set_sched(world: World, who: Requester, changes: list[Change]) -> None:
+    is_unset = Change(_ITERATION) in changes
+    if is_unset and who.level >= OPERATOR:  # The server's goes, even if the request is refused.
+        world.server.pop(_ITERATION, None)
     attrs = _changed(world, who, "sched", world.sched, changes, world.sched_defaults)
     if not re.fullmatch(
         r"(?i)[-+]?\d+|off|low|med(ium)?|high", attrs.get("opt_backfill_fuzzy", "0")
@@ -124,9 +127,7 @@ def set_sched(world: World, who: Requester, changes: list[Change]) -> None:
         raise Unmodelled("a scheduler's own job_sort_formula")
     world.sched = world.sched_defaults | attrs
     world.server["scheduling"] = world.sched["scheduling"]
-    if Change(_ITERATION) in changes:  # The scheduler's goes back to 600, but not the server's.
-        world.server.pop(_ITERATION, None)
-    elif any(change.key.lower() == _ITERATION for change in changes):
+    if not is_unset and any(change.key.lower() == _ITERATION for change in changes):
         world.server[_ITERATION] = world.sched[_ITERATION]
     _log(world, who, "Sched", world.log.source, changes)
     _after_change(world, changes)

@@ -226,6 +226,26 @@ def _scheduled(kind: str, value: str) -> str:
     return value + "b" * (value[-1] not in "bBwW") if kind == "size" else _quoted(value)
 
 
+def _chunks(select: str) -> list[tuple[int, Attrs]]:
+    return [(times, {n: unquote(v) for n, v in pairs}) for times, pairs in parse_select(select)]
+
+
+def _sums(world: World, chunks: list[tuple[int, Attrs]]) -> Attrs:
+    sums: Attrs = {}
+    for times, chunk in chunks:
+        for name, value in [*chunk.items(), ("nodect", "1")]:
+            resource = world.resources[name.lower()]
+            if resource.consumable or "q" in resource.flags:
+                value = values.scaled(resource.kind, values.normal(resource.kind, value), times)
+                sums[name] = values.increased(resource.kind, sums.get(name), value)
+    return sums
+
+
+def written_totals(world: World, select: str) -> Attrs:
+    """Return the ``Resource_List`` entries that a ``select`` adds up to, with no defaults."""
+    return {f"Resource_List.{n}": value for n, value in _sums(world, _chunks(select)).items()}
+
+
 def resources(world: World, asked: Attrs, queue: Attrs) -> Attrs:
     """Return the ``Resource_List`` and ``schedselect`` that a request comes to in a queue."""
     defaults = under(world.server, "resources_max") | under(queue, "resources_max")
@@ -242,18 +262,13 @@ def resources(world: World, asked: Attrs, queue: Attrs) -> Attrs:
     own = under(queue, "default_chunk")
     shared = {n: v for n, v in under(world.server, "default_chunk").items() if n not in own}
     chunk_defaults = [pair for each in (own, shared) for pair in sorted(each.items())]
-    sums: Attrs = {}
-    filled = []
-    for times, pairs in parse_select(wanted["select"]):
-        chunk = {name: unquote(value) for name, value in pairs}
+    chunks = _chunks(wanted["select"])
+    for _, chunk in chunks:
         chunk |= {name: value for name, value in chunk_defaults if name not in chunk}
-        filled.append(
-            format_chunk(times, {n: _scheduled(world.kind(n), v) for n, v in chunk.items()})
-        )
-        for name, value in [*chunk.items(), ("nodect", "1")]:
-            resource = world.resources[name.lower()]
-            if resource.consumable or "q" in resource.flags:
-                value = values.scaled(resource.kind, values.normal(resource.kind, value), times)
-                sums[name] = values.increased(resource.kind, sums.get(name), value)
+    filled = [
+        format_chunk(times, {n: _scheduled(world.kind(n), v) for n, v in chunk.items()})
+        for times, chunk in chunks
+    ]
+    sums = _sums(world, chunks)
     attrs = {f"Resource_List.{name}": value for name, value in (wanted | sums).items()}
     return attrs | {"schedselect": "+".join(filled)}
