@@ -12,7 +12,7 @@ import pickle
 import signal
 import socket
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -96,6 +96,17 @@ async def _converse(
             writer.write(framed(answers[question](*details)))
 
 
+async def _within(seconds: float, work: Coroutine[Any, Any, Outcome]) -> Outcome:
+    """Do as ``wait_for``, which before Python 3.12 drops a cancellation as the work ends."""
+    task = asyncio.create_task(work)
+    try:
+        if not (await asyncio.wait([task], timeout=seconds))[0]:
+            raise asyncio.TimeoutError
+        return task.result()
+    finally:
+        task.cancel()
+
+
 async def run(world: World, daemon: Daemon, hook: Hook, event: Event, *, first: bool) -> Outcome:
     """Run the script. On the server, each hook but an event's first goes on from the last."""
     config = None if hook.config is None else config_path(daemon, hook)
@@ -116,8 +127,7 @@ async def run(world: World, daemon: Daemon, hook: Hook, event: Event, *, first: 
     limit = int(hook.attrs["alarm"]) + (0 if waits else _GRACE_SECONDS)
     outcome = None
     try:
-        conversation = _converse(_connect(world, daemon), order, answers)
-        outcome = await asyncio.wait_for(conversation, limit)
+        outcome = await _within(limit, _converse(_connect(world, daemon), order, answers))
     except asyncio.TimeoutError:
         if waits:
             daemon.log.write(*interpreter.ALARM_LINE)

@@ -1,5 +1,6 @@
 """The sandbox as processes and files: its daemons, and what it leaves behind."""
 
+import asyncio
 import os
 import signal
 import stat
@@ -12,6 +13,7 @@ import pytest
 
 from ptl.lib.core.errors import ClusterError, NotModelled
 from ptl.sandbox import processes
+from ptl.sandbox.hooks import script
 from ptl.sandbox.launch import Sandbox
 from ptl.sandbox.layout import Layout, Shape
 
@@ -214,3 +216,14 @@ with open("{tmp_path}/saw", "a") as file:
     for name in ("saw", "go"):
         (tmp_path / name).touch()
     lab.until(lambda: (tmp_path / "saw").read_text() == "77")
+
+
+def test_a_run_that_is_cut_short_as_its_hook_ends_goes_no_further():
+    async def run():
+        async def hook(waiter):
+            asyncio.get_running_loop().call_soon(waiter.cancel)
+
+        await script._within(5, hook(asyncio.current_task()))
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(run())
