@@ -96,7 +96,7 @@ async def _converse(
             writer.write(framed(answers[question](*details)))
 
 
-async def _within(seconds: float, work: Coroutine[Any, Any, Outcome]) -> Outcome:
+async def within(seconds: float, work: Coroutine[Any, Any, Outcome]) -> Outcome:
     """Do as ``wait_for``, which before Python 3.12 drops a cancellation as the work ends."""
     task = asyncio.create_task(work)
     try:
@@ -127,7 +127,7 @@ async def run(world: World, daemon: Daemon, hook: Hook, event: Event, *, first: 
     limit = int(hook.attrs["alarm"]) + (0 if waits else _GRACE_SECONDS)
     outcome = None
     try:
-        outcome = await _within(limit, _converse(_connect(world, daemon), order, answers))
+        outcome = await within(limit, _converse(_connect(world, daemon), order, answers))
     except asyncio.TimeoutError:
         if waits:
             daemon.log.write(*interpreter.ALARM_LINE)

@@ -223,7 +223,7 @@ def test_a_run_that_is_cut_short_as_its_hook_ends_goes_no_further():
         async def hook(waiter):
             asyncio.get_running_loop().call_soon(waiter.cancel)
 
-        await script._within(5, hook(asyncio.current_task()))
+        await script.within(5, hook(asyncio.current_task()))
 
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(run())
