@@ -183,15 +183,16 @@ def _register(world: World, job: Job, said: str) -> None:
         elif other and other.state == "F":
             logged = world.log_refusal(Refusal(Code.FINISHED), 52, Requester("", world.host, USER))
             world.log_job(job, f"{name} Job has finished, dependency satisfied")
-            if not refused:
-                replies += f" {Code.FINISHED.value[1]}"
-                depend.remove(world, job, (kind, name))
-                _hold_for_links(world, job)
+            replies += f" {Code.FINISHED.value[1]}" * (not refused)
+            depend.remove(world, job, (kind, name))
+            _hold_for_links(world, job)
         elif other and kind.startswith("after"):
             known, before = depend.links(other.attrs), (kind.replace("after", "before"), job.id)
             depend.write(world, other.attrs, known + [before] * (before not in known))
             if kind == "after" and (other.state == "B" or (other.run and other.run.recorded)):
                 started.append(other)
+                if not refused:
+                    said, replies = f"Dependency on job {name} released.", ""
     if refused:
         # PBS's record has whatever the server last logged in front of the reason.
         abort(world, job, (said or logged) + replies)

@@ -207,6 +207,14 @@ CASES = {
         "pbsuser1@headnode-m1 qsub -kn -",
         "owner exit 0 %R0",
     ],
+    "a dependency is refused among others that are met": [
+        HISTORY,
+        *["pbsuser1 qsub"] * 2,
+        "owner exit 0 %*0",
+        "pbsuser1 qsub -qhub -h -Wdepend=afternotok:%*0,after:%*0:%*1",
+        "pbsoper qmove slow %*2",
+        "pbsuser1 qsub -Wdepend=after:%*0:%*1,afterok:%*0,afternotok:%*0",
+    ],
     "a job comes from another host": [
         "set server flatuid=False,max_array_size=2",
         "pbsuser1@headnode-m1 qsub -J1-3",
