@@ -15,7 +15,7 @@ EMPTY = {"id": "h1", "total_jobs": "0", "state_count": "Queued:0 Running:0"}
         ({"resources_assigned.ncpus": "0", "resources_assigned.mem": "0kb"}, False),
         ({"resources_assigned.ncpus": "1"}, True),
         ({"state_count": "Queued:0 Running:3"}, True),
-        ({"resources_assigned.ncpus": "1", "total_jobs": "1"}, False),
+        ({"total_jobs": "1"}, True),
     ],
 )
 def test_an_empty_server_that_counts_something_is_restarted(context, status, restarts):
@@ -25,9 +25,18 @@ def test_an_empty_server_that_counts_something_is_restarted(context, status, res
     assert ["restart-server" in doubt for doubt in context.run.doubts] == [True] * restarts
 
 
-def server_with(context, status):
+def server_with(context, status, jobs=()):
     context.options.max_wait = 0
-    return mock.Mock(context=context, **{"connection.look.return_value": [EMPTY | status]})
+    server = mock.Mock(context=context, **{"connection.look.return_value": [EMPTY | status]})
+    server.connection.every_job().return_value = jobs
+    return server
+
+
+def test_a_server_that_lists_a_job_is_left_alone(context):
+    status = {"resources_assigned.ncpus": "1", "total_jobs": "1"}
+    server = server_with(context, status, jobs=[{"id": "0.h1"}])
+    recount(server)
+    assert not server.restart.called
 
 
 def test_a_reset_does_not_blame_the_test_that_is_about_to_run(context):

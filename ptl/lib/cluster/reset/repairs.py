@@ -10,7 +10,7 @@ from ptl.lib.core import constants as c
 from ptl.lib.core.errors import PtlException
 from ptl.lib.hosts.base import ROOT
 
-_COUNTS = ("state_count", "resources_assigned")
+_COUNTS = ("total_jobs", "state_count", "resources_assigned")
 _RECOUNT_SECONDS = 0.3
 _EMPTY_CYCLE_SECONDS = 5
 _RELEASE_SECONDS = 1
@@ -19,13 +19,20 @@ _RELEASE_SECONDS = 1
 def recount(server: ServerDaemon) -> None:
     """Restart an empty server that still counts jobs, or resources assigned to them.
 
-    Mock jobs leave ``state_count`` wrong, and some reservations ``resources_assigned``.
+    Mock jobs leave ``state_count`` wrong, and some reservations ``resources_assigned``. An array
+    that a dependency aborts leaves a suspended subjob that only the scheduler sees, and tries for
+    ever to resume.
     """
+    connection = server.connection
+
+    def has_jobs() -> bool:
+        look = connection.every_job()
+        return bool(look(c.JOB, names=["job_state"], extend=connection.with_history()))
 
     def right() -> bool:
-        (status,) = server.connection.look(c.SERVER, names=["total_jobs", *_COUNTS])
+        (status,) = connection.look(c.SERVER, names=list(_COUNTS))
         counts = " ".join(value for name, value in status.items() if name.startswith(_COUNTS))
-        return status.get("total_jobs") != "0" or not re.search("[1-9]", counts)
+        return not re.search("[1-9]", counts) or has_jobs()
 
     context = server.context
     wrong = not context.give_time(right, _RECOUNT_SECONDS)
