@@ -191,7 +191,8 @@ def test_the_tree_has_inherited_cases_and_effective_requirements(folder, call):
 
 def test_a_dry_run_shows_hosts_and_skips(folder, call):
     folder.write(SUITE)
-    shaped = call("--dry-run").out.splitlines()
+    lines = call("--dry-run").out.splitlines()
+    shaped = [line for line in lines if not line.startswith("PBS is installed in")]
     assert shaped[0].startswith("Cluster: the sandbox")
     assert "RUN  TestChild.test_inherited: on servers=ptl01,moms=ptl01:ptl02," in shaped[1]
     assert "SKIP TestChild.test_own: wants platform=craysim, found linux" in shaped[2]
